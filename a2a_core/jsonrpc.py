@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .errors import A2AError, InternalError, InvalidRequest, MethodNotFound, brief, invalid
-from .jsontext import dumps, loads
+from .jsontext import JSONText, dumps, loads
 from .logs import log_failure
 
 
@@ -67,7 +67,11 @@ def _malformed(request_id: str | None, field: str, problem: str) -> Call:
 
 
 def success(request_id: str | None, result: Any) -> str:
-    return f'{{"jsonrpc":"2.0","id":{request_id or "null"},"result":{dumps(result)}}}'
+    return envelope(request_id, dumps(result))
+
+
+def envelope(request_id: str | None, result: JSONText) -> str:
+    return f'{{"jsonrpc":"2.0","id":{request_id or "null"},"result":{result}}}'
 
 
 def failure(request_id: str | None, error: A2AError) -> str:

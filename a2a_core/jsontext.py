@@ -3,12 +3,26 @@
 import json
 import math
 from functools import cache, partial
+from json.encoder import encode_basestring_ascii
 from typing import Any, NoReturn
 
 from .errors import ParseError, brief
 
+JSONText = str
+
 # The output is ASCII on one line, so no text, not even a lone surrogate, can break a frame, a line or a column.
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+quote = encode_basestring_ascii  # `dumps` for a string
+
+
+def members(**fields: Any) -> str:
+    """Those of `fields` that are not empty, as text that continues an object."""
+    return "".join([f',"{name}":{dumps(value)}' for name, value in fields.items() if value])
+
+
+def extended(text: JSONText, name: str, value: Any) -> JSONText:
+    """An object that has members, with one more."""
+    return f'{text[:-1]},"{name}":{dumps(value)}}}'
 
 
 def loads(body: bytes | str, max_depth: int = 100) -> Any:

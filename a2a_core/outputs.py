@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from . import jsontext
 from .events import Chunk, Event, Turn
-from .model import Artifact, JSONObject, Message, Part, Status, TaskState
+from .model import Artifact, JSONObject, Message, Part, Status, TaskState, new_id
 
 Content = str | dict[str, Any] | Part
 
@@ -147,6 +147,7 @@ def checked_message(message: Message) -> Message:
     return replace(
         message,
         parts=as_parts(message.parts),
+        message_id=message.message_id or new_id(),
         metadata=as_object(message.metadata),
         extensions=tuple(map(str, message.extensions)),
         reference_task_ids=tuple(map(str, message.reference_task_ids)),

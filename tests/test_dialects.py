@@ -18,7 +18,7 @@ from .wire import NOW, echo, omni, state_of, text_of, v03, v1
 @settings(max_examples=50)
 @given(strategies.tasks)
 def test_official_dialects_round_trip_the_model(dialect, task):
-    assert dialect.read_task(json.loads(json.dumps(dialect.write_task(task))), "task") == task
+    assert dialect.read_task(json.loads(dialect.write_task(task)), "task") == task
 
 
 @given(st.lists(st.tuples(st.sampled_from(["user", "agent", "system"]), strategies.exact.filter(str.strip))))

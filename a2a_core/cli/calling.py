@@ -90,7 +90,7 @@ def tasks(arguments: Namespace) -> None:
         if not (page.tasks and (token := page.next_page_token)):
             break
     if arguments.json:
-        _print_json([V1().write_task(task) for task in found])
+        _print_json([_as_json(task) for task in found])
         return
     for task in found:
         updated = write_time(task.status.timestamp) if task.status.timestamp else "-"
@@ -166,7 +166,11 @@ def _read(read: Callable[[], str]) -> str:
 
 
 def _print_result(result: Task | Message) -> None:
-    _print_json(V1().write_task(result) if isinstance(result, Task) else V1().write_message(result))
+    _print_json(_as_json(result))
+
+
+def _as_json(result: Task | Message) -> object:
+    return json.loads(V1().write_task(result) if isinstance(result, Task) else V1().write_message(result))
 
 
 def _print_json(value: object) -> None:

@@ -10,7 +10,7 @@ from .. import jsonrpc
 from ..errors import A2AError, HTTPError, Unavailable
 from ..events import Event, Record
 from ..jsonrpc import Call
-from ..model import JSONObject
+from ..jsontext import JSONText
 from ..service import Send
 from ..tasks import Feed
 
@@ -27,7 +27,7 @@ Operation = Literal[
     "delete_webhook",
     "extended_card",
 ]
-Frame = tuple[str, str | None]  # JSON text, and the event's name if it has one
+Frame = tuple[JSONText, str | None]  # the data, and the event's name if it has one
 
 
 class Dialect(ABC):
@@ -46,13 +46,13 @@ class Dialect(ABC):
         """A task's id, and the length of history asked for."""
 
     @abstractmethod
-    def sent(self, record: Record, send: Send, bare: bool) -> Any:
+    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
         """The result of a send. `bare` means that the skill answers with a message."""
 
     @abstractmethod
-    def got(self, record: Record, history_length: int | None) -> JSONObject: ...
+    def got(self, record: Record, history_length: int | None) -> JSONText: ...
 
-    def canceled(self, record: Record) -> JSONObject:
+    def canceled(self, record: Record) -> JSONText:
         return self.got(record, None)
 
     @abstractmethod
@@ -64,8 +64,8 @@ class Dialect(ABC):
     def error_frame(self, call: Call, error: A2AError) -> Frame:
         return self.refusal(call, error)[1], None
 
-    def success(self, call: Call, result: Any) -> str:
-        return jsonrpc.success(call.id, result)
+    def success(self, call: Call, result: JSONText) -> str:
+        return jsonrpc.envelope(call.id, result)
 
     def refusal(self, call: Call, error: A2AError) -> tuple[int, str]:
         """An error's HTTP status and body."""

@@ -1,4 +1,7 @@
-"""What the official versions 0.3 and 1.0 have in common."""
+"""What the official versions 0.3 and 1.0 have in common.
+
+Tasks and their parts are written straight to JSON text, which costs half as much as building objects for `dumps`.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from typing import Any
 from ..errors import A2AError, invalid
 from ..events import Chunk, Event, Head, Record, SavedState, Turn
 from ..jsonrpc import Call
+from ..jsontext import JSONText, dumps, members, quote
 from ..model import Artifact, JSONObject, Message, Part, Status, Task, TaskState, Webhook, new_id
 from ..service import Send, as_message
 from ..tasks import Feed
@@ -22,7 +26,6 @@ from .fields import (
     header_text,
     identifier,
     one_of,
-    present,
     read_time,
     strings,
     write_time,
@@ -92,10 +95,10 @@ class Official(Dialect):
     def read_part(self, value: Any, where: str) -> Part: ...
 
     @abstractmethod
-    def write_part(self, part: Part) -> JSONObject: ...
+    def write_part(self, part: Part) -> JSONText: ...
 
     @abstractmethod
-    def tagged(self, kind: str, body: JSONObject) -> JSONObject:
+    def tagged(self, kind: str, body: JSONText) -> JSONText:
         """`body` as one of several kinds of result: task, message, status-update or artifact-update."""
 
     @abstractmethod
@@ -127,69 +130,61 @@ class Official(Dialect):
         fields = self._message.read(value, where)
         return Message(fields.pop("parts", ()), **fields)
 
-    def write_message(self, message: Message) -> JSONObject:
-        body = {
-            "messageId": message.message_id,
-            "role": self.agent_role if message.role == "agent" else self.user_role,
-            "parts": [self.write_part(part) for part in message.parts],
-        }
-        if message.task_id:
-            body["taskId"] = message.task_id
+    def write_message(self, message: Message) -> JSONText:
+        role = self.agent_role if message.role == "agent" else self.user_role
+        parts = ",".join(map(self.write_part, message.parts))
+        more = f',"taskId":{quote(message.task_id)}' if message.task_id else ""
         if message.context_id:
-            body["contextId"] = message.context_id
+            more += f',"contextId":{quote(message.context_id)}'
         if message.metadata or message.extensions or message.reference_task_ids:
             references = message.reference_task_ids
-            body |= present(metadata=message.metadata, extensions=message.extensions, referenceTaskIds=references)
-        return body
+            more += members(metadata=message.metadata, extensions=message.extensions, referenceTaskIds=references)
+        return f'{{"messageId":{quote(message.message_id)},"role":"{role}","parts":[{parts}]{more}}}'
 
     def read_artifact(self, value: Any, where: str) -> Artifact:
         return Artifact(**{"parts": [], **self._artifact.read(value, where)})
 
-    def write_artifact(self, artifact: Artifact) -> JSONObject:
-        body = {"artifactId": artifact.artifact_id, "parts": [self.write_part(part) for part in artifact.parts]}
+    def write_artifact(self, artifact: Artifact) -> JSONText:
+        parts, more = ",".join(map(self.write_part, artifact.parts)), ""
         if artifact.name or artifact.description or artifact.metadata or artifact.extensions:
-            body |= present(name=artifact.name, description=artifact.description)
-            body |= present(metadata=artifact.metadata, extensions=artifact.extensions)
-        return body
+            more = members(name=artifact.name, description=artifact.description)
+            more += members(metadata=artifact.metadata, extensions=artifact.extensions)
+        return f'{{"artifactId":{quote(artifact.artifact_id)},"parts":[{parts}]{more}}}'
 
     def read_status(self, value: Any, where: str) -> Status:
         return Status(**self._status.read(value, where))
 
-    def write_status(self, status: Status) -> JSONObject:
-        body: JSONObject = {"state": self.states[status.state]}
-        if status.message:
-            body["message"] = self.write_message(status.message)
-        if status.timestamp is not None:
-            body["timestamp"] = write_time(status.timestamp)
-        return body
+    def write_status(self, status: Status) -> JSONText:
+        message = f',"message":{self.write_message(status.message)}' if status.message else ""
+        timestamp = "" if status.timestamp is None else f',"timestamp":"{write_time(status.timestamp)}"'
+        return f'{{"state":"{self.states[status.state]}"{message}{timestamp}}}'
 
     def read_task(self, value: Any, where: str) -> Task:
         return Task(**{"context_id": "", **self._task.read(value, where)})
 
-    def write_task(self, task: Task) -> JSONObject:
-        body: JSONObject = {"id": task.id, "contextId": task.context_id, "status": self.write_status(task.status)}
-        if task.artifacts:
-            body["artifacts"] = [self.write_artifact(artifact) for artifact in task.artifacts]
-        if task.history:
-            body["history"] = [self.write_message(message) for message in task.history]
-        if task.metadata:
-            body["metadata"] = task.metadata
-        return body
+    def write_task(self, task: Task) -> JSONText:
+        status = self.write_status(task.status)
+        artifacts = f',"artifacts":[{",".join(map(self.write_artifact, task.artifacts))}]' if task.artifacts else ""
+        history = f',"history":[{",".join(map(self.write_message, task.history))}]' if task.history else ""
+        metadata = members(metadata=task.metadata) if task.metadata else ""
+        return (
+            f'{{"id":{quote(task.id)},"contextId":{quote(task.context_id)},"status":{status}'
+            f"{artifacts}{history}{metadata}}}"
+        )
 
-    def write_update(self, head: Head, event: Event, last: bool) -> JSONObject | None:
-        body: JSONObject = {"taskId": head.id, "contextId": head.context_id}
+    def write_update(self, head: Head, event: Event, last: bool) -> JSONText | None:
+        ids = f'"taskId":{quote(head.id)},"contextId":{quote(head.context_id)}'
         if type(event) is Status:
-            body["status"] = self.write_status(event)
-            return self.tagged("status-update", self.status_update(body | present(metadata=event.metadata), last))
+            body = f'{{{ids},"status":{self.write_status(event)}{members(metadata=event.metadata)}}}'
+            return self.tagged("status-update", self.status_update(body, last))
         if isinstance(event, Turn | SavedState):
             return None
         artifact = event.as_artifact() if type(event) is Chunk else event
         assert type(artifact) is Artifact
-        body["artifact"] = self.write_artifact(artifact)
-        body["append"], body["lastChunk"] = artifact.append, artifact.last_chunk
-        return self.tagged("artifact-update", body)
+        flags = dumps({"append": artifact.append, "lastChunk": artifact.last_chunk})[1:-1]
+        return self.tagged("artifact-update", f'{{{ids},"artifact":{self.write_artifact(artifact)},{flags}}}')
 
-    def status_update(self, body: JSONObject, last: bool) -> JSONObject:
+    def status_update(self, body: JSONText, last: bool) -> JSONText:
         return body
 
     def read_send(self, call: Call) -> Send:
@@ -209,12 +204,12 @@ class Official(Dialect):
         fields = self._task_query.read(params, "")
         return fields["id"], fields.get("history_length")
 
-    def sent(self, record: Record, send: Send, bare: bool) -> JSONObject:
+    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
         if bare:
             return self._bare_message(record)
-        return self.tagged("task", self.got(record, send.history_length))
+        return self.tagged("task", self.write_task(record.task(send.history_length)))
 
-    def got(self, record: Record, history_length: int | None) -> JSONObject:
+    def got(self, record: Record, history_length: int | None) -> JSONText:
         return self.write_task(record.task(history_length))
 
     def opening_frame(self, call: Call, record: Record, history_length: int | None, bare: bool) -> Frame | None:
@@ -229,5 +224,5 @@ class Official(Dialect):
         except A2AError as error:
             return [self.error_frame(call, error)]
 
-    def _bare_message(self, record: Record) -> JSONObject:
+    def _bare_message(self, record: Record) -> JSONText:
         return self.tagged("message", self.write_message(as_message(record.task())))

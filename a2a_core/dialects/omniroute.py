@@ -18,7 +18,7 @@ from ..errors import (
 )
 from ..events import Chunk, Event, Record, Turn
 from ..jsonrpc import Call, failure
-from ..jsontext import dumps
+from ..jsontext import JSONText, dumps
 from ..model import WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState
 from ..service import Send, failure_of
 from ..tasks import Feed
@@ -72,15 +72,16 @@ class OmniRoute(Dialect):
             raise invalid("taskId", "is required")
         return fields.get("task_id") or fields["id"], None
 
-    def sent(self, record: Record, send: Send, bare: bool) -> JSONObject:
+    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
         task = _successful(record, bare)
-        return {"task": _brief(task.id, task.state), "artifacts": write_artifacts(task), "metadata": task.metadata}
+        brief = _brief(task.id, task.state)
+        return dumps({"task": brief, "artifacts": write_artifacts(task), "metadata": task.metadata})
 
-    def got(self, record: Record, history_length: int | None) -> JSONObject:
-        return {"task": write_task(record)}
+    def got(self, record: Record, history_length: int | None) -> JSONText:
+        return dumps({"task": write_task(record)})
 
-    def canceled(self, record: Record) -> JSONObject:
-        return {"task": _brief(record.head.id, TaskState.CANCELED)}
+    def canceled(self, record: Record) -> JSONText:
+        return dumps({"task": _brief(record.head.id, TaskState.CANCELED)})
 
     def opening_frame(self, call: Call, record: Record, history_length: int | None, bare: bool) -> Frame:
         return _notification(record.head.id, TaskState.WORKING)
@@ -119,10 +120,10 @@ class Direct(OmniRoute):
         send.has_content = bool(messages)
         return send
 
-    def sent(self, record: Record, send: Send, bare: bool) -> JSONObject:
+    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
         task = _successful(record, bare)
         unfinished = task.state is not TaskState.COMPLETED
-        return write_output(task) | ({"taskId": task.id, "status": STATES[task.state]} if unfinished else {})
+        return dumps(write_output(task) | ({"taskId": task.id, "status": STATES[task.state]} if unfinished else {}))
 
 
 def read_messages(value: Any, where: str) -> list[Message]:

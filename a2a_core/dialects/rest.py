@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import A2AError
 from ..jsonrpc import Call, details
-from ..jsontext import dumps
+from ..jsontext import JSONText, dumps
 from .base import Frame, Operation
 from .v1 import V1
 
@@ -35,8 +35,8 @@ _PRECONDITIONS = frozenset({-32002, -32003, -32004, -32007, -32008, -32009})
 
 
 class Rest(V1):
-    def success(self, call: Call, result: Any) -> str:
-        return dumps({} if result is None else result)
+    def success(self, call: Call, result: JSONText) -> str:
+        return "{}" if result == "null" else result
 
     def refusal(self, call: Call, error: A2AError) -> tuple[int, str]:
         usual = "FAILED_PRECONDITION" if error.code in _PRECONDITIONS else "INVALID_ARGUMENT"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import invalid
+from ..jsontext import JSONText, dumps, extended
 from ..model import JSONObject, Message, Part, Task, TaskState, Webhook
 from .fields import Shape, anything, identifier, one_of, present, read_bytes, write_bytes
 from .official import Official
@@ -59,7 +60,7 @@ class V03(Official):
             content, metadata = content["value"], {k: v for k, v in metadata.items() if k != _WRAPPED} or None
         return Part(data=content, metadata=metadata)
 
-    def write_part(self, part: Part) -> JSONObject:
+    def write_part(self, part: Part) -> JSONText:
         kind, metadata = part.kind, part.metadata
         content: Any = part.text
         if kind == "file":
@@ -69,20 +70,20 @@ class V03(Official):
             content = part.data
             if not isinstance(content, dict):
                 content, metadata = {"value": content}, {**(metadata or {}), _WRAPPED: True}
-        return {"kind": kind, kind: content, "metadata": metadata} if metadata else {"kind": kind, kind: content}
+        return dumps({"kind": kind, kind: content, **present(metadata=metadata)})
 
-    def write_message(self, message: Message) -> JSONObject:
-        return self.tagged("message", super().write_message(message))
+    def write_message(self, message: Message) -> JSONText:
+        return extended(super().write_message(message), "kind", "message")
 
-    def write_task(self, task: Task) -> JSONObject:
-        return self.tagged("task", super().write_task(task))
+    def write_task(self, task: Task) -> JSONText:
+        return extended(super().write_task(task), "kind", "task")
 
-    def status_update(self, body: JSONObject, last: bool) -> JSONObject:
-        return {**body, "final": last}
+    def status_update(self, body: JSONText, last: bool) -> JSONText:
+        return extended(body, "final", last)
 
-    def tagged(self, kind: str, body: JSONObject) -> JSONObject:
-        body["kind"] = kind
-        return body
+    def tagged(self, kind: str, body: JSONText) -> JSONText:
+        # These two carry their kind wherever they stand.
+        return body if kind in ("task", "message") else extended(body, "kind", kind)
 
     def read_set_webhook(self, params: Any) -> tuple[str, Webhook]:
         fields = _SET_WEBHOOK.read(params, "")

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import invalid
+from ..jsontext import JSONText, dumps, extended, members, quote
 from ..model import JSONObject, Part, TaskState, Webhook
 from ..service import Page
 from ..stores.base import Query
@@ -62,20 +63,18 @@ class V1(Official):
             raise invalid(where, "must have exactly one of text, raw, url and data")
         return Part(**fields)
 
-    def write_part(self, part: Part) -> JSONObject:
-        body: JSONObject
-        if part.text is not None:
-            body = {"text": part.text}
-        elif part.raw is not None:
-            body = {"raw": write_bytes(part.raw)}
-        else:
-            body = {"data": part.data} if part.url is None else {"url": part.url}
+    def write_part(self, part: Part) -> JSONText:
+        more = ""
         if part.filename or part.media_type or part.metadata:
-            body |= present(filename=part.filename, mediaType=part.media_type, metadata=part.metadata)
-        return body
+            more = members(filename=part.filename, mediaType=part.media_type, metadata=part.metadata)
+        if part.text is not None:
+            return f'{{"text":{quote(part.text)}{more}}}'
+        if part.raw is not None:
+            return f'{{"raw":"{write_bytes(part.raw)}"{more}}}'
+        return f'{{"data":{dumps(part.data)}{more}}}' if part.url is None else f'{{"url":{quote(part.url)}{more}}}'
 
-    def tagged(self, kind: str, body: JSONObject) -> JSONObject:
-        return {_WRAPPERS[kind]: body}
+    def tagged(self, kind: str, body: JSONText) -> JSONText:
+        return f'{{"{_WRAPPERS[kind]}":{body}}}'
 
     def tenant(self, params: Any) -> str | None:
         tenant = params.get("tenant") if type(params) is dict else None
@@ -91,15 +90,17 @@ class V1(Official):
         query = Query(owner, get("context_id"), None, get("status"), since, before=before, limit=size)
         return query, get("history_length"), get("include_artifacts", False)
 
-    def listed(self, page: Page, query: Query, history_length: int | None, artifacts: bool) -> JSONObject:
-        tasks: list[JSONObject] = []
+    def listed(self, page: Page, query: Query, history_length: int | None, artifacts: bool) -> JSONText:
+        tasks = []
         for record in page.records:
             task = record.task(history_length)
             task.artifacts = task.artifacts if artifacts else []
-            tasks.append(({"artifacts": []} if artifacts else {}) | self.write_task(task))
+            text = self.write_task(task)
+            tasks.append(extended(text, "artifacts", []) if artifacts and not task.artifacts else text)
         last = page.records[-1].head if page.more and page.records else None
         token = base64.urlsafe_b64encode(f"{last.updated!r} {last.id}".encode()).decode() if last else ""
-        return {"tasks": tasks, "nextPageToken": token, "pageSize": query.limit, "totalSize": page.total}
+        paging = f'"nextPageToken":"{token}","pageSize":{query.limit},"totalSize":{page.total}'
+        return f'{{"tasks":[{",".join(tasks)}],{paging}}}'
 
     def read_set_webhook(self, params: Any) -> tuple[str, Webhook]:
         return self.read_webhook_query(params)[0], self.read_webhook(params, "")

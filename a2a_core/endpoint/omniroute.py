@@ -95,12 +95,12 @@ async def _api_history(exchange: Exchange) -> Response:
 
 async def _api_get(exchange: Exchange) -> Response:
     record = await _admit(exchange).get(exchange.caller, exchange.place["id"])
-    return _json(exchange.operations.dialects.omniroute.got(record, None))
+    return json_response(exchange.operations.dialects.omniroute.got(record, None))
 
 
 async def _api_cancel(exchange: Exchange) -> Response:
     record = await _admit(exchange).cancel(exchange.caller, exchange.place["id"])
-    return _json(exchange.operations.dialects.omniroute.canceled(record))
+    return json_response(exchange.operations.dialects.omniroute.canceled(record))
 
 
 def _admit(exchange: Exchange) -> Service:

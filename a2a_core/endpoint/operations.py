@@ -13,6 +13,7 @@ from ..dialects.official import Official
 from ..dialects.v1 import V1
 from ..errors import ExtensionSupportRequired, UnsupportedOperation, brief, invalid
 from ..jsonrpc import Call
+from ..jsontext import JSONText, dumps
 from ..service import Send, Service
 from .cards import Cards
 from .streams import EventStream
@@ -21,7 +22,7 @@ STREAMING = frozenset({"stream", "subscribe"})
 
 
 class Operations:
-    """An agent's work in one process, with a method for each `Operation`. Each returns JSON or an `EventStream`."""
+    """An agent's work in one process, with a method for each `Operation`. Each gives JSON or an `EventStream`."""
 
     def __init__(self, service: Service, dialects: Dialects, cards: Cards) -> None:
         self.service, self.dialects, self.cards = service, dialects, cards
@@ -50,7 +51,7 @@ class Operations:
         send.turn.extensions, send.turn.request_id = caller.extensions, call.id
         return send
 
-    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> Any:
+    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONText:
         send = self.read_send(dialect, call, caller)
         if call.id is None:
             send.wait = False
@@ -65,11 +66,11 @@ class Operations:
         stream.history_length = send.history_length
         return stream
 
-    async def get(self, dialect: Dialect, call: Call, caller: Caller) -> Any:
+    async def get(self, dialect: Dialect, call: Call, caller: Caller) -> JSONText:
         task_id, history_length = dialect.read_task_query(call.params)
         return dialect.got(await self.service.get(caller, task_id), history_length)
 
-    async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> Any:
+    async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONText:
         return dialect.canceled(await self.service.cancel(caller, dialect.read_task_query(call.params)[0]))
 
     async def subscribe(self, dialect: Dialect, call: Call, caller: Caller) -> EventStream:
@@ -80,32 +81,33 @@ class Operations:
         cursor = await self.service.subscribe(caller, task_id, after, dialect.follows_across_turns)
         return EventStream(cursor, dialect, call, self.limits.heartbeat, False)
 
-    async def list(self, dialect: V1, call: Call, caller: Caller) -> Any:
+    async def list(self, dialect: V1, call: Call, caller: Caller) -> JSONText:
         query, history_length, artifacts = dialect.read_list(call.params, caller.principal)
         return dialect.listed(await self.service.list(caller, query), query, history_length, artifacts)
 
-    async def set_webhook(self, dialect: Official, call: Call, caller: Caller) -> Any:
+    async def set_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
         configs = self.service.webhooks()
         task_id, webhook = dialect.read_set_webhook(call.params)
         await configs.put(caller, task_id, webhook)
-        return dialect.write_webhook(task_id, webhook)
+        return dumps(dialect.write_webhook(task_id, webhook))
 
-    async def get_webhook(self, dialect: Official, call: Call, caller: Caller) -> Any:
+    async def get_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
         configs = self.service.webhooks()
         task_id, webhook_id = dialect.read_webhook_query(call.params)
-        return dialect.write_webhook(task_id, await configs.get(caller, task_id, webhook_id))
+        return dumps(dialect.write_webhook(task_id, await configs.get(caller, task_id, webhook_id)))
 
-    async def list_webhooks(self, dialect: Official, call: Call, caller: Caller) -> Any:
+    async def list_webhooks(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
         configs = self.service.webhooks()
         task_id, _ = dialect.read_webhook_query(call.params)
-        return dialect.write_webhooks(task_id, await configs.all(caller, task_id))
+        return dumps(dialect.write_webhooks(task_id, await configs.all(caller, task_id)))
 
-    async def delete_webhook(self, dialect: Official, call: Call, caller: Caller) -> None:
+    async def delete_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
         configs = self.service.webhooks()
         task_id, webhook_id = dialect.read_webhook_query(call.params)
         if webhook_id is None:
             raise invalid(dialect.webhook_id_field, "is required")
         await configs.delete(caller, task_id, webhook_id)
+        return dumps(None)
 
-    async def extended_card(self, dialect: Official, call: Call, caller: Caller) -> Any:
-        return await self.cards.extended(caller, self.service.background)
+    async def extended_card(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
+        return dumps(await self.cards.extended(caller, self.service.background))

@@ -14,9 +14,9 @@ from threading import Lock
 from ..dialects import Dialects
 from ..errors import A2AError
 from ..events import Chunk, Head, Record
-from ..jsontext import dumps
+from ..jsontext import JSONText
 from ..logs import logger
-from ..model import ACTIVE, Delivery, JSONObject, Status, Webhook, new_id
+from ..model import ACTIVE, Delivery, Status, Webhook, new_id
 from ..tasks import TaskManager, webhooks
 from ..tasks.manager import HEAD_ONLY
 from ..threads import Pool
@@ -116,7 +116,7 @@ class Courier:
         # The latest event, usually the task's end, still gets its own attempts.
         return Delivery(max(seq, head.seq - 1))
 
-    def _notifications(self, task_id: str, webhook: Webhook) -> Iterator[tuple[int, JSONObject | None]]:
+    def _notifications(self, task_id: str, webhook: Webhook) -> Iterator[tuple[int, JSONText | None]]:
         """What is due, each with the number of the last event that it covers. None has nothing to send."""
         seq = webhook.delivery.seq
         record = self._read(task_id, seq)
@@ -140,14 +140,14 @@ class Courier:
         if seq < end or not record.log:
             yield end, None
 
-    def _post(self, task_id: str, webhook: Webhook, payload: JSONObject) -> bool:
+    def _post(self, task_id: str, webhook: Webhook, payload: JSONText) -> bool:
         headers = {"Content-Type": "application/json" if webhook.dialect == "0.3" else "application/a2a+json"}
         if webhook.token:
             headers["X-A2A-Notification-Token"] = webhook.token
         if webhook.schemes and webhook.credentials:
             headers["Authorization"] = f"{webhook.schemes[0]} {webhook.credentials}"
         try:
-            outcome: object = self._push.post(webhook.url, headers, dumps(payload).encode())
+            outcome: object = self._push.post(webhook.url, headers, payload.encode())
         except (OSError, ValueError, http.client.HTTPException, A2AError) as error:
             outcome = type(error).__name__  # its text may quote the URL, which may hold a secret
         delivered = isinstance(outcome, int) and 200 <= outcome < 300

@@ -10,11 +10,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from ...events import Event
-from ...model import (
-    JSONObject,
-    Task,
-    Webhook,
-)
+from ...model import JSONObject, Task, Webhook
 from ...service import Send
 from ...stores.base import Query
 from ..base import Operation
@@ -55,7 +51,7 @@ class OfficialWire(Wire):
         turn = send.turn
         metadata = {**(turn.metadata or {}), **present(skill=send.skill)}
         configuration |= present(acceptedOutputModes=turn.output_modes)
-        message = self.dialect.write_message(turn.messages[-1])
+        message = json.loads(self.dialect.write_message(turn.messages[-1]))
         return {**(turn.params or {}), "message": message, "configuration": configuration, **present(metadata=metadata)}
 
     def _read_item(self, kind: str, body: JSONObject) -> list[Item]:
