@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from . import jsontext
@@ -99,7 +99,7 @@ class Outputs:
 def as_part(value: object) -> Part:
     """A checked copy of a program's value, so that neither a bad value nor a later change can reach a store."""
     if isinstance(value, str):
-        return Part(value)
+        return Part(_text(value, "text"))
     if isinstance(value, dict | list):
         return Part(data=jsontext.copy(value))
     if not isinstance(value, Part):
@@ -135,26 +135,37 @@ def checked_artifact(artifact: Artifact) -> Artifact:
         _text(artifact.name, "name"),
         _text(artifact.description, "description"),
         as_object(artifact.metadata),
-        tuple(map(str, artifact.extensions)),
+        _texts(artifact.extensions),
         bool(artifact.append),
         bool(artifact.last_chunk),
     )
 
 
 def checked_message(message: Message) -> Message:
-    for name in ("role", "message_id", "task_id", "context_id"):
-        _text(getattr(message, name), name)
-    return replace(
-        message,
-        parts=as_parts(message.parts),
-        message_id=message.message_id or new_id(),
-        metadata=as_object(message.metadata),
-        extensions=tuple(map(str, message.extensions)),
-        reference_task_ids=tuple(map(str, message.reference_task_ids)),
+    return Message(
+        as_parts(message.parts),
+        _text(message.role, "role") or "user",
+        _text(message.message_id, "message_id") or new_id(),
+        _text(message.task_id, "task_id"),
+        _text(message.context_id, "context_id"),
+        as_object(message.metadata),
+        _texts(message.extensions),
+        _texts(message.reference_task_ids),
     )
 
 
 def _text(value: object, name: str) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    return _plain(value)
+
+
+def _texts(values: Iterable[object]) -> tuple[str, ...]:
+    return tuple(map(_plain, values))
+
+
+def _plain(value: object) -> str:
+    """An exact `str`, also for a subclass such as an enum's member: a store keeps only plain values."""
+    return str.__str__(value if isinstance(value, str) else str(value))

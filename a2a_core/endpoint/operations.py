@@ -28,18 +28,18 @@ class Operations:
         self.service, self.dialects, self.cards = service, dialects, cards
         self.limits = service.tasks.limits
         self._profile = cards.profile
-        self._required = [extension.uri for extension in cards.profile.extensions if extension.required]
+        self.required_extensions = [str(extension.uri) for extension in cards.profile.extensions if extension.required]
 
     def perform(self, operation: Operation, dialect: Dialect, call: Call, caller: Caller) -> Awaitable[Any]:
         if isinstance(dialect, V1) and (tenant := dialect.tenant(call.params)) and tenant != self._profile.tenant:
             raise invalid("tenant", f"is {brief(tenant)}, which is not served here")
-        if self._required:
+        if self.required_extensions:
             self.check_extensions(caller)
         outcome: Awaitable[Any] = getattr(self, operation)(dialect, call, caller)
         return outcome
 
     def check_extensions(self, caller: Caller) -> None:
-        if missing := [uri for uri in self._required if uri not in caller.extensions]:
+        if missing := [uri for uri in self.required_extensions if uri not in caller.extensions]:
             raise ExtensionSupportRequired(f"This agent needs the header A2A-Extensions: {', '.join(missing)}")
 
     def check_streaming(self) -> None:

@@ -43,7 +43,7 @@ class Session:
 
     def __init__(self, endpoint: Endpoint, source: BinaryIO, sink: BinaryIO, principal: str) -> None:
         self._endpoint, self._source, self._sink = endpoint, source, sink
-        extensions = tuple(extension.uri for extension in endpoint.cards.profile.extensions if extension.required)
+        extensions = tuple(endpoint.process.required_extensions)
         self._caller = Caller(ON_THREAD, principal, extensions=extensions)
         self._threads = Pool("stdio")
         self._writing = Lock()

@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Sequence
-from copy import copy
 from dataclasses import dataclass
 from heapq import nlargest
 from math import inf
-from operator import attrgetter
+from operator import itemgetter
 from threading import RLock
 
 from ..errors import Unavailable
 from ..events import Event, Head, Record
 from ..limits import Limits
-from ..model import TERMINAL
+from ..model import TERMINAL, TaskState
 from .base import Census, Query, Store
+from .packing import COLUMNS, Row, pack_head, pack_log, unpack_head, unpack_log
+
+_RECENT = 64  # finished tasks that are not packed yet, since most reads come soon after the end
+_ID, _OWNER, _SKILL, _STATE, _CREATED, _UPDATED, _CONTEXT, _KEY, _SIZE, _LOG = map(
+    COLUMNS.index, ("id", "owner", "skill", "state", "created", "updated", "context_id", "once_key", "size", "log")
+)
+
+
+@dataclass(slots=True)
+class _Entry:
+    head: Head
+    log: list[Event]
+    size: int = 0  # as counted in the store's total
+    over: bool = False  # finished, with nothing due
 
 
 class MemoryStore(Store):
@@ -25,15 +38,17 @@ class MemoryStore(Store):
     def __init__(self, retention: float | None = 300) -> None:
         super().__init__(retention)
         self._process: int | None = None
-        self._records: dict[str, _Entry] = {}
+        self._entries: dict[str, _Entry] = {}
+        self._packed: dict[str, Row] = {}  # the other tasks
         self._bytes = 0
         self._editing = ""  # the task that must not be dropped to make room for itself
         self._by_context: dict[str, str | dict[str, None]] = {}  # most contexts have one task: a bare id is smaller
-        self._by_key: dict[str, Head] = {}
+        self._by_key: dict[str, str] = {}
         self._unfinished: dict[str | None, set[str]] = {}
-        self._pending: dict[str, Head] = {}  # tasks with something due
-        self._finished: OrderedDict[str, None] = OrderedDict()
-        self._released: OrderedDict[str, None] = OrderedDict()
+        self._recent: deque[str] = deque()
+        # A task that is over stands in one of these two, oldest first.
+        self._kept: OrderedDict[str, bool] = OrderedDict()  # True if it may be released
+        self._released: deque[str] = deque()
 
     def open(self, agent: str, limits: Limits) -> MemoryStore:
         if self._process == os.getpid():
@@ -50,84 +65,88 @@ class MemoryStore(Store):
         self._lock.acquire()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._editing = ""
         self._lock.release()
 
     def head(self, task_id: str) -> Head | None:
-        record = self._records.get(task_id)
         self._editing = task_id
-        return record.head if record else None
+        if entry := self._entries.get(task_id):
+            return entry.head
+        return unpack_head(row) if (row := self._packed.get(task_id)) else None
 
     def head_by_key(self, once_key: str) -> Head | None:
-        return self._by_key.get(once_key)
+        return self.head(self._by_key[once_key]) if once_key in self._by_key else None
 
     def unfinished(self, owner: str | None) -> int:
         return len(self._unfinished.get(owner, ()))
 
     def reserve(self, size: int, new_task: bool) -> None:
-        limits = self._limits
-        while self._bytes + size > limits.stored_bytes or len(self._records) + new_task > limits.stored_tasks:
-            oldest = next((task_id for task_id in self._released if task_id != self._editing), None)
-            if oldest is None or size > limits.stored_bytes:
+        limits, released = self._limits, self._released
+        while (
+            self._bytes + size > limits.stored_bytes
+            or len(self._entries) + len(self._packed) + new_task > limits.stored_tasks
+        ):
+            oldest = 1 if released and released[0] == self._editing else 0
+            if len(released) <= oldest or size > limits.stored_bytes:
                 raise Unavailable("The task store is full (Limits.stored_tasks, Limits.stored_bytes)")
-            del self._released[oldest]
-            self._drop(oldest)
+            self._drop(released[oldest])
+            del released[oldest]
 
     def save(self, head: Head, events: Sequence[Event]) -> None:
-        record = self._records.get(head.id)
-        if record is None:
-            record = self._records[head.id] = self._add(head)
-        record.head = head
-        record.log += events
-        self._bytes += head.size - record.size
-        record.size = head.size
-        if head.state not in TERMINAL:
-            return
-        if unfinished := self._unfinished.get(head.owner):
-            unfinished.discard(head.id)
-            if not unfinished:
-                del self._unfinished[head.owner]
-        if head.webhooks and head.due < inf:
-            self._pending[head.id] = head
-        elif self._pending.pop(head.id, None):
-            self._finished[head.id] = None
+        entry = self._entries.get(head.id)
+        if entry is None:
+            if row := self._packed.get(head.id):  # its log is complete, but its webhooks can change
+                self._bytes += head.size - row[_SIZE]
+                self._packed[head.id] = pack_head(head, row[_LOG])
+                return
+            entry = self._add(head)
+        entry.head = head
+        entry.log += events
+        self._bytes += head.size - entry.size
+        entry.size = head.size
+        if head.state in TERMINAL and not entry.over:
+            self._finish(entry)
 
     def read(self, task_id: str, after: int = 0) -> Record | None:
         with self._lock:
-            record = self._records.get(task_id)
-            return Record(record.head, record.log[after:]) if record else None
+            if entry := self._entries.get(task_id):
+                return Record(entry.head, entry.log[after:])
+            row = self._packed.get(task_id)
+        if row is None:
+            return None
+        head = unpack_head(row)
+        return Record(head, unpack_log(row[_LOG])[after:] if after < head.seq else [])
 
     def find(self, query: Query) -> list[Head]:
-        place = attrgetter(query.order, "id")
-        heads = [head for head in self._matching(query) if query.before is None or place(head) < query.before]
-        return [copy(head) for head in nlargest(query.offset + query.limit, reversed(heads), place)[query.offset :]]
+        place = itemgetter(COLUMNS.index(query.order), _ID)
+        rows = [row for row in self._matching(query) if query.before is None or place(row) < query.before]
+        return list(map(unpack_head, nlargest(query.offset + query.limit, reversed(rows), place)[query.offset :]))
 
     def census(self, query: Query | None = None) -> Census:
-        with self._lock:
-            heads = self._matching(query) if query else [record.head for record in self._records.values()]
-        return Census(Counter(head.state for head in heads), max((head.updated for head in heads), default=None))
+        rows = self._matching(query) if query else self._rows(None)
+        counts = {TaskState(state): count for state, count in Counter(map(itemgetter(_STATE), rows)).items()}
+        return Census(counts, max(map(itemgetter(_UPDATED), rows), default=None))
 
     def due(self, now: float) -> list[str]:
         with self._lock:
-            return [head.id for head in self._pending.values() if head.due <= now]
+            return [task_id for task_id, entry in self._entries.items() if entry.head.due <= now]
 
     def purge(self, before: float) -> None:
         with self._lock:
-            for queue in (self._finished, self._released):
-                while queue and self._records[next(iter(queue))].head.updated < before:
-                    self._drop(queue.popitem(last=False)[0])
-            if not self._records:
-                # A dict keeps its largest table until it is cleared.
-                for table in (self._records, self._by_context, self._by_key, self._finished, self._released):
-                    table.clear()
+            while self._kept and self._row(next(iter(self._kept)))[_UPDATED] < before:
+                self._drop(self._kept.popitem(last=False)[0])
+            while self._released and self._row(self._released[0])[_UPDATED] < before:
+                self._drop(self._released.popleft())
+            for table in (self._entries, self._packed, self._by_context, self._by_key, self._kept):
+                if not table:
+                    table.clear()  # until then, a dict keeps its largest table
 
     def release(self, task_id: str) -> None:
         with self._lock:
-            # A retry of a `once` message must still find its task.
-            if task_id in self._finished and not (head := self._records[task_id].head).once_key:
-                del self._finished[task_id]
-                self._released[head.id] = None
+            if self._kept.get(task_id):
+                del self._kept[task_id]
+                self._released.append(task_id)
 
     def _add(self, head: Head) -> _Entry:
         siblings = self._by_context.setdefault(head.context_id, head.id)
@@ -136,36 +155,59 @@ class MemoryStore(Store):
         elif siblings != head.id:
             self._by_context[head.context_id] = {siblings: None, head.id: None}
         if head.once_key:
-            self._by_key[head.once_key] = head
+            self._by_key[head.once_key] = head.id
         self._unfinished.setdefault(head.owner, set()).add(head.id)
-        self._pending[head.id] = head
-        return _Entry(head, [])
+        entry = self._entries[head.id] = _Entry(head, [])
+        return entry
+
+    def _finish(self, entry: _Entry) -> None:
+        head = entry.head
+        if unfinished := self._unfinished.get(head.owner):
+            unfinished.discard(head.id)
+            if not unfinished:
+                del self._unfinished[head.owner]
+        if head.webhooks and head.due < inf:
+            return
+        entry.over = True
+        self._kept[head.id] = not head.once_key  # a retry of a `once` message must still find its task
+        self._recent.append(head.id)
+        if len(self._recent) > _RECENT and (oldest := self._entries.get(self._recent.popleft())):
+            self._pack(oldest)
+
+    def _pack(self, entry: _Entry) -> None:
+        try:
+            self._packed[entry.head.id] = pack_head(entry.head, pack_log(entry.log))
+        except ValueError:  # data that is nested thousands deep stays as it is
+            return
+        del self._entries[entry.head.id]
 
     def _drop(self, task_id: str) -> None:
-        head = self._records.pop(task_id).head
-        self._bytes -= head.size
-        self._by_key.pop(head.once_key or "", None)
-        siblings = self._by_context[head.context_id]
+        row = self._packed.pop(task_id, None) or pack_head(self._entries.pop(task_id).head)
+        self._bytes -= row[_SIZE]
+        self._by_key.pop(row[_KEY], None)
+        siblings = self._by_context[row[_CONTEXT]]
         if isinstance(siblings, dict) and len(siblings) > 1:
             del siblings[task_id]
         else:
-            del self._by_context[head.context_id]
+            del self._by_context[row[_CONTEXT]]
 
-    def _matching(self, query: Query) -> list[Head]:
+    def _row(self, task_id: str) -> Row:
+        return self._packed.get(task_id) or pack_head(self._entries[task_id].head)
+
+    def _rows(self, context_id: str | None) -> list[Row]:
         with self._lock:
-            ids = self._records if query.context_id is None else self._by_context.get(query.context_id, ())
-            heads = [self._records[task_id].head for task_id in ([ids] if isinstance(ids, str) else ids)]
+            if context_id is None:
+                return [*self._packed.values(), *map(self._row, self._entries)]
+            ids = self._by_context.get(context_id, ())
+            return list(map(self._row, [ids] if isinstance(ids, str) else ids))
+
+    def _matching(self, query: Query) -> list[Row]:
         return [
-            head
-            for head in heads
-            if head.owner == query.owner
-            and query.skill in (None, head.skill)
-            and (query.states is None or head.state in query.states)
-            and (query.updated_since is None or head.updated >= query.updated_since)
-            and (query.created is None or query.created[0] <= head.created < query.created[1])
+            row
+            for row in self._rows(query.context_id)
+            if row[_OWNER] == query.owner
+            and query.skill in (None, row[_SKILL])
+            and (query.states is None or row[_STATE] in query.states)
+            and (query.updated_since is None or row[_UPDATED] >= query.updated_since)
+            and (query.created is None or query.created[0] <= row[_CREATED] < query.created[1])
         ]
-
-
-@dataclass(slots=True)
-class _Entry(Record):
-    size: int = 0  # as counted in the store's total

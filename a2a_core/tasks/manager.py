@@ -17,8 +17,8 @@ from ..errors import A2AError, TaskNotFound, Unavailable, not_found
 from ..events import Event, Head, Record, Turn
 from ..limits import Limits
 from ..logs import log_failure, logger
-from ..model import TERMINAL, Artifact, Message, Part, Status, Task, TaskState, new_id
-from ..outputs import checked_artifact, checked_message
+from ..model import TERMINAL, Artifact, Message, Status, Task, TaskState, new_id
+from ..outputs import as_part, checked_artifact, checked_message
 from ..stores.base import Query, Store
 from ..stores.memory import MemoryStore
 from ..threads import Pool, Ticker
@@ -79,7 +79,7 @@ class TaskManager:
         self, message: Message | str, *, skill: str = "", owner: str | None = None, ttl: float | None = None
     ) -> Task:
         """Make a task in the state `submitted`."""
-        message = Message([Part(message)]) if isinstance(message, str) else checked_message(message)
+        message = Message([as_part(message)]) if isinstance(message, str) else checked_message(message)
         if not isinstance(skill, str) or not (ttl is None or 0 < ttl < 1e10):
             raise ValueError("skill must be a str, and ttl a positive, finite number of seconds")
         head = self.new_head(message.context_id, principal_name(owner), skill, ttl)
@@ -92,7 +92,7 @@ class TaskManager:
         return self.get(task_id)
 
     def add_artifact(self, task_id: str, artifact: Artifact | str) -> None:
-        artifact = Artifact([Part(artifact)]) if isinstance(artifact, str) else checked_artifact(artifact)
+        artifact = Artifact([as_part(artifact)]) if isinstance(artifact, str) else checked_artifact(artifact)
         artifact.artifact_id = artifact.artifact_id or new_id()
         self._amend(task_id, artifact)
 

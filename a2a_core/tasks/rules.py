@@ -12,7 +12,8 @@ from typing import Any
 from ..errors import InvalidParams, InvalidTransition, TaskNotCancelable, Unavailable, UnsupportedOperation, not_found
 from ..events import Event, Head, Turn, standing, weigh
 from ..limits import Limits
-from ..model import ACTIVE, TERMINAL, UNSUCCESSFUL, WAITING, Message, Part, Status, TaskState
+from ..model import ACTIVE, TERMINAL, UNSUCCESSFUL, WAITING, Message, Status, TaskState
+from ..outputs import as_part
 from ..stores.base import Transaction
 from .feed import Claim
 
@@ -189,7 +190,7 @@ def check_size(head: Head, growth: int, limits: Limits) -> None:
 
 
 def status(state: TaskState, text: str | None = None) -> Status:
-    return Status(state, message=Message([Part(text)], "agent") if text else None)
+    return Status(state, message=Message([as_part(text)], "agent") if text else None)
 
 
 def refusal(head: Head) -> UnsupportedOperation:
