@@ -23,10 +23,15 @@ class Caller:
     """Who asks, and how the host lets them wait."""
 
     waits: Waits
-    principal: str | None = None
-    request: Request | None = None
-    key_headers: frozenset[str] = frozenset()  # those that carry a credential, whatever their names
-    extensions: tuple[str, ...] = ()  # the active ones
+    principal: str | None
+    extensions: tuple[str, ...]  # the active ones
+    request: Request | None
+    key_headers: frozenset[str]  # those that carry a credential, whatever their names
+
+    @staticmethod
+    def local(waits: Waits, principal: str | None, extensions: tuple[str, ...] = ()) -> Caller:
+        """One who does not come over HTTP."""
+        return Caller(waits, principal, extensions, None, frozenset())
 
 
 class MissingParameter(InvalidParams, KeyError):

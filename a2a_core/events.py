@@ -9,9 +9,10 @@ from math import inf
 from typing import Any
 
 from .jsontext import footprint
-from .model import TERMINAL, WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState, Webhook
+from .model import SUBMITTED, TERMINAL, WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState, Webhook
 
 _OBJECT_BYTES = 120  # roughly what one small Python object costs
+_NO_STATUS = Status(SUBMITTED)
 
 
 @dataclass(slots=True)
@@ -89,8 +90,10 @@ class Record:
 
     def task(self, history_length: int | None = None) -> Task:
         head = self.head
-        task = Task(head.id, head.context_id, Status(TaskState.SUBMITTED, head.created), [], [], {})
+        task = Task(head.id, head.context_id, _NO_STATUS, [], [], {})
         fold(task, standing(self.log) if head.restarts else self.log)
+        if task.status is _NO_STATUS:
+            task.status = Status(SUBMITTED, head.created)
         if history_length is not None:
             task.history = task.history[-history_length:] if history_length else []
         return task
@@ -113,7 +116,9 @@ def standing(log: Iterable[Event]) -> list[Event]:
 
 def fold(task: Task, events: Iterable[Event]) -> None:
     """Bring `task` up to date with `events`."""
-    pieces: dict[str, list[Any]] = {artifact.artifact_id: [artifact] for artifact in task.artifacts}
+    pieces: dict[str, list[Any]] = {}
+    for artifact in task.artifacts:
+        pieces[artifact.artifact_id] = [artifact]
     for event in events:
         if type(event) is Chunk:
             pieces[event.artifact_id].append(event.text)
@@ -132,7 +137,9 @@ def fold(task: Task, events: Iterable[Event]) -> None:
                 pieces[event.artifact_id] = [event]
         elif type(event) is Turn:
             task.history += event.messages
-    task.artifacts = [group[0] if len(group) == 1 else _joined(group) for group in pieces.values()]
+    task.artifacts = []
+    for group in pieces.values():
+        task.artifacts.append(group[0] if len(group) == 1 else _joined(group))
 
 
 def _joined(pieces: list[Artifact | str]) -> Artifact:
@@ -164,18 +171,20 @@ def weigh(event: Event) -> int:
     if type(event) is Chunk or type(event) is SavedState:
         return _OBJECT_BYTES + _weigh_text(event.text)
     size = _OBJECT_BYTES
-    extras: tuple[object, ...]
     if type(event) is Turn:
-        size += sum(map(_weigh_content, event.messages)) + len(event.request_id or "")
-        extras = (event.params, event.metadata, event.output_modes)
+        size += len(event.request_id or "")
+        for message in event.messages:
+            size += _weigh_content(message)
+        if event.params or event.metadata or event.output_modes:
+            size += footprint((event.params, event.metadata, event.output_modes))
+    elif type(event) is Artifact:
+        size += _weigh_content(event)
+        if event.name or event.description:
+            size += footprint((event.name, event.description))
     elif type(event) is Status:
         size += _weigh_content(event.message) if event.message else 0
-        extras = (event.metadata,)
-    else:
-        assert isinstance(event, Artifact)
-        size += _weigh_content(event)
-        extras = (event.name, event.description)
-    return size + footprint(extras) if any(extras) else size
+        size += footprint((event.metadata,)) if event.metadata else 0
+    return size
 
 
 def _weigh_content(content: Message | Artifact) -> int:

@@ -11,6 +11,8 @@ from .errors import A2AError, InternalError, InvalidRequest, MethodNotFound, bri
 from .jsontext import JSONText, dumps, loads
 from .logs import log_failure
 
+_FLOAT = "<float>"  # stands in for an id until its spelling is known
+
 
 @dataclass(slots=True)
 class Call:
@@ -28,38 +30,44 @@ def parse(body: bytes | str, *, max_depth: int = 100, max_batch: int = 100) -> C
         value = loads(body, max_depth)
     except A2AError as error:
         return Call("", id="null", error=error)
-    batch = type(value) is list
-    if batch and not 0 < len(value) <= max_batch:
+    if type(value) is not list:
+        call = _read(value)
+        return call if call.id is not _FLOAT else _with_spelled_ids([call], body)[0]
+    if not 0 < len(value) <= max_batch:
         return _malformed("null", "batch", f"must hold 1 to {max_batch} requests, not {len(value)}")
-    calls = []
-    spelled = None
-    for index, item in enumerate(value if batch else (value,)):
-        call = _read(item)
-        if type(item) is dict and type(item.get("id")) is float:
-            # A float may not hold every digit of the id, so take its spelling from the body.
-            spelled = spelled or json.loads(body, parse_float=str)
-            call.id = (spelled[index] if batch else spelled)["id"]
-        calls.append(call)
-    return calls if batch else calls[0]
+    calls = list(map(_read, value))
+    return _with_spelled_ids(calls, body) if any(call.id is _FLOAT for call in calls) else calls
 
 
 def _read(item: Any) -> Call:
     if type(item) is not dict:
         return _malformed("null", "request", "must be a JSON object")
-    request_id = None
-    if "id" in item:
-        value = item["id"]
-        if isinstance(value, bool | dict | list):
-            return _malformed("null", "id", "must be a string, a number or null")
-        request_id = str(value) if type(value) is int else dumps(value)
+    value = item.get("id")
+    if type(value) is int:
+        request_id: str | None = str(value)
+    elif type(value) is str or value is None:
+        request_id = dumps(value) if "id" in item else None
+    elif type(value) is float:
+        request_id = _FLOAT
+    else:
+        return _malformed("null", "id", "must be a string, a number or null")
     if item.get("jsonrpc") != "2.0":
         return _malformed(request_id, "jsonrpc", 'must be "2.0"')
     method, params = item.get("method"), item.get("params")
     if type(method) is not str or not method:
         return _malformed(request_id, "method", "must be a non-empty string")
-    if params is not None and type(params) is not dict and type(params) is not list:
+    if type(params) is not dict and type(params) is not list and params is not None:
         return Call(method, None, request_id, invalid("params", "must be an object or an array"))
     return Call(method, params, request_id)
+
+
+def _with_spelled_ids(calls: list[Call], body: bytes | str) -> list[Call]:
+    """A float may not hold every digit of an id, so take its spelling from the body."""
+    spelled = json.loads(body, parse_float=str)
+    for call, item in zip(calls, spelled if type(spelled) is list else [spelled], strict=True):
+        if call.id is _FLOAT:
+            call.id = item["id"]
+    return calls
 
 
 def _malformed(request_id: str | None, field: str, problem: str) -> Call:

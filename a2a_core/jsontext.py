@@ -36,7 +36,9 @@ def loads(body: bytes | str, max_depth: int = 100) -> Any:
     except ValueError as error:
         problem = str(error).partition(";")[0] if body.strip() else "the body is empty"
         raise ParseError(f"Parse error: {problem}") from None
-    brackets = body.count(b"{") + body.count(b"[") if isinstance(body, bytes) else math.inf
+    brackets = len(body) / 2  # at most
+    if brackets > max_depth and isinstance(body, bytes):
+        brackets = body.count(b"{") + body.count(b"[")
     if brackets > max_depth and _deeper_than(value, max_depth):
         raise _too_deep(max_depth)
     return value

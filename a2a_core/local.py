@@ -33,7 +33,7 @@ class LocalCall:
         service = self._endpoint.process.service
         if not waits.on_loop:
             service.background.refuse_to_block_loop(running_loop())
-        return service, Caller(waits, self._principal)
+        return service, Caller.local(waits, self._principal)
 
     async def send(self, waits: Waits, wait: bool) -> Task | Message:
         service, caller = self.connect(waits)

@@ -31,10 +31,12 @@ class TaskState(StrEnum):
     REJECTED = "rejected"
 
 
-ACTIVE = frozenset({TaskState.SUBMITTED, TaskState.WORKING})
+# Every send needs these, and Python 3.11 is slow to look up an enum's member.
+SUBMITTED, WORKING, COMPLETED = TaskState.SUBMITTED, TaskState.WORKING, TaskState.COMPLETED
+ACTIVE = frozenset({SUBMITTED, WORKING})
 WAITING = frozenset({TaskState.INPUT_REQUIRED, TaskState.AUTH_REQUIRED})
 UNSUCCESSFUL = frozenset({TaskState.FAILED, TaskState.CANCELED, TaskState.REJECTED})
-TERMINAL = UNSUCCESSFUL | {TaskState.COMPLETED}
+TERMINAL = UNSUCCESSFUL | {COMPLETED}
 
 
 @dataclass(slots=True)

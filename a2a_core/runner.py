@@ -11,6 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 from threading import Lock, RLock
 from time import monotonic
+from types import CoroutineType
 from typing import Any
 
 from . import conversation, jsontext
@@ -18,7 +19,7 @@ from .context import Context
 from .errors import InvalidParams, Rejected, SkillError, Unavailable
 from .events import Event, Head, SavedState, Turn, standing, weigh
 from .logs import log_failure
-from .model import Message, Status, TaskState
+from .model import COMPLETED, Message, Status, TaskState
 from .outputs import Outputs
 from .skills import Skill
 from .tasks import Claim, Feed, TaskManager
@@ -50,13 +51,12 @@ class Runner:
                 raise Unavailable("The agent is shutting down")
             limit = self.tasks.limits.running
             # A caller can have its answer, and be back, a moment before the run gives up its place.
-            if len(self._runs) >= limit and sum(not other.returned for other in self._runs) >= limit:
+            if len(self._runs) >= limit and sum(not other.returned for other in tuple(self._runs)) >= limit:
                 raise Unavailable(f"The agent is running {limit} tasks (Limits.running); try again shortly")
             self._runs.add(run)
 
     def release(self, run: Run) -> None:
-        with self._lock:
-            self._runs.discard(run)
+        self._runs.discard(run)
         self.changed()
 
     def changed(self) -> None:
@@ -74,25 +74,26 @@ class Runner:
 class Run(Claim):
     """One call of a skill. Sync and async skills take the same path; a sync one just never suspends."""
 
+    __slots__ = (
+        "_ctx", "_last", "_lock", "_loop", "_outputs", "_question", "_task", "_variables",
+        "canceled", "cancellation", "earlier_tasks", "ended", "returned", "runner", "skill",
+    )  # fmt: skip
     stored = True
-    ended = False  # its last event is out, or its task was taken from it
-    canceled = False
-    returned = False
-    _size = 0  # of the task, output that is not yet committed included
-    earlier_tasks: list[Message] | None = None  # read ahead where the skill could not wait for the store
-    _last: Status | None = None
-    _question: Status | None = None
-    _task: asyncio.Task[None] | None = None
-    _outputs: Outputs | None = None  # none until the task's start is committed
 
     def __init__(self, runner: Runner, skill: Skill, ctx: Context, loop: asyncio.AbstractEventLoop | None) -> None:
-        super().__init__()
+        Claim.__init__(self)
         self.runner, self.skill = runner, skill
+        self.ended = False  # its last event is out, or its task was taken from it
+        self.canceled = self.returned = False
         self.cancellation = Signal()
-        self._ctx = ctx
-        self._loop = loop
+        self.earlier_tasks: list[Message] | None = None  # read ahead where the skill could not wait for the store
+        self._ctx, self._loop = ctx, loop
         self._lock = RLock()
         self._variables = copy_context()
+        self._last: Status | None = None
+        self._question: Status | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._outputs: Outputs | None = None  # none until the task's start is committed
         runner.admit(self)
 
     def granted(self) -> None:
@@ -103,14 +104,14 @@ class Run(Claim):
         ctx.task_id, ctx.context_id, ctx.skill = head.id if self.stored else None, head.context_id, self.skill.id
         ctx.resumed, ctx._line = outputs.turn_number > 1, self
         with self._lock:
-            self._outputs, self._size = outputs, head.size
+            self._outputs = outputs
             if self._last:
                 self._write(self._last)
         try:
             if self.ended:
                 self._finished()
             elif self.skill.is_async:
-                self._on_loop(partial(self._main, ctx), self._finished)
+                self._on_loop(self._main, ctx, self._finished)
             else:
                 self.runner.threads.submit(partial(self._on_thread, ctx))
         except RuntimeError as error:  # out of threads, or the loop is closed
@@ -170,8 +171,7 @@ class Run(Claim):
 
     def _add(self, event: Event, more: bool) -> None:
         size = weigh(event)
-        if self._size + size <= self.runner.tasks.limits.output:
-            self._size += size
+        if self.totals[-1] + size <= self.runner.tasks.limits.output:
             self._write(event, size, more)
         elif self._end(self._too_large()):
             self._cancel()
@@ -182,7 +182,7 @@ class Run(Claim):
 
     def _write(self, event: Event, size: int = 0, more: bool = False) -> None:
         """`more` says that another event follows at once, and can share the commit."""
-        self.sizes.append(size)
+        self.totals.append(self.totals[-1] + size)
         self.output.append(event)
         if not more:
             self.runner.tasks.emit(self)
@@ -192,7 +192,7 @@ class Run(Claim):
             if self.ended:
                 return False
             size = weigh(last) if last.message else 0
-            if self._size + size > self.runner.tasks.limits.output:
+            if size and self.totals[-1] + size > self.runner.tasks.limits.output:
                 last, size = self._too_large(), 0
             self.ended, self._last = True, last
             if self._outputs:
@@ -206,17 +206,16 @@ class Run(Claim):
             call_on(task.get_loop(), task.cancel)
 
     def _on_thread(self, ctx: Context) -> None:
-        try:
-            self._variables.run(complete, self._main(ctx))
-        finally:
-            self._finished()
+        self._variables.run(complete, self._main(ctx))
 
-    def _on_loop(self, function: Callable[[], Any], done: Callable[[Any], object], here: bool = False) -> None:
+    def _on_loop(
+        self, function: Callable[[Any], Any], argument: object, done: Callable[[Any], object], here: bool = False
+    ) -> None:
         loop = self._loop or self.runner.background.loop()
         if not (here or running_loop() is loop):
-            loop.call_soon_threadsafe(self._on_loop, function, done, True)
+            loop.call_soon_threadsafe(self._on_loop, function, argument, done, True)
             return
-        self._task = loop.create_task(function(), context=self._variables)
+        self._task = loop.create_task(function(argument), context=self._variables)
         self._task.add_done_callback(done)
         if self.canceled:
             self._task.cancel()
@@ -224,6 +223,8 @@ class Run(Claim):
     def _finished(self, task: object = None) -> None:
         if not self.ended:  # its loop cancelled it before its first step
             self.interrupt()
+        if self._task:
+            self._task.remove_done_callback(self._finished)
         self._task = None
         self.runner.release(self)
 
@@ -235,18 +236,21 @@ class Run(Claim):
                 await self._consume(self.skill.function(ctx), self.skill.is_async)
             if self._question and "state" in vars(ctx):
                 self._save_state(jsontext.dumps(dict(ctx.state)))
-            last = self._question or Status(TaskState.COMPLETED)
+            last = self._question or Status(COMPLETED)
         except asyncio.CancelledError:
             if self._task and self._task.cancelling():  # its loop is shutting down, if nobody canceled the task
                 self.interrupt()
             last = status(TaskState.FAILED, "The skill was interrupted before it finished")
         except KeyboardInterrupt:
-            self.interrupt()
+            self._finished()
             raise
         except BaseException as error:
             last = self._failure(error)
         self.returned = True
-        self._end(last)
+        try:
+            self._end(last)
+        finally:
+            self._finished()
 
     async def _call_within(self, manager: Any, ctx: Context) -> None:
         async with AsyncExitStack() as stack:
@@ -262,7 +266,9 @@ class Run(Claim):
                 raise
         raise failure  # `around` swallowed it, but the work is still not done
 
-    async def _consume(self, result: Any, on_loop: bool) -> None:
+    async def _consume(self, result: Any, on_loop: bool = True) -> None:
+        while on_loop and type(result) is CoroutineType:
+            result = await result
         if type(result) is str or result is None:
             self.emit(result, last=True)
         elif inspect.isawaitable(result) or isinstance(result, AsyncIterator):
@@ -298,7 +304,7 @@ class Run(Claim):
         """For async work that a plain function returned, as a decorator's wrapper does."""
         done: SimpleQueue[asyncio.Task[None]] = SimpleQueue()
         self._variables = copy_context()
-        self._on_loop(partial(self._consume, result, True), done.put)
+        self._on_loop(self._consume, result, done.put)
         done.get().result()
 
     def _save_state(self, text: str) -> None:
@@ -328,12 +334,13 @@ class MessageRun(Run):
         self.run = len(self.feed.log)
         self.granted()
 
-    def _expire(self) -> None:
+    def _expire(self, task_id: str) -> None:
         """No sweep knows of this run, so whoever waits for it keeps the time."""
         if self.runner.tasks.clock() >= self.feed.head.deadline:
             self.fail(f"No output for {self.feed.head.ttl:g} s")
 
     def _write(self, event: Event, size: int = 0, more: bool = False) -> None:
+        self.totals[0] += size
         self.feed.head.deadline = self.runner.tasks.clock() + self.feed.head.ttl
         if type(event) is Status:
             if event is self._question:

@@ -60,13 +60,8 @@ class Page:
     more: bool
 
 
-@dataclass(slots=True)
-class Started:
-    """Where the outcome of a send will appear."""
-
-    feed: Feed
-    after: int  # the outcome is later in the log than this
-    message_run: MessageRun | None = None
+# Where the outcome of a send will appear: a feed, after that many events. A run that makes no task comes with it.
+Started = tuple[Feed, int, MessageRun | None]
 
 
 class Service:
@@ -92,33 +87,33 @@ class Service:
 
     async def send(self, caller: Caller, send: Send) -> tuple[Record, bool]:
         """The task, and whether it only stands in for a bare message."""
-        started = await self._start(caller, send)
-        feed, message_run = started.feed, started.message_run
+        feed, after, message_run = await self._start(caller, send)
         if message_run:
             try:
-                return await feed.outcome(caller.waits, started.after, min(1, feed.head.ttl)), True
+                return await feed.outcome(caller.waits, after, min(1, feed.head.ttl)), True
             finally:
                 message_run.fail("The caller left")
         if not send.wait:
             return feed.record(), False
-        record = await feed.outcome(caller.waits, started.after, 1 if self.tasks.store.shared else None)
+        if caller.waits.on_loop:
+            await asyncio.sleep(0)  # enough for a quick skill, and cheaper than being woken
+        record = await feed.outcome(caller.waits, after, 1 if self.tasks.store.shared else None)
         self.tasks.store.release(feed.head.id)
         return record, False
 
     async def stream(self, caller: Caller, send: Send, cancel_on_leave: bool = False) -> tuple[Cursor, bool]:
         cursor = self.tasks.new_cursor(SETTLED)
         try:
-            started = await self._start(caller, send)
+            feed, after, message_run = await self._start(caller, send)
         except BaseException:
             cursor.close()
             raise
-        feed = started.feed
-        if started.message_run:
-            cursor.on_abandon = partial(started.message_run.fail, "The caller left")
+        if message_run:
+            cursor.on_abandon = partial(message_run.fail, "The caller left")
         elif cancel_on_leave:
             cursor.on_abandon = partial(self.tasks.abandon, feed.head.id)
-        self.tasks.place(cursor, feed, started.after)
-        return cursor, started.message_run is not None
+        self.tasks.place(cursor, feed, after)
+        return cursor, message_run is not None
 
     def get(self, caller: Caller, task_id: str) -> Awaitable[Record]:
         return self.tasks.load(caller.waits, task_id, caller.principal)
@@ -189,7 +184,9 @@ class Service:
 
     def _check_modes(self, skill: Skill, send: Send) -> None:
         accepted = skill.input_modes or self._input_modes
-        for index, part in enumerate(send.turn.messages[-1].parts if accepted and send.has_content else ()):
+        if not (accepted and send.has_content):
+            return
+        for index, part in enumerate(send.turn.messages[-1].parts):
             media_type = (part.media_type or _USUAL_TYPES[part.kind]).partition(";")[0].strip().lower()
             if not any(fnmatchcase(media_type, mode.partition(";")[0].strip().lower()) for mode in accepted):
                 message = f"Skill {skill.id} does not take {brief(media_type)}, only {', '.join(accepted)}"
@@ -201,7 +198,7 @@ class Service:
         loop = asyncio.get_running_loop() if waits.on_loop else None
         if message.task_id:
             return await self._continue(caller, send, message.task_id, loop)
-        name = _named_skill(send)
+        name = _named_skill(turn) if send.skill is None and (turn.metadata or message.metadata) else send.skill
         if name is None and self._choose_skill:
             name = await self.background.call(waits, self._choose_skill, Context(turn, caller))
         skill = self.skills.choose(name)
@@ -219,15 +216,15 @@ class Service:
             run.earlier_tasks = []
         if isinstance(run, MessageRun):
             run.begin(head, turn)
-            return Started(run.feed, 1, run)
+            return run.feed, 1, run
         head.once_key = once.key(caller.principal, turn) if skill.once else None
-        first = await tasks.begin(waits, head, turn, run)
+        first = (await tasks.begin(waits, head, turn, run)).head
         if first.id == head.id:
-            return Started(run.feed, 1)
+            return run.feed, 1, None
         feed = await tasks.watch(waits, first.id)
         if first.skill != skill.id or not once.is_retry(turn, feed.log):
             raise once.reused_id()
-        return Started(feed, 1)
+        return feed, 1, None
 
     async def _continue(self, caller: Caller, send: Send, task_id: str, loop: Loop | None) -> Started:
         turn = send.turn
@@ -236,7 +233,7 @@ class Service:
             raise invalid("message.contextId", "is not the context of that task")
         repeats = feed.head.once_key is not None
         if repeats and (place := once.is_retry(turn, feed.log)):
-            return Started(feed, place + 1)
+            return feed, place + 1, None
         if feed.state not in WAITING:
             raise refusal(feed.head)
         skill = self.skills.choose(feed.head.skill)
@@ -250,9 +247,9 @@ class Service:
         except UnsupportedOperation:
             # A retry may have raced with its original.
             if repeats and (place := once.is_retry(turn, (await self.tasks.watch(caller.waits, task_id)).log)):
-                return Started(feed, place + 1)
+                return feed, place + 1, None
             raise
-        return Started(feed, run.run)
+        return feed, run.run, None
 
     def _adopt(self, head: Head) -> bool:
         """Run a dead worker's task again, if its skill allows that. False leaves the task to fail."""
@@ -264,7 +261,7 @@ class Service:
         place, turn = [(index, event) for index, event in enumerate(log) if type(event) is Turn][-1]
         if sum(type(event) is Status and event.restarted for event in log[place:]) >= self.tasks.limits.restarts:
             return False
-        ctx = Context(turn, Caller(ON_THREAD, head.owner))
+        ctx = Context(turn, Caller.local(ON_THREAD, head.owner))
         others = earlier_tasks(self.tasks.store, head, self.tasks.clock(), self.tasks.limits)
         loop = self.host_loop if self.host_loop and self.host_loop.is_running() else None
         with suppress(Unavailable, UnsupportedOperation):  # this worker is full, or another was first
@@ -300,10 +297,8 @@ def failure_of(status: Status, task_id: str | None) -> A2AError:
     return InternalError(f"Skill execution failed: {status.text}", task_id=task_id)
 
 
-def _named_skill(send: Send) -> str | None:
-    if send.skill is not None:
-        return send.skill
-    for metadata in (send.turn.metadata, send.turn.messages[-1].metadata):
+def _named_skill(turn: Turn) -> str | None:
+    for metadata in (turn.metadata, turn.messages[-1].metadata):
         name = metadata.get("skill") if metadata else None
         if isinstance(name, str):
             return name

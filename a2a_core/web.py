@@ -102,7 +102,7 @@ class Response:
 
 def json_response(text: str, status: int = 200, media_type: str = "application/json") -> Response:
     body = text.encode()
-    return Response(status, {"content-type": media_type, "content-length": str(len(body))}, body)
+    return Response(status, {"content-type": media_type, "content-length": f"{len(body)}"}, body)
 
 
 def check_length(length: int, limits: Limits) -> None:

@@ -38,6 +38,9 @@ class Dialect(ABC):
     follows_across_turns = False  # a subscription stays open when the task asks for input
     streams_errors = False  # a streaming call gets its refusal as an event
 
+    def tenant(self, params: Any) -> str | None:
+        return None
+
     @abstractmethod
     def read_send(self, call: Call) -> Send: ...
 

@@ -15,11 +15,10 @@ DISABLED = "A2A endpoint is disabled"
 
 
 @dataclass(slots=True)
-class Exchange:
-    """A request that has passed the checks for its route."""
+class Exchange(Caller):
+    """A caller over HTTP, with what its route needs."""
 
     request: Request
-    caller: Caller
     operations: Operations
     enabled: bool
     place: Mapping[str, str]  # the named parts of the path
@@ -28,7 +27,6 @@ class Exchange:
     def query(self) -> dict[str, str]:
         return dict(parse_qsl(self.request.query))
 
-    @property
     def version(self) -> str | None:
         version: str | None = self.request.headers.lower("a2a-version")
         if not version and self.request.query:

@@ -52,60 +52,60 @@ async def _create(exchange: Exchange) -> Response:
         _admit(exchange)
         if not operations.service.skills.get(call.method):
             raise unknown_method(call.method)
-        send = operations.read_send(dialect, call, exchange.caller)
+        send = operations.read_send(dialect, call, exchange)
         send.wait, send.needs_task = False, True
-        record, _ = await operations.service.send(exchange.caller, send)
+        record, _ = await operations.service.send(exchange, send)
     except A2AError as error:
         return rpc.Refusal(call, error, None if call.error else dialect).response()
     return json_response(dialect.accepted(call, record))
 
 
 async def _report(exchange: Exchange) -> Response:
-    return json_response(wire.TaskRoutes().report(await _admit(exchange).get(exchange.caller, exchange.place["id"])))
+    return json_response(wire.TaskRoutes().report(await _admit(exchange).get(exchange, exchange.place["id"])))
 
 
 async def _cancel(exchange: Exchange) -> Response:
-    return json_response(wire.TaskRoutes().report(await _admit(exchange).cancel(exchange.caller, exchange.place["id"])))
+    return json_response(wire.TaskRoutes().report(await _admit(exchange).cancel(exchange, exchange.place["id"])))
 
 
 async def _stream(exchange: Exchange) -> Response:
     exchange.operations.check_streaming()
-    cursor = await _admit(exchange).replay(exchange.caller, exchange.place["id"])
+    cursor = await _admit(exchange).replay(exchange, exchange.place["id"])
     return EventStream(cursor, wire.TaskRoutes(), Call(""), exchange.operations.limits.heartbeat, False).response()
 
 
 async def _api_status(exchange: Exchange) -> Response:
-    stats = await exchange.operations.service.stats(exchange.caller)
+    stats = await exchange.operations.service.stats(exchange)
     return _json(
         wire.write_status(stats, exchange.operations.cards.plain(exchange.request) if exchange.enabled else None)
     )
 
 
 async def _api_list(exchange: Exchange) -> Response:
-    query = wire.read_list_query(exchange.query, exchange.caller.principal)
-    page = await _admit(exchange).list(exchange.caller, query)
+    query = wire.read_list_query(exchange.query, exchange.principal)
+    page = await _admit(exchange).list(exchange, query)
     return _page([omniroute.write_task(record) for record in page.records], page.total, query)
 
 
 async def _api_history(exchange: Exchange) -> Response:
-    query = wire.read_history_query(exchange.query, exchange.caller.principal)
-    page = await _admit(exchange).list(exchange.caller, query, logs=False)
+    query = wire.read_history_query(exchange.query, exchange.principal)
+    page = await _admit(exchange).list(exchange, query, logs=False)
     return _page([wire.write_history_entry(record.head) for record in page.records], page.total, query)
 
 
 async def _api_get(exchange: Exchange) -> Response:
-    record = await _admit(exchange).get(exchange.caller, exchange.place["id"])
+    record = await _admit(exchange).get(exchange, exchange.place["id"])
     return json_response(exchange.operations.dialects.omniroute.got(record, None))
 
 
 async def _api_cancel(exchange: Exchange) -> Response:
-    record = await _admit(exchange).cancel(exchange.caller, exchange.place["id"])
+    record = await _admit(exchange).cancel(exchange, exchange.place["id"])
     return json_response(exchange.operations.dialects.omniroute.canceled(record))
 
 
 def _admit(exchange: Exchange) -> Service:
     exchange.check_enabled()
-    exchange.operations.check_extensions(exchange.caller)
+    exchange.operations.check_extensions(exchange)
     return exchange.operations.service
 
 

@@ -31,7 +31,7 @@ class Operations:
         self.required_extensions = [str(extension.uri) for extension in cards.profile.extensions if extension.required]
 
     def perform(self, operation: Operation, dialect: Dialect, call: Call, caller: Caller) -> Awaitable[Any]:
-        if isinstance(dialect, V1) and (tenant := dialect.tenant(call.params)) and tenant != self._profile.tenant:
+        if (tenant := dialect.tenant(call.params)) and tenant != self._profile.tenant:
             raise invalid("tenant", f"is {brief(tenant)}, which is not served here")
         if self.required_extensions:
             self.check_extensions(caller)

@@ -32,7 +32,7 @@ def routes(base: str) -> dict[str, Route]:
 async def _serve(rest: Rest, operation: Operation, exchange: Exchange) -> Response:
     request, operations = exchange.request, exchange.operations
     exchange.check_enabled()
-    operations.dialects.check_version(exchange.version)
+    operations.dialects.check_version(exchange.version())
     params = loads(request.body, operations.limits.depth) if request.body else query_params(exchange.query)
     if type(params) is not dict:
         raise invalid("body", "must be a JSON object")
@@ -41,7 +41,7 @@ async def _serve(rest: Rest, operation: Operation, exchange: Exchange) -> Respon
             raise invalid(name, "is not the one in the path")
         params[name] = value
     call = Call(operation, params, "null")
-    result = await operations.perform(operation, rest, call, exchange.caller)
+    result = await operations.perform(operation, rest, call, exchange)
     if isinstance(result, EventStream):
         return result.response()
     return json_response(rest.success(call, result), media_type=_media_type(request))

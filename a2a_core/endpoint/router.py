@@ -104,17 +104,17 @@ class Endpoint:
                 if unread:
                     raise unread
                 check_length(len(request.body), self.limits)
-                process = self.process
+                process = self._processes.get(os.getpid()) or self.process
                 if not process.service.tasks.started:
                     process.service.start()
-                caller = Caller(waits, None, request, self._access.key_headers)
+                exchange = Exchange(waits, None, (), request, self._access.key_headers, process, self.enabled, place)
                 if not route.public:
                     if self._access.checks or request.principal is not None:
-                        caller.principal = await self._access.principal(request, waits, process.service.background)
+                        exchange.principal = await self._access.principal(request, waits, process.service.background)
                     _check_json(request)
                     if self._extensions:
-                        headers |= self._activate_extensions(request, caller)
-                response = await serve(Exchange(request, caller, process, self.enabled, place))
+                        headers |= self._activate_extensions(request, exchange)
+                response = await serve(exchange)
             else:
                 response = self._other_verb(request, route)
         except Exception as failure:
@@ -182,7 +182,7 @@ class Endpoint:
 
 async def _serve_card(exchange: Exchange) -> Response:
     operations = exchange.operations
-    return await operations.cards.response(exchange.request, exchange.caller, operations.service.background)
+    return await operations.cards.response(exchange.request, exchange, operations.service.background)
 
 
 def _check_json(request: Request) -> None:

@@ -43,12 +43,12 @@ async def _serve(exchange: Exchange) -> Response:
     operations, enabled = exchange.operations, exchange.enabled
     calls = parse(exchange.request.body, operations.limits)
     if isinstance(calls, list):
-        text = await batch(operations, calls, exchange.caller, exchange.version, enabled)
+        text = await batch(operations, calls, exchange, exchange.version(), enabled)
         if not enabled:
             error = Unavailable(DISABLED)
             return refused(error, json_response(text or jsonrpc.failure(None, error), error.status))
         return json_response(text) if text else Response(204, {})
-    reply = await answer(operations, calls, exchange.caller, exchange.version, enabled)
+    reply = await answer(operations, calls, exchange, exchange.version(), enabled)
     if isinstance(reply, str):
         return json_response(reply) if calls.id else Response(204, {})
     return reply.response()

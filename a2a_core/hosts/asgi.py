@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import closing
 from threading import current_thread, main_thread
 from typing import Any
 
@@ -32,19 +33,18 @@ class ASGI:
         return ASGI(self._endpoint, app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._lifespan(scope, receive, send)
+        if scope["type"] != "http":
+            return await self._other_protocol(scope, receive, send)
         path, prefix = scope["path"], scope.get("root_path", "").rstrip("/")
         if prefix and (path + "/").startswith(prefix + "/"):
             path = path[len(prefix) :] or "/"
-        if self._app and (scope["type"] != "http" or not self._endpoint.owns(path)):
+        if self._app and not self._endpoint.owns(path):
             return await self._app(scope, receive, send)
-        if scope["type"] != "http":
-            return await send({"type": "websocket.close"})
-        pairs = scope["headers"]
-        headers = Headers({name.decode("latin-1").lower(): value.decode("latin-1") for name, value in pairs})
-        if len(headers) < len(pairs):
-            headers = Headers.of((name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs)
+        headers = Headers()
+        for name, value in scope["headers"]:
+            headers[name.decode("latin-1").lower()] = value.decode("latin-1")
+        if len(headers) < len(scope["headers"]):
+            headers = Headers.of((name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"])
         request = Request(scope["method"], path, headers)
         request.query, request.scheme = scope.get("query_string", b"").decode("latin-1"), scope.get("scheme", "http")
         request.prefix, request.principal = prefix, scope.get(PRINCIPAL)
@@ -54,15 +54,17 @@ class ASGI:
         except HTTPError as error:
             unread = error
         response = await self._endpoint.handle(request, ON_LOOP, unread)
-        pairs = [(name.encode(), value.encode("latin-1")) for name, value in response.headers.items()]
-        try:
-            await send({"type": "http.response.start", "status": response.status, "headers": pairs})
-            if response.stream:
+        pairs = []
+        for name, value in response.headers.items():
+            pairs.append((name.encode(), value.encode("latin-1")))
+        start = {"type": "http.response.start", "status": response.status, "headers": pairs}
+        if response.stream:
+            with closing(response):
+                await send(start)
                 await _stream(response.stream, receive, send)
-            else:
-                await send({"type": "http.response.body", "body": response.body})
-        finally:
-            response.close()
+        else:
+            await send(start)
+            await send({"type": "http.response.body", "body": response.body})
         return None
 
     async def _read_body(self, headers: Headers, receive: Receive) -> bytes:
@@ -70,14 +72,23 @@ class ASGI:
         length = declared_length(declared, self._endpoint.limits) if declared else 0
         blocks, size = [], 0
         while (event := await receive())["type"] == "http.request":
-            blocks.append(event.get("body", b""))
-            size += len(blocks[-1])
-            if not event.get("more_body"):
+            blocks.append(block := event.get("body", b""))
+            size += len(block)
+            if event.get("more_body"):
+                check_length(size, self._endpoint.limits)
+            elif size >= length:
+                return b"".join(blocks)
+            else:
                 break
-            check_length(size, self._endpoint.limits)
-        if event["type"] != "http.request" or size < length:
-            raise truncated()
-        return b"".join(blocks)
+        raise truncated()
+
+    async def _other_protocol(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._lifespan(scope, receive, send)
+        elif self._app:
+            await self._app(scope, receive, send)
+        else:
+            await send({"type": "websocket.close"})
 
     async def _lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Not needed, but where there is one, it starts the agent early and closes it with grace."""

@@ -43,8 +43,7 @@ class Session:
 
     def __init__(self, endpoint: Endpoint, source: BinaryIO, sink: BinaryIO, principal: str) -> None:
         self._endpoint, self._source, self._sink = endpoint, source, sink
-        extensions = tuple(endpoint.process.required_extensions)
-        self._caller = Caller(ON_THREAD, principal, extensions=extensions)
+        self._caller = Caller.local(ON_THREAD, principal, tuple(endpoint.process.required_extensions))
         self._threads = Pool("stdio")
         self._writing = Lock()
         self._calls: dict[object, EventStream | None] = {}

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
-from functools import partial
 
 from ..errors import A2AError, not_found
 from ..events import Event, Head, Record
-from ..model import ACTIVE, Status, TaskState
+from ..model import ACTIVE, SUBMITTED, Status, TaskState
 from ..waiting import Signal, Waits
 
 _EVENTS_PER_READ = 500
@@ -16,13 +15,13 @@ _EVENTS_PER_READ = 500
 class Feed:
     """The committed log of a task that something in this process runs or follows."""
 
-    __slots__ = ("__weakref__", "grew", "head", "log", "settled", "state", "stopped", "trouble")
+    __slots__ = ("__weakref__", "_trouble", "grew", "head", "log", "settled", "state", "stopped")
 
-    def __init__(self, head: Head, trouble: Callable[[], A2AError | None]) -> None:
+    def __init__(self, head: Head, trouble: Callable[[str], A2AError | None]) -> None:
         self.head = head
-        self.trouble = trouble  # why no more events can be expected, if that is so
+        self._trouble = trouble
         self.log: list[Event] = []
-        self.state = TaskState.SUBMITTED
+        self.state = SUBMITTED
         self.settled = 0  # the length of the log when the task last finished or asked for input
         self.grew = Signal()
         self.stopped = Signal()  # for those who need not wake at every chunk
@@ -38,6 +37,10 @@ class Feed:
                     if event.state not in ACTIVE:
                         self.settled = len(log)
 
+    def trouble(self) -> A2AError | None:
+        """Why no more events can be expected, if that is so."""
+        return self._trouble(self.head.id)
+
     def notify(self) -> None:
         if self.grew:
             self.grew.notify()
@@ -46,7 +49,7 @@ class Feed:
 
     def vanish(self) -> None:
         """The store has the task no more, so nothing will end it."""
-        self.trouble = partial(not_found, self.head.id)
+        self._trouble = not_found
         self.notify()
 
     def record(self, length: int | None = None) -> Record:
@@ -54,11 +57,13 @@ class Feed:
 
     async def outcome(self, waits: Waits, after: int, recheck: float | None) -> Record:
         """Wait until the task finishes or asks for input, later than event number `after`."""
-        while not await waits.until(self.stopped, lambda: self.settled > after or self.trouble(), recheck):
-            pass
-        if self.settled <= after and (error := self.trouble()):
-            error.task_id = self.head.id
-            raise error
+        while self.settled <= after:
+            if error := self.trouble():
+                if self.settled > after:
+                    break
+                error.task_id = self.head.id
+                raise error
+            await waits.until(self.stopped, lambda: self.settled > after or self.trouble(), recheck)
         return self.record(self.settled)
 
 
@@ -116,14 +121,15 @@ class Cursor:
 class Claim:
     """A run's right to write to its task. The runner overrides the three notices."""
 
+    __slots__ = ("feed", "flush_queued", "output", "renewed", "run", "totals")
     feed: Feed
-    run = 0  # the fencing token, and the number of the event that `output` follows
-    renewed = 0.0
-    flush_queued = False
 
     def __init__(self) -> None:
+        self.run = 0  # the fencing token, and the number of the event that `output` follows
+        self.renewed = 0.0
+        self.flush_queued = False
         self.output: list[Event] = []
-        self.sizes: list[int] = []  # of each event in `output`
+        self.totals = [0]  # the task's size before `output`, and after each of its events
 
     def granted(self) -> None:
         """The task's start is committed: run."""

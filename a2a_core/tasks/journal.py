@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 from threading import RLock
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -94,7 +93,7 @@ class Journal:
             self._commit_now(task_id, edit, then)
 
     def new_feed(self, head: Head) -> Feed:
-        feed = self._feeds[head.id] = Feed(head, partial(self.trouble, head.id))
+        feed = self._feeds[head.id] = Feed(head, self.trouble)
         return feed
 
     def watch(self, head: Head) -> Feed:

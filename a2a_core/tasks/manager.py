@@ -144,14 +144,14 @@ class TaskManager:
         now = self.clock()
         return Head(new_id(), context_id or new_id(), owner, skill, now, ttl or self.limits.ttl, updated=now)
 
-    async def begin(self, waits: Waits, head: Head, turn: Turn, claim: Claim | None) -> Head:
-        """Make a task, and run it if there is a claim. A repeated `once_key` returns the first task instead."""
+    def begin(self, waits: Waits, head: Head, turn: Turn, claim: Claim | None) -> Coroutine[Any, Any, Change]:
+        """Make a task, and run it if there is a claim. A repeated `once_key` gives the first task instead."""
         if not self.started:
             self.start()
         if claim:
             claim.feed = self.journal.new_feed(head)
         edit = partial(self._rules.begin, head, turn, claim)
-        return (await self.journal.write(waits, head.id, edit, partial(self._grant, claim) if claim else None)).head
+        return self.journal.write(waits, head.id, edit, partial(self._grant, claim) if claim else None)
 
     async def resume(self, waits: Waits, feed: Feed, known: int, turn: Turn | None, claim: Claim) -> None:
         """Run a task again: for the caller's next `turn`, or without one in place of a dead worker."""
@@ -284,7 +284,7 @@ class TaskManager:
         if not self.started:
             self.start()
         record = self.store.read(task_id, after) if isinstance(task_id, str) else None
-        if record and record.head.expiry <= self.clock():
+        if record and record.head.state not in TERMINAL and record.head.expiry <= self.clock():
             self._attend(task_id)
             record = self.store.read(task_id, after)
         # To anyone but its owner, a task does not exist.

@@ -5,14 +5,13 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from types import MappingProxyType
 from typing import Any
 
 from ..errors import InvalidParams, InvalidTransition, TaskNotCancelable, Unavailable, UnsupportedOperation, not_found
 from ..events import Event, Head, Turn, standing, weigh
 from ..limits import Limits
-from ..model import ACTIVE, TERMINAL, UNSUCCESSFUL, WAITING, Message, Status, TaskState
+from ..model import ACTIVE, TERMINAL, UNSUCCESSFUL, WAITING, WORKING, Message, Status, TaskState
 from ..outputs import as_part
 from ..stores.base import Transaction
 from .feed import Claim
@@ -81,12 +80,12 @@ class Rules:
         # The head says how much is stored, so a commit whose outcome was lost is never doubled.
         start = head.seq - claim.run
         events = claim.output[start : start + FLUSH_EVENTS]
-        sizes = claim.sizes[start : start + len(events)]
-        if sum(sizes) > FLUSH_BYTES:
-            count = bisect(list(accumulate(sizes)), FLUSH_BYTES) + 1
-            del events[count:], sizes[count:]
+        totals, end = claim.totals, start + len(events)
+        if totals[end] - totals[start] > FLUSH_BYTES:
+            end = bisect(totals, totals[start] + FLUSH_BYTES, start, end)
+            del events[end - start :]
         try:
-            change = self._apply(tx, head, events, sum(sizes))
+            change = self._apply(tx, head, events, totals[end] - totals[start])
         except Unavailable as full:
             return self._end(tx, head, TaskState.FAILED, full.message)
         if head.run:
@@ -140,7 +139,7 @@ class Rules:
         check_size(head, size, self.limits)
         for message in turn.messages:
             message.task_id, message.context_id = head.id, head.context_id
-        change = self._apply(tx, head, [turn, Status(TaskState.WORKING)] if claim else [turn], size)
+        change = self._apply(tx, head, [turn, Status(WORKING)] if claim else [turn], size)
         if claim:
             self._hand_over(head, claim)
         return saved(tx, change)
@@ -158,7 +157,7 @@ class Rules:
                     raise InvalidTransition(f"Invalid transition: {state} → {event.state}", task_id=head.id)
                 if event.state is not state:
                     entered.append(state := event.state)
-                event.timestamp = updated = max(now, updated)
+                event.timestamp = updated = now if now > updated else updated
                 if event.message:
                     event.message.task_id, event.message.context_id = head.id, head.context_id
         # However full the store is, a task can be stopped.
@@ -175,7 +174,7 @@ class Rules:
         return change
 
     def _hand_over(self, head: Head, claim: Claim) -> None:
-        head.run = claim.run = head.seq
+        head.run, claim.run, claim.totals[0] = head.seq, head.seq, head.size
         self._extend_lease(head, claim)
 
     def _extend_lease(self, head: Head, claim: Claim) -> None:
