@@ -7,17 +7,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
+from uuid import uuid4
 
 from .errors import TaskFailed
 
 JSONObject = dict[str, Any]
-_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
+_VARIANTS = bytes.maketrans(b"0123456789abcdef", b"89ab" * 4)
+
+
+def new_ids(count: int) -> list[str]:
+    """Version 4 UUIDs. Many cost little more than one."""
+    text = bytearray(os.urandom(19 * count).hex(), "ascii")  # 38 places for each, the last two for a gap
+    for place, mark in zip((8, 13, 14, 18, 23, 36, 37), b"--4--  ", strict=True):
+        text[place::38] = [mark] * count
+    text[19::38] = text[19::38].translate(_VARIANTS)
+    return text.decode().split()
 
 
 def new_id() -> str:
-    """A version 4 UUID, at a third of the cost of `uuid.uuid4`."""
-    x = os.urandom(16).hex()
-    return f"{x[:8]}-{x[8:12]}-4{x[13:16]}-{_VARIANTS[x[16]]}{x[17:20]}-{x[20:]}"
+    return str(uuid4())
 
 
 class TaskState(StrEnum):

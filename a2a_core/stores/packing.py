@@ -50,7 +50,7 @@ def pack_log(log: list[Event]) -> bytes:
         else:
             assert type(e) is SavedState
             rows.append((_SAVED, e.text))
-    return marshal.dumps(rows)
+    return marshal.dumps(rows, 2)  # later versions look for repeated objects, which takes longer than it saves
 
 
 def unpack_log(packed: bytes) -> list[Event]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from ..errors import A2AError, TaskNotFound, Unavailable, not_found
 from ..events import Event, Head, Record, Turn
 from ..limits import Limits
 from ..logs import log_failure, logger
-from ..model import TERMINAL, Artifact, Message, Status, Task, TaskState, new_id
+from ..model import SUBMITTED, TERMINAL, Artifact, Message, Status, Task, TaskState, new_id, new_ids
 from ..outputs import as_part, checked_artifact, checked_message
 from ..stores.base import Query, Store
 from ..stores.memory import MemoryStore
@@ -73,6 +74,7 @@ class TaskManager:
         if self.store.shared:
             self._tickers.append(Ticker("poll", self._poll, _POLL_INTERVAL))
             self._tickers.append(Ticker("lease", self._renew_leases, self.limits.lease / 10))
+        self._spare_ids: tuple[int, Iterator[str]] = 0, iter(())
         self.started = False
 
     def create(
@@ -142,7 +144,9 @@ class TaskManager:
 
     def new_head(self, context_id: str | None, owner: str | None, skill: str, ttl: float | None) -> Head:
         now = self.clock()
-        return Head(new_id(), context_id or new_id(), owner, skill, now, ttl or self.limits.ttl, updated=now)
+        return Head(
+            self._new_id(), context_id or self._new_id(), owner, skill, now, ttl or self.limits.ttl, SUBMITTED, now
+        )
 
     def begin(self, waits: Waits, head: Head, turn: Turn, claim: Claim | None) -> Coroutine[Any, Any, Change]:
         """Make a task, and run it if there is a claim. A repeated `once_key` gives the first task instead."""
@@ -212,6 +216,14 @@ class TaskManager:
         await waits.until(journal.drained, lambda: not journal.writing, PATIENCE)
         journal.close()
         await journal.read(waits, self.store.close)
+
+    def _new_id(self) -> str:
+        """From a stock, since each call for random bytes hands the GIL to another thread. A fork gets its own."""
+        process, ids = self._spare_ids
+        if process == os.getpid() and (spare := next(ids, None)):
+            return spare
+        self._spare_ids = os.getpid(), iter(new_ids(256))
+        return self._new_id()
 
     def _amend(self, task_id: str, event: Event) -> None:
         complete(self.load(ON_THREAD, task_id, after=HEAD_ONLY))
