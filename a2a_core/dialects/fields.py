@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 from math import inf
-from typing import Any
+from typing import Any, NoReturn
 
 from ..errors import invalid
 
@@ -27,7 +27,11 @@ class Shape:
 
     def __init__(self, *required: str, **fields: type | Reader) -> None:
         self._required = required
-        self._fields = {spelling: (name, kind) for name, kind in fields.items() for spelling in (name, camel(name))}
+        self._fields = {
+            spelling: (name, kind, _refusal(_KINDS[kind]) if kind in _KINDS else kind)
+            for name, kind in fields.items()
+            for spelling in (name, camel(name))
+        }
 
     def read(self, value: Any, where: str) -> dict[str, Any]:
         if type(value) is not dict:
@@ -37,20 +41,24 @@ class Shape:
         for key, item in value.items():
             if item is None or key not in fields:
                 continue
-            name, kind = fields[key]
-            if type(item) is not kind:
-                path = f"{where}.{key}" if where else key
-                if kind in _KINDS:
-                    raise invalid(path, f"must be {_KINDS[kind]}")
-                item = kind(item, path)
-                if item is None:
-                    continue
-            if found.setdefault(name, item) is not item and found[name] != item:
+            name, kind, read = fields[key]
+            if type(item) is not kind and (item := read(item, f"{where}.{key}" if where else key)) is None:
+                continue
+            if name not in found:
+                found[name] = item
+            elif found[name] != item:
                 raise invalid(f"{where}.{camel(name)}".lstrip("."), f"and {name} disagree")
         for name in self._required:
             if name not in found:
                 raise invalid(f"{where}.{camel(name)}".lstrip("."), "is required")
         return found
+
+
+def _refusal(expected: str) -> Reader:
+    def refuse(value: Any, where: str) -> NoReturn:
+        raise invalid(where, f"must be {expected}")
+
+    return refuse
 
 
 def camel(name: str) -> str:
@@ -89,7 +97,10 @@ def each(read: Reader, at_least_one: bool = False, most: float = inf) -> Reader:
             raise invalid(where, "must be an array with at least one item" if at_least_one else "must be an array")
         if len(value) > most:
             raise invalid(where, f"must have at most {most} items")
-        return [read(item, f"{where}[{index}]") for index, item in enumerate(value)]
+        items: list[Any] = []
+        for item in value:
+            items.append(read(item, f"{where}[{len(items)}]"))
+        return items
 
     return read_all
 

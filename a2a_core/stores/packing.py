@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import marshal
 from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 from ..events import Chunk, Event, Head, SavedState, Turn
@@ -18,6 +19,7 @@ COLUMNS = (*Head.__match_args__, "log")
 _NAMES = {state: state.value for state in TaskState}  # the collector would follow an enum's member
 _STATES = {state.value: state for state in TaskState}
 _CHUNK, _STATUS, _TURN, _ARTIFACT, _SAVED = range(5)
+_part_row = attrgetter(*Part.__match_args__)
 
 
 def pack_head(h: Head, log: bytes = b"") -> Row:
@@ -42,11 +44,11 @@ def pack_log(log: list[Event]) -> bytes:
         elif type(e) is Chunk:
             rows.append((_CHUNK, e.artifact_id, e.text))
         elif type(e) is Turn:
-            messages = [_message_row(message) for message in e.messages]
+            messages = [*map(_message_row, e.messages)]
             rows.append((_TURN, messages, e.params, e.metadata, e.output_modes, e.extensions, e.request_id))
         elif type(e) is Artifact:
             about = e.artifact_id, e.name, e.description, e.metadata, e.extensions, e.append, e.last_chunk
-            rows.append((_ARTIFACT, _part_rows(e), about))
+            rows.append((_ARTIFACT, [*map(_part_row, e.parts)], about))
         else:
             assert type(e) is SavedState
             rows.append((_SAVED, e.text))
@@ -62,7 +64,7 @@ def unpack_log(packed: bytes) -> list[Event]:
         elif kind == _STATUS:
             log.append(Status(_STATES[row[1]], row[2], row[3] and _message(row[3]), *row[4:]))
         elif kind == _TURN:
-            log.append(Turn([_message(message) for message in row[1]], *row[2:]))
+            log.append(Turn([*map(_message, row[1])], *row[2:]))
         elif kind == _ARTIFACT:
             log.append(Artifact([*starmap(Part, row[1])], *row[2]))
         else:
@@ -70,12 +72,9 @@ def unpack_log(packed: bytes) -> list[Event]:
     return log
 
 
-def _part_rows(content: Message | Artifact) -> list[Row]:
-    return [(p.text, p.data, p.raw, p.url, p.filename, p.media_type, p.metadata) for p in content.parts]
-
-
 def _message_row(m: Message) -> Row:
-    return _part_rows(m), m.role, m.message_id, m.task_id, m.context_id, m.metadata, m.extensions, m.reference_task_ids
+    parts = [*map(_part_row, m.parts)]
+    return parts, m.role, m.message_id, m.task_id, m.context_id, m.metadata, m.extensions, m.reference_task_ids
 
 
 def _message(row: Row) -> Message:
