@@ -16,6 +16,7 @@ RATIOS = [
     ("Send: fasta2a / ours", ("send", "fasta2a"), ("send", "ours"), "> 1"),
     ("Send, plain def: SDK / ours", ("send", "sdk"), ("plain send", "ours"), ">= 8"),
     ("Get: ours / floor", ("get", "ours"), ("get", "floor"), "<= 1.5"),
+    ("Get, older task: ours / floor", ("older get", "ours"), ("older get", "floor"), ""),
     ("Get: SDK / ours", ("get", "sdk"), ("get", "ours"), ""),
     ("1,000 chunks: SDK / ours", ("1000 chunks", "sdk"), ("1000 chunks", "ours"), ">= 20"),
     ("Chunk at 100,000 / at 10,000", ("100000 chunks", "ours"), ("10000 chunks", "ours"), "<= 1.3"),
@@ -49,7 +50,9 @@ print()
 ratios = {}
 for label, above, below, target in RATIOS:
     if above in rounds and below in rounds:
-        ratios[label] = median(rounds[above]) / median(rounds[below])
-        print(f"{label:36}{ratios[label]:8.2f}   {target}")
+        # Round by round, because the machine's speed drifts.
+        values = [upper / lower for upper, lower in zip(rounds[above], rounds[below], strict=True)]
+        ratios[label] = median(values)
+        print(f"{label:36}{ratios[label]:8.2f}   ({min(values):.2f} to {max(values):.2f})   {target}")
 if arguments.chart:
     draw({label.partition(":")[0]: ratio for label, ratio in ratios.items() if "SDK" in label}, arguments.chart)

@@ -24,26 +24,35 @@ SECONDS = 3
 
 
 def requests(order):
-    """Server CPU per request, in microseconds."""
-    with started("ours") as ours:
-        sent = ours.call("SendMessage", message()).json["result"]
-    replies = json.dumps({"SendMessage": sent, "GetTask": sent["task"]})
+    """Server CPU per request, in microseconds. The contestants take turns at each kind of request."""
     figures = {}
-    for name in order(["ours", "floor", "sdk", "fasta2a"]):
-        with started(name, REPLIES=replies) as server:
-            task_id = server.call("SendMessage", message()).json["result"]["task"]["id"]
-            server.load("GetTask", {"id": task_id}, 1)
-            figures["get", name] = server.load("GetTask", {"id": task_id}, SECONDS).cpu_microseconds
-            server.load("SendMessage", message(), 1)
+    with ExitStack() as stack:
+        ours = stack.enter_context(started("ours"))
+        sent = ours.call("SendMessage", message()).json["result"]
+        replies = json.dumps({"SendMessage": sent, "GetTask": sent["task"]})
+        floor, sdk, fasta2a = (stack.enter_context(started(n, REPLIES=replies)) for n in ("floor", "sdk", "fasta2a"))
+        servers = list(order([floor, ours, sdk, fasta2a]))
+        first = {
+            server: {"id": server.call("SendMessage", message()).json["result"]["task"]["id"]} for server in servers
+        }
+
+        def measure(figure, server, method, params):
+            server.load(method, params, 1)
             before = server.resident_kib()
-            load = server.load("SendMessage", message(), SECONDS)
-            figures["send", name] = load.cpu_microseconds
-            if name != "floor":
-                figures["task memory", name] = (server.resident_kib() - before) / load.count
-            if name == "ours":
-                figures["plain send", name] = server.load(
-                    "SendMessage", message(skill="plain"), SECONDS
-                ).cpu_microseconds
+            load = server.load(method, params, SECONDS)
+            figures[figure, server.name] = load.cpu_microseconds
+            return (server.resident_kib() - before) / load.count
+
+        for server in servers:
+            measure("get", server, "GetTask", first[server])
+        for server in servers:
+            growth = measure("send", server, "SendMessage", message())
+            if server is not floor:
+                figures["task memory", server.name] = growth
+            if server is ours:
+                measure("plain send", ours, "SendMessage", message(skill="plain"))
+        for server in order([floor, ours]):  # by now, ours has packed that task
+            measure("older get", server, "GetTask", first[server])
     return figures
 
 
