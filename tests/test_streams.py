@@ -10,7 +10,7 @@ import pytest
 from a2a_core import InputRequired, Limits, Progress
 from a2a_core.waiting import ON_THREAD, complete
 
-from .wire import NOW, echo, eventually, omni, state_of, text_of, v03, v1
+from .wire import NOW, echo, eventually, omni, rpc, sse_events, state_of, text_of, v03, v1
 
 
 def chunks(ctx):
@@ -59,6 +59,26 @@ def test_a_stream_in_0_3(serve):
         *[("artifact-update", None)] * 2,
         ("status-update", True),
     ]
+
+
+def test_ids_and_chunks_that_look_like_placeholders_stay_text(serve):
+    odd = '%(text)b %(seq)d %s "1" {0}'
+    host = serve()
+    host.agent.skill(lambda ctx: iter(["first", odd, "3"]), id="odd")
+    events = sse_events(host.post(rpc("SendStreamingMessage", v1(contextId=odd), id=odd)).body)
+    frames = [json.loads(event["data"]) for event in events]
+    assert [event["id"] for event in events] == list("123456")
+    assert {(frame["id"], next(iter(frame["result"].values()))["contextId"]) for frame in frames} == {(odd, odd)}
+    assert streamed_text(frame["result"] for frame in frames) == f"first{odd}3"
+
+
+def test_a_task_that_is_purged_as_a_subscription_begins_is_not_found(serve, monkeypatch):
+    host = serve(echo)
+    task_id, tasks = host.send(v1())["id"], host.agent.tasks
+    eventually(lambda: not tasks.journal._feeds)
+    watch = tasks.journal.watch
+    monkeypatch.setattr(tasks.journal, "watch", lambda head: tasks.store.purge(float("inf")) or watch(head))
+    assert host.error("SubscribeToTask", {"id": task_id})["code"] == -32001
 
 
 @pytest.mark.parametrize("is_async", [False, True])

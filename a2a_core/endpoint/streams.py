@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from time import monotonic, time
+from uuid import uuid4
 
 from .. import sse
 from ..dialects.base import Dialect, Frame
@@ -11,8 +12,8 @@ from ..dialects.fields import write_time
 from ..errors import Unavailable
 from ..events import Chunk, Event
 from ..jsonrpc import Call, public
-from ..jsontext import dumps
-from ..model import WAITING, Status, new_id
+from ..jsontext import quote
+from ..model import WAITING, Status
 from ..tasks import Cursor
 from ..waiting import Waits
 from ..web import Response
@@ -25,13 +26,14 @@ def sse_frame(frame: Frame, seq: int | None) -> bytes:
 
 
 class EventStream:
-    def __init__(self, cursor: Cursor, dialect: Dialect, call: Call, heartbeat: float | None, bare: bool) -> None:
+    def __init__(self, cursor: Cursor, dialect: Dialect, call: Call, heartbeat: float, bare: bool) -> None:
         self.encode: Encode = sse_frame
         self.heartbeat = heartbeat
         self.history_length: int | None = None
         self._cursor, self._dialect, self._call, self._bare = cursor, dialect, call, bare
         self._first, self._over = True, False
-        self._moulded: tuple[str | None, list[tuple[list[str], str | None]]] = None, []
+        self._moulded: str | None = None  # the artifact that the mould is for
+        self._mould = b""
 
     def response(self) -> Response:
         return Response(200, dict(sse.HEADERS), stream=self)
@@ -51,13 +53,13 @@ class EventStream:
                 self._first = False
                 if opening := self._opening():
                     return opening
-            deadline = self.heartbeat and monotonic() + self.heartbeat
+            deadline = monotonic() + self.heartbeat
             while True:
-                events = await self._cursor.read(waits, deadline and deadline - monotonic())
+                events = await self._cursor.read(waits, deadline - monotonic())
                 if (frames := self._render(events)) or self._over:
                     return frames or await self.read(waits)
                 # Some events have no frame in some dialects, and to the caller that is silence too.
-                if deadline and (not events or monotonic() >= deadline):
+                if not events or monotonic() >= deadline:
                     return _heartbeat()
         except Exception as error:
             self._over, self._cursor.on_abandon = True, None  # it is not the caller who leaves
@@ -75,7 +77,7 @@ class EventStream:
         if frame:
             return self.encode(frame, self._id(cursor.position))
         # A host sends its headers only with the first bytes.
-        return _heartbeat() if self.heartbeat and cursor.position >= len(cursor.feed.log) else b""
+        return _heartbeat() if cursor.position >= len(cursor.feed.log) else b""
 
     def _render(self, events: list[Event]) -> bytes:
         """All that there is to read, in one write."""
@@ -84,26 +86,25 @@ class EventStream:
         for seq, event in enumerate(events, cursor.position - len(events) + 1):
             if seq in cursor.void:
                 continue
-            number = self._id(seq)
             if type(event) is Chunk:
-                out += [
-                    self.encode((dumps(event.text).join(around), name), number)
-                    for around, name in self._mould(event, seq)
-                ]
+                if event.artifact_id != self._moulded:
+                    self._make_mould(event.artifact_id, seq)
+                out.append(self._mould % {b"text": quote(event.text).encode(), b"seq": seq})
             else:
-                last = cursor.done and seq == cursor.position
-                frames = self._dialect.event_frames(self._call, cursor.feed, event, seq, last, self._bare)
-                out += [self.encode(frame, number) for frame in frames]
+                out.append(self._frames(event, seq, cursor.done and seq == cursor.position, seq))
         self._over |= cursor.done
         return b"".join(out)
 
-    def _mould(self, chunk: Chunk, seq: int) -> list[tuple[list[str], str | None]]:
-        """A chunk's frames, cut open where its text goes. They are the same for every chunk of an artifact."""
-        if self._moulded[0] != chunk.artifact_id:
-            mark = Chunk(chunk.artifact_id, new_id())
-            frames = self._dialect.event_frames(self._call, self._cursor.feed, mark, seq, False, self._bare)
-            self._moulded = chunk.artifact_id, [(text.split(dumps(mark.text)), name) for text, name in frames]
-        return self._moulded[1]
+    def _frames(self, event: Event, seq: int, last: bool, number: int | None) -> bytes:
+        frames = self._dialect.event_frames(self._call, self._cursor.feed, event, seq, last, self._bare)
+        return b"".join([self.encode(frame, self._id(number)) for frame in frames])
+
+    def _make_mould(self, artifact_id: str, seq: int) -> None:
+        """The chunks of an artifact differ only in their text and number, so their frames are written once."""
+        mark = uuid4().int
+        frames = self._frames(Chunk(artifact_id, str(mark)), seq, False, mark).replace(b"%", b"%%")
+        self._mould = frames.replace(b'"%d"' % mark, b"%(text)b").replace(b"%d" % mark, b"%(seq)d")
+        self._moulded = artifact_id
 
     def _farewell(self) -> bytes:
         """At shutdown, a task that waits for input is in its last state for now: say so, not an error."""
@@ -111,10 +112,9 @@ class EventStream:
         last = feed.log[-1]
         if type(last) is not Status or last.state not in WAITING:
             return b""
-        frames = self._dialect.event_frames(self._call, feed, last, len(feed.log), True, self._bare)
-        return b"".join(self.encode(frame, None) for frame in frames)
+        return self._frames(last, len(feed.log), True, None)
 
-    def _id(self, seq: int) -> int | None:
+    def _id(self, seq: int | None) -> int | None:
         return seq if self._dialect.numbers_frames and not self._bare else None
 
 

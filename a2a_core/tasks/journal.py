@@ -9,7 +9,7 @@ from threading import RLock
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from ..errors import A2AError, Unavailable
+from ..errors import A2AError, Unavailable, not_found
 from ..events import Head
 from ..logs import log_failure, logger
 from ..stores.base import Store, Transaction, UnusableStore
@@ -101,6 +101,8 @@ class Journal:
         with self._lock:
             feed = self._feeds.get(head.id) or self.new_feed(head)
         self._refresh(feed)
+        if not feed.log:  # purged since its head was read
+            raise not_found(head.id)
         return feed
 
     def poll(self) -> None:

@@ -9,7 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from statistics import median
 
 from a2a_core import Agent, SQLiteStore
@@ -18,7 +19,7 @@ from ..envs import ROOT
 from ..processes import environment
 from ..wire import rpc, sse_events
 from .apps import act
-from .rig import FAIR, message, python, started
+from .rig import FAIR, VERSION, message, python, started
 
 SECONDS = 3
 
@@ -57,9 +58,12 @@ def requests(order):
 
 
 def chunk_microseconds(server, total):
-    start = time.perf_counter()
-    body = server.call("SendStreamingMessage", message(f"count {total} 0")).body
-    elapsed = time.perf_counter() - start
+    request = json.dumps(rpc("SendStreamingMessage", message(f"count {total} 0")))
+    with closing(HTTPConnection("127.0.0.1", server.remote.port, timeout=60)) as connection:
+        start = time.perf_counter()
+        connection.request("POST", server.path, request, VERSION)
+        body = connection.getresponse().read()
+        elapsed = time.perf_counter() - start
     results = [json.loads(event["data"])["result"] for event in sse_events(body) if "data" in event]
     texts = [
         result["artifactUpdate"]["artifact"]["parts"][0]["text"] for result in results if "artifactUpdate" in result
