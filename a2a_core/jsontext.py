@@ -2,12 +2,14 @@
 
 import json
 import math
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from json.encoder import encode_basestring_ascii
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from .errors import ParseError, brief
 
+T = TypeVar("T")
 JSONText = str
 
 # The output is ASCII on one line, so no text, not even a lone surrogate, can break a frame, a line or a column.
@@ -18,6 +20,11 @@ quote = encode_basestring_ascii  # `dumps` for a string
 def members(**fields: Any) -> str:
     """Those of `fields` that are not empty, as text that continues an object."""
     return "".join([f',"{name}":{dumps(value)}' for name, value in fields.items() if value])
+
+
+def elements(write: Callable[[T], JSONText], items: Sequence[T]) -> str:
+    """The inside of an array. Most have one item."""
+    return write(items[0]) if len(items) == 1 else ",".join(map(write, items))
 
 
 def extended(text: JSONText, name: str, value: Any) -> JSONText:

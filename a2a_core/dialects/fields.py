@@ -16,6 +16,7 @@ Reader = Callable[[Any, str], Any]
 
 _KINDS = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}
 _MAX_ID = 512
+_FRACTIONS = [f".{milliseconds:03}Z" for milliseconds in range(1000)]
 MAX_ITEMS = 10_000  # parts or messages in a request; reading many more would hold up everyone else
 
 
@@ -136,8 +137,8 @@ def read_time(value: Any, where: str) -> float:
 
 
 def write_time(seconds: float) -> str:
-    whole, microseconds = divmod(round(seconds * 1e6), 1_000_000)
-    return f"{_write_second(whole)}.{microseconds // 1000:03}Z"
+    milliseconds = round(seconds * 1e6) // 1000
+    return _write_second(milliseconds // 1000) + _FRACTIONS[milliseconds % 1000]
 
 
 @lru_cache(64)

@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import A2AError, invalid
 from ..events import Chunk, Event, Head, Record, SavedState, Turn
 from ..jsonrpc import Call
-from ..jsontext import JSONText, dumps, members, quote
+from ..jsontext import JSONText, dumps, elements, members, quote
 from ..model import Artifact, JSONObject, Message, Part, Status, Task, TaskState, Webhook, new_id
 from ..service import Send, as_message
 from ..tasks import Feed
@@ -132,7 +132,7 @@ class Official(Dialect):
 
     def write_message(self, message: Message) -> JSONText:
         role = self.agent_role if message.role == "agent" else self.user_role
-        parts = ",".join(map(self.write_part, message.parts))
+        parts = elements(self.write_part, message.parts)
         more = f',"taskId":{quote(message.task_id)}' if message.task_id else ""
         if message.context_id:
             more += f',"contextId":{quote(message.context_id)}'
@@ -145,7 +145,7 @@ class Official(Dialect):
         return Artifact(**{"parts": [], **self._artifact.read(value, where)})
 
     def write_artifact(self, artifact: Artifact) -> JSONText:
-        parts, more = ",".join(map(self.write_part, artifact.parts)), ""
+        parts, more = elements(self.write_part, artifact.parts), ""
         if artifact.name or artifact.description or artifact.metadata or artifact.extensions:
             more = members(name=artifact.name, description=artifact.description)
             more += members(metadata=artifact.metadata, extensions=artifact.extensions)
@@ -164,8 +164,8 @@ class Official(Dialect):
 
     def write_task(self, task: Task) -> JSONText:
         status = self.write_status(task.status)
-        artifacts = f',"artifacts":[{",".join(map(self.write_artifact, task.artifacts))}]' if task.artifacts else ""
-        history = f',"history":[{",".join(map(self.write_message, task.history))}]' if task.history else ""
+        artifacts = f',"artifacts":[{elements(self.write_artifact, task.artifacts)}]' if task.artifacts else ""
+        history = f',"history":[{elements(self.write_message, task.history)}]' if task.history else ""
         metadata = members(metadata=task.metadata) if task.metadata else ""
         return (
             f'{{"id":{quote(task.id)},"contextId":{quote(task.context_id)},"status":{status}'

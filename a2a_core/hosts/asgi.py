@@ -20,6 +20,8 @@ Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
+_USUAL = "a2a-version accept accept-encoding authorization connection content-length content-type host user-agent"
+_NAMES = {name.encode(): name for name in _USUAL.split()}  # a look-up is quicker than decoding
 
 
 class ASGI:
@@ -42,7 +44,7 @@ class ASGI:
             return await self._app(scope, receive, send)
         headers = Headers()
         for name, value in scope["headers"]:
-            headers[name.decode("latin-1").lower()] = value.decode("latin-1")
+            headers[_NAMES.get(name) or name.decode("latin-1").lower()] = value.decode("latin-1")
         if len(headers) < len(scope["headers"]):
             headers = Headers.of((name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"])
         request = Request(scope["method"], path, headers)
