@@ -11,6 +11,7 @@ from threading import Lock
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from .errors import UnknownSkill, brief
+from .markdown import table
 from .outputs import Metadata
 from .threads import is_async
 
@@ -139,8 +140,7 @@ class SkillRegistry:
     def _list_capabilities(self, ctx: object) -> Iterator[object]:
         """List this agent's skills."""
         skills = [self._names[skill_id] for skill_id in self.ids()]
-        rows = [("ID", "Name", "Description"), ("---",) * 3, *((s.id, s.name, s.description) for s in skills)]
-        yield "\n".join(f"| {' | '.join(' '.join(cell.split()).replace('|', '/') for cell in row)} |" for row in rows)
+        yield table(("ID", "Name", "Description"), [(skill.id, skill.name, skill.description) for skill in skills])
         fields = ("id", "name", "description", "tags", "examples", "aliases")
         yield {"skills": [{name: getattr(skill, name) for name in fields} for skill in skills]}
         yield Metadata(totalSkills=len(skills))

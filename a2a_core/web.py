@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
-from urllib.parse import urlsplit
+from typing import Any, Protocol
 
-from .errors import HTTPError, brief
+from .errors import HTTPError
 from .limits import Limits
 from .waiting import ON_LOOP, ON_THREAD, Waits, complete
 
@@ -108,22 +106,3 @@ def json_response(text: str, status: int = 200, media_type: str = "application/j
 def check_length(length: int, limits: Limits) -> None:
     if length > limits.body:
         raise HTTPError(413, f"Invalid request: the body is larger than {limits.body} bytes (Limits.body)")
-
-
-class Origin(NamedTuple):
-    scheme: str
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"{self.scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
-
-
-def origin_of(url: str) -> Origin:
-    """Raises ValueError for a URL that cannot be called."""
-    parts = urlsplit(url)
-    if "@" in parts.netloc:
-        raise ValueError("A URL cannot hold a user or password; pass a token or a header")
-    if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"[\w.:%-]+", parts.hostname):
-        raise ValueError(f"{brief(url)!r} is not a URL that begins with http:// or https://")
-    return Origin(parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80))

@@ -1,3 +1,8 @@
+import shutil
+import ssl
+import subprocess
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -14,6 +19,20 @@ settings.load_profile("seeded")
 @pytest.fixture(params=[WsgiHost, AsgiHost], ids=["wsgi", "asgi"])
 def host_kind(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    """A certificate for 127.0.0.1 and hooks.test: its `file`, a `server` context, and a `trusting` client's."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    pem, key = (tmp_path_factory.mktemp("tls") / name for name in ("cert.pem", "key.pem"))
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = "subjectAltName=IP:127.0.0.1,DNS:hooks.test"
+    subprocess.run([*command.split(), "-addext", names, "-out", pem, "-keyout", key], check=True)
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    server.load_cert_chain(pem, key)
+    return SimpleNamespace(file=pem, server=server, trusting=ssl.create_default_context(cafile=pem))
 
 
 @pytest.fixture

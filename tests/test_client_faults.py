@@ -1,9 +1,6 @@
 """The client against servers that drop connections, redirect, and answer oddly."""
 
 import json
-import shutil
-import ssl
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -157,23 +154,14 @@ def test_credentials_stay_with_the_origin_that_the_user_named(mock):
         assert other.seen[-1][1] == "Bearer t"
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_tls_is_verified_and_never_left_for_plain_http(mock, tmp_path):
-    pem, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    subprocess.run(
-        [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1", "-out", pem, "-keyout", key], check=True
-    )
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(pem, key)
-    trusting = ssl.create_default_context(cafile=pem)
-    secure = mock(lambda handler: handler.relay(agent_with(echo, url=secure.url)), tls)
-    assert Client(secure.url, ssl_context=trusting).send("a").text == "a"
+def test_tls_is_verified_and_never_left_for_plain_http(mock, tls):
+    secure = mock(lambda handler: handler.relay(agent_with(echo, url=secure.url)), tls.server)
+    assert Client(secure.url, ssl_context=tls.trusting).send("a").text == "a"
     with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
         Client(secure.url).send("a")
-    downgrading = mock(lambda handler: handler.relay(agent_with(echo)), tls)
+    downgrading = mock(lambda handler: handler.relay(agent_with(echo)), tls.server)
     with pytest.raises(UntrustedOrigin, match="without TLS"):
-        Client(downgrading.url, ssl_context=trusting).send("a")
+        Client(downgrading.url, ssl_context=tls.trusting).send("a")
 
 
 CARD = {"name": "x", "url": "/", "preferredTransport": "JSONRPC", "capabilities": {"streaming": True}}

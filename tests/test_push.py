@@ -3,6 +3,7 @@
 import json
 import queue
 import re
+import ssl
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -29,7 +30,7 @@ def new_store(request, tmp_path):
 
 
 @pytest.fixture
-def receiver():
+def receiver(request):
     """`/slow` trickles until the test ends. Other paths answer with `statuses`, then with 200."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -58,6 +59,9 @@ def receiver():
     over, server = threading.Event(), Server(("127.0.0.1", 0), Handler)
     server.attempts, server.statuses, server.taken = [], [], queue.SimpleQueue()
     server.url = f"http://hooks.test:{server.server_port}"
+    if "tls" in request.fixturenames:
+        server.socket = request.getfixturevalue("tls").server.wrap_socket(server.socket, server_side=True)
+        server.url = server.url.replace("http:", "https:")
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     over.set()
@@ -92,6 +96,18 @@ def test_it_is_off_until_turned_on(serve):
     host = serve(echo)
     assert host.error("GetTaskPushNotificationConfig", {"taskId": "x", "id": "y"})["code"] == -32003
     assert (host.error("SendMessage", hooked("https://hooks.test"))["code"], host.agent.stats()["total"]) == (-32003, 0)
+
+
+def test_https_reaches_only_a_receiver_with_a_trusted_certificate_for_its_name(receiver, tls):
+    assert push(ssl_context=tls.trusting).post(receiver.url + "/in", {}, b"{}") == 200
+    assert receiver.taken.get(timeout=10)[1]["Host"] == f"hooks.test:{receiver.server_port}"
+    for sender, url in [
+        (push(), receiver.url),
+        (push(ssl_context=tls.trusting), receiver.url.replace("hooks", "other")),
+    ]:
+        with pytest.raises(ssl.SSLCertVerificationError):
+            sender.post(url, {}, b"{}")
+    assert receiver.attempts == ["/in"]
 
 
 def test_delivery_is_in_order_through_failures_and_follows_no_redirect(serve, receiver):

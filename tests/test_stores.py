@@ -54,11 +54,12 @@ def test_workers_that_start_together_make_one_private_file(path):
     [
         ("CREATE TABLE a2a_schema (a2a_core_version); INSERT INTO a2a_schema VALUES (2)", "version 2, newer"),
         ("CREATE TABLE a2a_tasks (name)", r"did not make \(a2a_tasks\)"),
-        (None, "not a SQLite database"),
+        (b"notes " * 100, "not a SQLite database"),
+        (b"1", "not a SQLite database"),
     ],
 )
 def test_a_newer_or_foreign_database_is_refused_and_untouched(path, script, cause):
-    execute(path, script) if script else path.write_text("notes " * 100)
+    execute(path, script) if isinstance(script, str) else path.write_bytes(script)
     before = path.read_bytes()
     agent = Agent("a", store=SQLiteStore(path))
     agent.skill(echo)

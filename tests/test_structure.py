@@ -11,24 +11,24 @@ PACKAGE = ROOT / "a2a_core"
 # A module may import those that stand before it.
 LAYERS = [
     *("errors", "limits", "logs", "model", "jsontext", "events", "jsonrpc", "sse", "waiting", "threads", "web", "auth"),
-    *("signing", "outputs", "updates", "once", "stores", "tasks", "skills", "context", "conversation", "runner"),
-    *("push_configs", "service", "dialects", "push", "endpoint", "hosts", "local", "agent", "client", "__init__"),
-    *("demo", "launch", "cli", "__main__", "gateway"),
+    *("outbound", "markdown", "signing", "outputs", "updates", "once", "stores", "tasks", "skills", "context"),
+    *("conversation", "runner", "push_configs", "service", "dialects", "push", "endpoint", "hosts", "local", "agent"),
+    *("client", "__init__", "demo", "launch", "cli", "__main__", "gateway"),
 ]
 OPTIONAL = [
     *(
         "gateway",
         "client",
         "push",
+        "outbound.py",
         "cli",
         "__main__.py",
         "signing.py",
         "calling",
         "demo.py",
         "launch.py",
-        "server.py",
     ),
-    *("sql.py", "sqlite.py", "postgres.py", "codec.py", "connections.py", "contract.py"),
+    *("server.py", "sql.py", "sqlite.py", "postgres.py", "codec.py", "connections.py", "files.py", "contract.py"),
 ]
 
 

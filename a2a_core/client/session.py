@@ -13,6 +13,7 @@ from .. import sse
 from ..dialects import calling
 from ..dialects.base import Operation
 from ..dialects.calling.wire import Item, Wire
+from ..dialects.card import CARD_PATHS, EXTENSION_HEADERS
 from ..errors import A2AError, InvalidAgentResponse, InvalidParams, ParseError, brief, from_status
 from ..jsontext import dumps, loads
 from ..model import JSONObject, Task
@@ -20,7 +21,6 @@ from ..waiting import Waits
 from .transport import Reply, Transport
 
 T = TypeVar("T")
-_CARD_PATHS = (".well-known/agent-card.json", ".well-known/agent.json")
 _REPEATABLE = frozenset({"get", "list", "subscribe", "get_webhook", "list_webhooks", "delete_webhook", "extended_card"})
 _DEPTH = 200  # a server's own limit, and the reply around it
 
@@ -42,9 +42,7 @@ class Session:
         self.transport = transport
         self._url, self._dialect, self._token = url, dialect, token and token.strip()
         self._own_headers = dict(headers)
-        self._headers = dict.fromkeys(
-            ("A2A-Extensions", "X-A2A-Extensions") if extensions else (), ", ".join(extensions)
-        )
+        self._headers = dict.fromkeys(EXTENSION_HEADERS if extensions else (), ", ".join(extensions))
         # http.client would quote the value, which may be a secret, in its own error.
         if not all(re.fullmatch("[ -~]*", text) for text in (self._token or "", *headers.values(), *extensions)):
             raise ValueError("Tokens, headers and extensions must be printable ASCII")
@@ -91,9 +89,9 @@ class Session:
     async def _fetch_card(self, waits: Waits) -> tuple[JSONObject, str]:
         path = urlsplit(self._url).path
         base = urljoin(self._url, path.rstrip("/") + "/")
-        urls = [self._url] if path.endswith(".json") else [base + name for name in _CARD_PATHS]
+        urls = [self._url] if path.endswith(".json") else [base + name[1:] for name in CARD_PATHS]
         # The user may have given the endpoint's own URL. The card beside it counts only if it names that URL.
-        beside = [urljoin(base, "../" + _CARD_PATHS[0])] if path.strip("/") and len(urls) > 1 else []
+        beside = [urljoin(base, ".." + CARD_PATHS[0])] if path.strip("/") and len(urls) > 1 else []
         for url in urls + beside:
             reply = await self.transport.request(
                 waits, "GET", url, calling.CARD_HEADERS, self._credentials({}), repeatable=True, public=True

@@ -7,16 +7,15 @@ import socket
 import ssl
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 from threading import Lock
 from typing import Any, TypeVar
 from urllib.parse import quote, urljoin, urlsplit
 
 from ..errors import A2AError, InvalidAgentResponse, brief
+from ..outbound import Origin, cut, http_over, lazy_tls, origin_of
 from ..threads import Pool
 from ..waiting import Waits
-from ..web import Origin, origin_of
 
 T = TypeVar("T")
 _IDLE_CONNECTIONS = 16
@@ -51,7 +50,7 @@ class Transport:
         self.timeout, self.connect_timeout, self.max_reply = timeout, connect_timeout, max_reply
         self.threads = Pool("client")
         self._trusted = {self.home, *map(origin_of, [trusted] if isinstance(trusted, str) else trusted)}
-        self._ssl_context = ssl_context
+        self._tls = lazy_tls(ssl_context)
         self._lock = Lock()
         self._idle: list[tuple[Origin, HTTPConnection]] = []
 
@@ -107,26 +106,15 @@ class Transport:
                 self._idle.pop(0)[1].close()
 
     def connect(self, origin: Origin) -> HTTPConnection:
-        connection = (
-            HTTPSConnection(origin.host, origin.port, timeout=self.connect_timeout, context=self._tls)
-            if origin.scheme == "https"
-            else HTTPConnection(origin.host, origin.port, timeout=self.connect_timeout)
-        )
         try:
-            connection.connect()
+            return http_over(socket.create_connection(origin[1:], self.connect_timeout), origin, self._tls)
         except (OSError, UnicodeError) as error:
-            connection.close()
             raise Unreachable(f"Cannot reach {origin}: {getattr(error, 'strerror', None) or error}") from error
-        return connection
 
     def close(self) -> None:
         with self._lock:
             while self._idle:
                 self._idle.pop()[1].close()
-
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return self._ssl_context or ssl.create_default_context()
 
 
 class Reply:
@@ -165,8 +153,7 @@ class Reply:
     def close(self) -> None:
         self._closed = True
         if self._socket:
-            with suppress(OSError):
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # beneath TLS, to wake a blocked read
+            cut(self._socket)
         if self._busy.acquire(blocking=False):  # or else the step that is under way does this
             for resource in (self._response, self._connection):
                 if resource:

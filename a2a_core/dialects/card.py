@@ -12,6 +12,8 @@ from ..skills import CATALOGUE, Requirements, Skill
 from . import Dialects
 from .fields import present
 
+CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+EXTENSION_HEADERS = ("a2a-extensions", "x-a2a-extensions")
 # OpenAPI's name for each type of security scheme, which 0.3 uses: the key that wraps it in 1.0, and its fields.
 _SCHEMES = {
     "apiKey": ("apiKeySecurityScheme", {"in", "name"}, set[str]()),

@@ -23,7 +23,8 @@ from ..model import WAITING, Artifact, JSONObject, Message, Part, Status, Task, 
 from ..service import Send, failure_of
 from ..tasks import Feed
 from .base import Dialect, Frame, Operation
-from .fields import MAX_ITEMS, Shape, anything, each, identifier, present, write_bytes, write_time
+from .fields import MAX_ITEMS, Shape, anything, each, identifier, present, write_time
+from .v03 import write_file
 
 STATES = {**{state: state.value for state in TaskState}, TaskState.CANCELED: "cancelled", TaskState.REJECTED: "failed"}
 _FAILED = (TaskState.FAILED, TaskState.REJECTED)
@@ -223,10 +224,7 @@ def _part_text(part: Any, where: str) -> str:
 
 
 def _value(part: Part) -> Any:
-    if part.kind == "data":
-        return part.data
-    file = {"uri": part.url} if part.raw is None else {"bytes": write_bytes(part.raw)}
-    return file | present(name=part.filename, mimeType=part.media_type)
+    return part.data if part.kind == "data" else write_file(part)
 
 
 def _content(part: Part) -> str:

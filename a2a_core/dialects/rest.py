@@ -11,17 +11,17 @@ from ..jsontext import JSONText, dumps
 from .base import Frame, Operation
 from .v1 import V1
 
-_WEBHOOKS = "/tasks/(?P<taskId>[^/]+)/pushNotificationConfigs"
-# The specification's text subscribes with POST and its proto file with GET.
+_WEBHOOKS = "/tasks/{taskId}/pushNotificationConfigs"
+# The specification's text subscribes with POST and its proto file with GET. A client uses the later entry.
 PATHS: dict[str, dict[str, Operation]] = {
     "/message:send": {"POST": "send"},
     "/message:stream": {"POST": "stream"},
     "/tasks": {"GET": "list"},
-    "/tasks/(?P<id>[^/]+):cancel": {"POST": "cancel"},
-    "/tasks/(?P<id>[^/]+):subscribe": {"GET": "subscribe", "POST": "subscribe"},
-    "/tasks/(?P<id>[^/]+)": {"GET": "get"},
+    "/tasks/{id}:cancel": {"POST": "cancel"},
+    "/tasks/{id}:subscribe": {"GET": "subscribe", "POST": "subscribe"},
+    "/tasks/{id}": {"GET": "get"},
     _WEBHOOKS: {"GET": "list_webhooks", "POST": "set_webhook"},
-    _WEBHOOKS + "/(?P<id>.+)": {"GET": "get_webhook", "DELETE": "delete_webhook"},
+    _WEBHOOKS + "/{id}": {"GET": "get_webhook", "DELETE": "delete_webhook"},
     "/extendedAgentCard": {"GET": "extended_card"},
 }
 _STATUS_NAMES = {
@@ -45,6 +45,11 @@ class Rest(V1):
 
     def error_frame(self, call: Call, error: A2AError) -> Frame:
         return self.refusal(call, error)[1], "error"
+
+
+def pattern(path: str) -> str:
+    """A path as a regular expression. A push config's id is the caller's choice, and may hold a slash."""
+    return path.format(taskId="(?P<taskId>[^/]+)", id="(?P<id>.+)" if path.startswith(_WEBHOOKS) else "(?P<id>[^/]+)")
 
 
 def query_params(query: dict[str, str]) -> dict[str, Any]:

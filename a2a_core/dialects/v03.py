@@ -64,8 +64,7 @@ class V03(Official):
         kind, metadata = part.kind, part.metadata
         content: Any = part.text
         if kind == "file":
-            content = {"uri": part.url} if part.raw is None else {"bytes": write_bytes(part.raw)}
-            content |= present(name=part.filename, mimeType=part.media_type)
+            content = write_file(part)
         elif kind == "data":
             content = part.data
             if not isinstance(content, dict):
@@ -100,3 +99,8 @@ class V03(Official):
 
     def write_webhooks(self, task_id: str, webhooks: Sequence[Webhook]) -> Any:
         return [self.write_webhook(task_id, webhook) for webhook in webhooks]
+
+
+def write_file(part: Part) -> JSONObject:
+    content = {"uri": part.url} if part.raw is None else {"bytes": write_bytes(part.raw)}
+    return content | present(name=part.filename, mimeType=part.media_type)

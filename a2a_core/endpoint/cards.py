@@ -22,7 +22,6 @@ from ..skills import SkillRegistry
 from ..threads import Background
 from ..web import Request, Response, json_response
 
-PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _HOST = re.compile(r"([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:\d{1,5})?", re.ASCII)
 ExtendedCard = bool | Mapping[str, Any] | Callable[[str | None], Any]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..dialects.base import Operation
-from ..dialects.rest import PATHS, Rest, query_params
+from ..dialects.rest import PATHS, Rest, pattern, query_params
 from ..errors import A2AError, invalid
 from ..jsonrpc import Call
 from ..jsontext import loads
@@ -21,7 +21,7 @@ def routes(base: str) -> dict[str, Route]:
     rest = Rest()
     refuse = partial(_refuse, rest)
     served = {
-        path: Route({verb: partial(_serve, rest, operation) for verb, operation in verbs.items()}, refuse)
+        pattern(path): Route({verb: partial(_serve, rest, operation) for verb, operation in verbs.items()}, refuse)
         for path, verbs in PATHS.items()
     }
     plain = {f"{base}/rest{path}/?": route for path, route in served.items()}

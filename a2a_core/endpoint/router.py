@@ -12,6 +12,7 @@ from time import monotonic
 
 from ..context import Caller
 from ..dialects import Dialects
+from ..dialects.card import CARD_PATHS, EXTENSION_HEADERS
 from ..errors import HTTPError, brief, invalid
 from ..jsonrpc import public
 from ..limits import Limits
@@ -24,7 +25,6 @@ from .exchange import Exchange, Route, refused
 from .operations import Operations
 
 _READ_AS_JSON = ("application/json", "", "application/json-rpc", "application/x-www-form-urlencoded")
-_EXTENSION_HEADERS = ("a2a-extensions", "x-a2a-extensions")
 _TENANT_PATH = re.compile("(/tenants/([^/]+))(/.*)")
 Found = tuple[Route, Mapping[str, str]]
 
@@ -48,7 +48,7 @@ class Endpoint:
         self._forking = Lock()
         self._extensions = [str(extension.uri) for extension in card.profile.extensions]
         card_route = Route({"GET": _serve_card, "HEAD": _serve_card}, rpc.refuse, public=True)
-        routes = {**dict.fromkeys(cards.PATHS, card_route), path or "/": rpc.ROUTE, path + "/": rpc.ROUTE}
+        routes = {**dict.fromkeys(CARD_PATHS, card_route), path or "/": rpc.ROUTE, path + "/": rpc.ROUTE}
         self._fixed: dict[str, Found] = {path: (route, {}) for path, route in routes.items()}
         self._patterns = rest.routes(re.escape(path)) if "1.0" in dialects.names else {}
         self._patterns |= omniroute.routes(re.escape(path)) if "omniroute" in dialects.names else {}
@@ -163,14 +163,14 @@ class Endpoint:
 
     def _activate_extensions(self, request: Request, caller: Caller) -> dict[str, str]:
         """Those that the agent declares and the caller asks for. The reply names them in the caller's own header."""
-        names = [name for name in _EXTENSION_HEADERS if name in request.headers]
+        names = [name for name in EXTENSION_HEADERS if name in request.headers]
         asked = {uri.strip() for name in names for uri in request.headers[name].split(",")}
         caller.extensions = tuple(uri for uri in self._extensions if uri in asked)
         return dict.fromkeys(names, ", ".join(caller.extensions)) if caller.extensions else {}
 
     def _other_verb(self, request: Request, route: Route) -> Response:
         if not route.verbs:
-            where = f"JSON-RPC is at {self._path or '/'} and the card at {cards.PATHS[0]}"
+            where = f"JSON-RPC is at {self._path or '/'} and the card at {CARD_PATHS[0]}"
             raise HTTPError(404, f"Not found: {brief(request.path)}. {where}")
         allowed = ", ".join((*route.verbs, "OPTIONS"))
         if request.method != "OPTIONS":

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
+from ..outbound import origin_of
 from .fields import Fields
 
 AUTO = "auto"
@@ -213,10 +214,10 @@ def _is_base_url(value: Any) -> bool:
         return False
     try:
         url = urlsplit(value)
-        located = url.scheme in ("http", "https") and (url.hostname or "").encode("idna") and url.port != 0
+        origin_of(value).host.encode("idna")
     except ValueError:
         return False
-    return bool(located) and "@" not in url.netloc and not url.path.rstrip("/").endswith("/chat/completions")
+    return url.port != 0 and not url.path.rstrip("/").endswith("/chat/completions")
 
 
 def _is_local(url: SplitResult) -> bool:

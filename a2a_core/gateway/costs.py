@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from .. import Context, Metadata
-from .formats import dollars, money, plain, table
+from ..markdown import plain, table
+from .formats import dollars, money
 from .ledger import DAY, Spending
 from .reports import Report, document, intent
 from .request import BYTES_PER_TOKEN, has_prompt, read_options, read_prompt

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from threading import Lock
+
+from ..stores.base import UnusableStore
+from ..stores.files import claim_file
 
 VERSION = 1
 _TABLES = {
@@ -33,14 +36,10 @@ class Database:
         self._memory = None if self._path else sqlite3.connect(":memory:", check_same_thread=False)
         try:
             if self._path:
-                # Only a new file is opened here: closing one would drop the locks that SQLite holds on it.
-                with suppress(FileExistsError):
-                    os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-                if self._path.stat().st_size == 1:  # SQLite would take it for empty, and overwrite it
-                    raise LedgerError("file is not a database")
+                claim_file(self._path)
             with self.transaction(write=True) as db:
                 _prepare(db)
-        except (OSError, sqlite3.Error, LedgerError) as error:
+        except (OSError, sqlite3.Error, UnusableStore, LedgerError) as error:
             raise LedgerError(f"Cannot use {path} as a ledger: {getattr(error, 'strerror', error)}") from None
 
     @contextmanager

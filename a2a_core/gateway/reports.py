@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import Context, Metadata
+from ..dialects.fields import write_time
+from ..markdown import plain, table
 from .config import CAPABILITIES, NO_PROVIDERS, Provider
-from .formats import dollars, milliseconds, plain, table, timestamp
+from .formats import dollars, milliseconds
 from .ledger import Standing, Window
 from .monitor import CLOSED, DEGRADED, HALF_OPEN, OPEN, p95
 from .request import read_options
@@ -87,7 +89,7 @@ def _quota(provider: Provider, window: Window | None, paused_for: float) -> dict
         "quotaUsed": window and window.used,
         "quotaTotal": window and window.quota.limit,
         "percentRemaining": window and round(100 * window.share_left, 1),
-        "resetAt": window and timestamp(window.resets),
+        "resetAt": window and write_time(window.resets),
         "retryAfterMs": milliseconds(paused_for),
     }
 
@@ -162,7 +164,7 @@ def health_report(router: Router, ctx: Context) -> Report:
             "state": state,
             "failures": breaker.failures,
             "retryAfterMs": milliseconds(breaker.retry_after),
-            "lastFailure": timestamp(breaker.last_failure) if breaker.last_failure else None,
+            "lastFailure": write_time(breaker.last_failure) if breaker.last_failure else None,
         }
         for provider, breaker in breakers.items()
         if (state := breaker.state if provider.configured else "NO_KEY") != CLOSED

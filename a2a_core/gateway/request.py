@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .. import Context, InvalidParams, Message, Part
+from .. import Context, Message, Part
+from ..errors import invalid
 from .fields import Fields
 
 OPTIONS = frozenset(
@@ -48,7 +49,7 @@ def byte_length(text: str) -> int:
 
 def read_options(ctx: Context) -> Fields:
     sources = (ctx.data if _holds_options(ctx.data) else {}, ctx.params, ctx.metadata)
-    return Fields({_option(key): value for source in sources for key, value in source.items()}, _invalid)
+    return Fields({_option(key): value for source in sources for key, value in source.items()}, invalid)
 
 
 def read_prompt(ctx: Context, options: Fields) -> Prompt:
@@ -66,12 +67,12 @@ def has_prompt(ctx: Context) -> bool:
 
 def _conversation(ctx: Context) -> list[dict[str, str]]:
     if not has_prompt(ctx):
-        raise _invalid("messages", "must hold a message with some text")
+        raise invalid("messages", "must hold a message with some text")
     for message in ctx.history:
         if message.files:
-            raise _invalid("parts", "can hold text and data, but no file")
+            raise invalid("parts", "can hold text and data, but no file")
         if message.role not in _ROLES:
-            raise _invalid("role", "of a message must be user, assistant, system or developer")
+            raise invalid("role", "of a message must be user, assistant, system or developer")
     own = _chat(ctx.history, ctx)
     if any(message["role"] == "assistant" for message in own):
         return own  # the caller keeps the conversation, and the context would repeat it
@@ -107,7 +108,3 @@ def _holds_options(data: Any) -> bool:
 def _option(key: str) -> str:
     """An option's own name, for its snake_case or camelCase spelling."""
     return _SPELLINGS.get(key.replace("_", "").lower(), key)
-
-
-def _invalid(key: str, problem: str) -> InvalidParams:
-    return InvalidParams(f"Invalid params: {key} {problem}", field=key)

@@ -5,20 +5,20 @@ from __future__ import annotations
 import logging
 import math
 import sqlite3
-import ssl
-import uuid
 from collections import deque
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
 from time import monotonic
 from typing import Any
 
 from .. import InvalidParams, Rejected, SkillError
+from ..dialects.fields import write_time
+from ..model import new_id
+from ..outbound import lazy_tls
 from .config import Config, Model
 from .failures import Cause, Failure
-from .formats import dollars, milliseconds, money, timestamp
+from .formats import dollars, milliseconds, money
 from .ledger import Hold, Ledger, affordable_tokens
 from .monitor import Monitor
 from .request import Prompt
@@ -39,7 +39,7 @@ class Router:
         self.config, self.ledger, self.clock = config, ledger, clock
         self.monitor = Monitor(config, clock)
         self.log: deque[dict[str, Any]] = deque(maxlen=LOG_SIZE)
-        self.tls = cache(ssl.create_default_context)
+        self.tls = lazy_tls()
 
 
 @dataclass
@@ -161,8 +161,8 @@ class Route:
     def _decision(self, seconds: float) -> dict[str, Any]:
         last = self.attempts[-1] if self.attempts else None
         return {
-            "requestId": str(uuid.uuid4()),
-            "timestamp": timestamp(self._router.clock()),
+            "requestId": new_id(),
+            "timestamp": write_time(self._router.clock()),
             "taskType": self._prompt.role,
             "comboId": self._combo,
             "providerSelected": last and last.model.provider.id,
@@ -220,7 +220,7 @@ def account(routes: Sequence[Route], final: Route, budget: float | None, seconds
                 "event": "fallback_needed" if index else "primary_selected",
                 "provider": attempt.model.provider.id,
                 "model": attempt.model.name,
-                "timestamp": timestamp(attempt.at),
+                "timestamp": write_time(attempt.at),
                 "error": attempt.failure and str(attempt.failure),
             }
             for index, attempt in enumerate(final.attempts)

@@ -12,10 +12,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from .. import Agent, Context, Metadata
+from ..dialects.card import CARD_PATHS
+from ..dialects.fields import write_time
+from ..markdown import table
+from ..skills import CATALOGUE
 from .config import NO_PROVIDERS, Config, ConfigError
 from .costs import cost_analysis
 from .database import Database
-from .formats import table, timestamp
 from .fusion import fusion
 from .ledger import Ledger
 from .reports import Report, health_report, provider_discovery, quota_management
@@ -76,7 +79,7 @@ class Gateway:
                 default=function is smart_routing and not has_default,
             )
         catalogue = partial(self._list_capabilities, agent)
-        agent.skill(catalogue, id="list-capabilities", tags=["discovery"], examples=["What can you do?"])
+        agent.skill(catalogue, id=CATALOGUE, tags=["discovery"], examples=["What can you do?"])
 
     def decisions(self) -> list[dict[str, Any]]:
         """This process's latest routing decisions, oldest first."""
@@ -91,7 +94,7 @@ class Gateway:
     def _list_capabilities(self, agent: Agent, ctx: Context) -> Report:
         """List this agent's skills."""
         config, skills = self._router.config, list(agent.skills)
-        call, card = f"POST {agent.path or '/'}", "/.well-known/agent-card.json"
+        call, card = f"POST {agent.path or '/'}", CARD_PATHS[0]
         rows = [(s.id, s.name, "api", next(iter(s.tags), None), f"{call} {s.id}", card, s.description) for s in skills]
         yield table(("ID", "Name", "Category", "Area", "Endpoints/Commands", "Raw URL", "Description"), rows)
         can_route = any(not model.provider.problem for model in config.chat_models)
@@ -103,6 +106,6 @@ class Gateway:
                 "config": {"have": sum(not p.problem for p in config.providers), "total": len(config.providers)},
             },
             totalSkills=len(skills),
-            generatedAt=timestamp(self._router.clock()),
+            generatedAt=write_time(self._router.clock()),
             source="agent-skills-catalog",
         )

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from threading import Event, Lock, Thread
 
 from .. import Context
+from ..outbound import cut
 from .failures import Cause, Failure
 
 CANCELED = "the task was stopped"
@@ -23,8 +24,7 @@ class Stop:
         with self._lock:
             self._reason = self._reason or reason
             for sock in self._sockets:
-                with suppress(OSError):
-                    sock.shutdown(socket.SHUT_RDWR)
+                cut(sock)
 
     def check(self) -> None:
         if self._reason:

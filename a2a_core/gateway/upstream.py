@@ -6,17 +6,17 @@ import json
 import math
 import re
 import socket
-import ssl
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPResponse
 from time import monotonic
 from typing import Any
 
 from .. import sse
+from ..outbound import TLS, http_over, origin_of
 from .config import Model
 from .failures import Cause, Failure
 from .request import BYTES_PER_TOKEN, Prompt, byte_length
@@ -56,7 +56,7 @@ class Call:
     prompt: Prompt
     max_tokens: int | None
     stop: Stop
-    tls: Callable[[], ssl.SSLContext]
+    tls: TLS
     clock: Callable[[], float]
     connected: bool = False
     answered: bool = False  # some of the answer is out
@@ -93,19 +93,13 @@ class Call:
 
     def _open(self, stack: ExitStack) -> tuple[socket.socket, HTTPResponse]:
         provider = self.model.provider
-        url, secure = provider.url, provider.url.scheme == "https"
-        address = (url.hostname or "", url.port or (443 if secure else 80))
-        sock = stack.enter_context(socket.create_connection(address, provider.connect_timeout))
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        stack.enter_context(self.stop.watching(sock))
-        if secure:
-            sock = stack.enter_context(self.tls().wrap_socket(sock, server_hostname=url.hostname))
-        self.connected = True
+        url, origin = provider.url, origin_of(provider.url.geturl())
+        plain = stack.enter_context(socket.create_connection(origin[1:], provider.connect_timeout))
+        stack.enter_context(self.stop.watching(plain))
+        connection = stack.enter_context(closing(http_over(plain, origin, self.tls)))
+        self.connected, sock = True, stack.enter_context(connection.sock)
         sock.settimeout(provider.timeout)
-        # http.client follows no redirect, so the key goes to this host only.
-        connection = stack.enter_context(closing(HTTPConnection(*address)))
-        connection.sock = sock
-        headers = {"Host": url.netloc, "User-Agent": "a2a_core", "Content-Type": "application/json"}
+        headers = {"User-Agent": "a2a_core", "Content-Type": "application/json"}
         headers |= {"Authorization": f"Bearer {key}"} if (key := provider.key()) else {}
         path = f"{url.path.rstrip('/')}/chat/completions{'?' if url.query else ''}{url.query}"
         connection.request("POST", path, self._body(), headers)

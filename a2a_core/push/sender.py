@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import http.client
 import socket
 import ssl
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
-from functools import cached_property
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from threading import Timer
 from urllib.parse import urlsplit
 
 from ..errors import invalid
-from ..web import origin_of
+from ..outbound import cut, http_over, lazy_tls, origin_of
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -40,7 +38,7 @@ class Push:
         if isinstance(allow, str) or not (timeout > 0 and attempts >= 1 and backoff > 0):
             raise ValueError("allow must be a list, and timeout, attempts and backoff must be positive")
         self.timeout, self.attempts, self.backoff = timeout, attempts, backoff
-        self._ssl_context, self._resolver = ssl_context, resolver
+        self._tls, self._resolver = lazy_tls(ssl_context), resolver
         self._networks = []
         self._names: set[object] = set()
         for entry in allow:
@@ -76,28 +74,23 @@ class Push:
         return list(dict.fromkeys(map(str, found)))
 
     def post(self, url: str, headers: Mapping[str, str], body: bytes) -> int:
-        """The receiver's status. It connects to an address that it has just checked, and follows no redirect."""
+        """The receiver's status. It connects to an address that it has just checked."""
         parts = urlsplit(url)
-        scheme, host, port = origin_of(url)
-        with _connect(self.addresses(url), port, self.timeout) as plain, plain.dup() as handle:
+        origin = origin_of(url)
+        with _connect(self.addresses(url), origin.port, self.timeout) as plain, plain.dup() as handle:
             # A socket's timeout is for each read, so a receiver that trickles needs a limit on the whole.
-            limit = Timer(self.timeout, _cut, [handle])
+            limit = Timer(self.timeout, cut, [handle])
             limit.daemon = True
             limit.start()
             plain.settimeout(self.timeout)
             try:
-                with closing(http.client.HTTPConnection(host, port)) as connection:
-                    connection.sock = self._tls.wrap_socket(plain, server_hostname=host) if scheme == "https" else plain
+                with closing(http_over(plain, origin, self._tls)) as connection:
                     target = parts._replace(scheme="", netloc="", fragment="").geturl() or "/"
-                    connection.request("POST", target, body, {"Host": parts.netloc, **headers})
+                    connection.request("POST", target, body, headers)
                     with connection.getresponse() as response:
                         return response.status
             finally:
                 limit.cancel()
-
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return self._ssl_context or ssl.create_default_context()
 
 
 def _public(address: IPv4Address | IPv6Address) -> bool:
@@ -113,8 +106,3 @@ def _connect(addresses: list[str], port: int, timeout: float) -> socket.socket:
         with suppress(OSError):
             return socket.create_connection((address, port), timeout / len(addresses))
     return socket.create_connection((last, port), timeout / len(addresses))
-
-
-def _cut(connection: socket.socket) -> None:
-    with suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""A finished task as one flat tuple, with its log in bytes. The form never leaves memory.
+"""A finished task as one flat tuple, with its log in bytes. Unlike `codec`, it is made for speed alone.
 
 The garbage collector ignores such a tuple. As objects, the tasks of a full store would be most of the heap, and
 each full collection would stop the process to visit them all.

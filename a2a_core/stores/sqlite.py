@@ -6,10 +6,9 @@ import os
 import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from .base import UnusableStore
+from .files import claim_file, not_a_database
 from .sql import Rows, SQLStore
 
 _LOCK_WAIT = 3.0
@@ -32,9 +31,7 @@ class SQLiteStore(SQLStore):
         self.path = os.path.realpath(os.path.expanduser(path))
 
     def _connect(self) -> sqlite3.Connection:
-        # SQLite gives its -wal and -shm files the mode of this one.
-        with suppress(FileExistsError):
-            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        claim_file(self.path)
         return sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
 
     def _configure(self, connection: Any) -> None:
@@ -49,7 +46,7 @@ class SQLiteStore(SQLStore):
             except sqlite3.DatabaseError as error:
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
                 if code == sqlite3.SQLITE_NOTADB:
-                    raise UnusableStore("The store's file is not a SQLite database") from None
+                    raise not_a_database() from None
                 if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
             # SQLite's own wait backs off to 100 ms, in which a busy worker takes the lock again and again.

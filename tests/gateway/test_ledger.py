@@ -118,7 +118,7 @@ def newer(path):
     [
         (newer, "its format is version 2"),
         (lambda path: path.write_text("notes\n" * 100), "not a database"),
-        (lambda path: path.write_text("\n"), "not a database"),
+        (lambda path: path.write_text("\n"), "not a SQLite database"),
         (lambda path: sql(path, "CREATE TABLE a2a_gateway_usage (x)"), "did not make"),
     ],
     ids=["newer", "text", "one byte", "foreign"],

@@ -11,6 +11,7 @@ from ..wire import eventually
 from .providers import (
     DONE,
     SECRET,
+    Providers,
     answer,
     break_off,
     delta,
@@ -145,6 +146,20 @@ def test_providers_that_cannot_be_asked_are_passed_over_and_named(rig, dead_url,
     monkeypatch.setenv("BROKEN_KEY", "mended\n")
     assert rig.chain().text == "fine"
     assert keyed.exchanges[0].headers["Authorization"] == "Bearer mended"
+
+
+def test_the_key_goes_only_to_a_provider_with_a_trusted_certificate(rig, tls, monkeypatch):
+    with Providers() as server:
+        server.socket = tls.server.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        provider = server.add(answer("fine"))
+        rig.add("a", None, base_url=provider.url.replace("http:", "https:"), api_key="sk-private")
+        assert ("could not be reached" in rig.ask().status.text, provider.bodies) == (True, [])
+        monkeypatch.setenv("SSL_CERT_FILE", str(tls.file))
+        rig.start()
+        assert rig.ask().text == "fine"
+        assert provider.exchanges[0].headers["Authorization"] == "Bearer sk-private"
+        server.shutdown()
 
 
 def test_a_redirect_is_not_followed(rig):

@@ -16,24 +16,12 @@ from ...stores.base import Query
 from ..base import Operation
 from ..fields import present, write_time
 from ..official import Official
+from ..rest import PATHS
 from ..v03 import V03
 from ..v1 import V1
 from .wire import Item, TaskPage, Wire, mention
 
-_WEBHOOK_PATH = "/tasks/{taskId}/pushNotificationConfigs"
-_REST: dict[Operation, tuple[str, str]] = {
-    "send": ("POST", "/message:send"),
-    "stream": ("POST", "/message:stream"),
-    "get": ("GET", "/tasks/{id}"),
-    "list": ("GET", "/tasks"),
-    "cancel": ("POST", "/tasks/{id}:cancel"),
-    "subscribe": ("POST", "/tasks/{id}:subscribe"),
-    "set_webhook": ("POST", _WEBHOOK_PATH),
-    "get_webhook": ("GET", _WEBHOOK_PATH + "/{id}"),
-    "list_webhooks": ("GET", _WEBHOOK_PATH),
-    "delete_webhook": ("DELETE", _WEBHOOK_PATH + "/{id}"),
-    "extended_card": ("GET", "/extendedAgentCard"),
-}
+_REST = {operation: (verb, path) for path, verbs in PATHS.items() for verb, operation in verbs.items()}
 
 
 class OfficialWire(Wire):

@@ -10,19 +10,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 
 from ... import errors
 from ...errors import A2AError
-from ...model import (
-    ACTIVE,
-    UNSUCCESSFUL,
-    WAITING,
-    Artifact,
-    JSONObject,
-    Message,
-    Part,
-    Status,
-    Task,
-    TaskState,
-    new_id,
-)
+from ...model import ACTIVE, UNSUCCESSFUL, WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState, new_id
 from ...service import Send
 from ...stores.base import Query
 from .. import omniroute

@@ -9,13 +9,7 @@ from typing import Any
 from ... import errors
 from ...errors import A2AError, UnsupportedOperation
 from ...events import Event
-from ...model import (
-    JSONObject,
-    Message,
-    Status,
-    Task,
-    TaskState,
-)
+from ...model import JSONObject, Message, Status, Task, TaskState
 from ...service import Send
 from ...stores.base import Query
 from ..base import Operation
