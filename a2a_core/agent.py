@@ -17,6 +17,7 @@ from .endpoint.access import Access, Auth
 from .endpoint.cards import Cards, ExtendedCard, Signer
 from .hosts import stdio
 from .hosts.asgi import ASGI
+from .hosts.signals import Shutdown
 from .hosts.wsgi import WSGI
 from .limits import Limits
 from .local import LocalCall, LocalUpdates, SendOptions
@@ -175,6 +176,10 @@ class Agent:
     async def close_async(self, grace: float = GRACE) -> None:
         """`close` for the host's loop, which async skills need in order to finish."""
         await self._endpoint.close(ON_LOOP, grace)
+
+    def close_on_signal(self, grace: float = GRACE) -> None:
+        """Begin `close` at the server's SIGTERM or Ctrl-C. Call it on the main thread, once the server handles them."""
+        Shutdown(self._endpoint, grace).watch_signals()
 
 
 def _by_tenant(agents: Iterable[Agent]) -> dict[str, Endpoint]:

@@ -16,7 +16,7 @@ _VARIANTS = bytes.maketrans(b"0123456789abcdef", b"89ab" * 4)
 
 
 def new_ids(count: int) -> list[str]:
-    """Version 4 UUIDs. Many cost little more than one."""
+    """Version 4 UUIDs, at a small part of the cost of as many calls of `new_id`."""
     text = bytearray(os.urandom(19 * count).hex(), "ascii")  # 38 places for each, the last two for a gap
     for place, mark in zip((8, 13, 14, 18, 23, 36, 37), b"--4--  ", strict=True):
         text[place::38] = [mark] * count

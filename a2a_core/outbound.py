@@ -43,11 +43,15 @@ def lazy_tls(context: ssl.SSLContext | None = None) -> TLS:
 
 def http_over(plain: socket.socket, origin: Origin, tls: TLS) -> HTTPConnection:
     """It takes over a connected socket. It follows no redirect, so credentials go to `origin` alone."""
-    connection = HTTPConnection(origin.host, origin.port)
+    try:
+        connection = HTTPConnection(origin.host, origin.port)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        connection.sock = tls().wrap_socket(plain, server_hostname=origin.host) if origin.scheme == "https" else plain
+    except BaseException:
+        plain.close()
+        raise
     connection.auto_open = False  # it would reconnect without TLS
     connection.default_port = 443 if origin.scheme == "https" else 80  # which the Host header leaves out
-    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    connection.sock = tls().wrap_socket(plain, server_hostname=origin.host) if origin.scheme == "https" else plain
     return connection
 
 

@@ -77,7 +77,7 @@ class Outputs:
         if isinstance(value, Progress):
             known = value.percent is not None
             text = value.text or (f"{value.percent:g}%" if known else "Working")
-            note = Message([as_part(text)], "agent", metadata={"percent": value.percent} if known else None)
+            note = Message([as_part(text)], "agent", metadata=as_object({"percent": value.percent}) if known else None)
             return Status(TaskState.WORKING, message=note)
         if isinstance(value, Question):
             return Status(value.state, message=Message(as_parts(value.prompt), "agent"))

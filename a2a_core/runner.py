@@ -51,7 +51,7 @@ class Runner:
                 raise Unavailable("The agent is shutting down")
             limit = self.tasks.limits.running
             # A caller can have its answer, and be back, a moment before the run gives up its place.
-            if len(self._runs) >= limit and sum(not other.returned for other in tuple(self._runs)) >= limit:
+            if len(self._runs) >= limit and sum(not other.returned for other in self._runs.copy()) >= limit:
                 raise Unavailable(f"The agent is running {limit} tasks (Limits.running); try again shortly")
             self._runs.add(run)
 
@@ -66,9 +66,10 @@ class Runner:
     async def close(self, waits: Waits, grace: float) -> None:
         with self._lock:
             self.closing = True
-        await waits.until(self._fewer_runs, lambda: all(run.ended for run in tuple(self._runs)), grace)
-        for run in tuple(self._runs):
+        await waits.until(self._fewer_runs, lambda: all(run.ended for run in self._runs.copy()), grace)
+        for run in self._runs.copy():
             run.interrupt()
+        self.changed()  # for another caller who is closing too
 
 
 class Run(Claim):
@@ -221,7 +222,8 @@ class Run(Claim):
             self._task.cancel()
 
     def _finished(self, task: object = None) -> None:
-        if not self.ended:  # its loop cancelled it before its first step
+        """`_main` calls it. It is also the task's callback, in case the loop cancels that before its first step."""
+        if not self.ended:
             self.interrupt()
         if self._task:
             self._task.remove_done_callback(self._finished)
@@ -230,24 +232,23 @@ class Run(Claim):
 
     async def _main(self, ctx: Context) -> None:
         try:
-            if self.runner.around:
-                await self._call_within(self.runner.around(ctx), ctx)
-            else:
-                await self._consume(self.skill.function(ctx), self.skill.is_async)
-            if self._question and "state" in vars(ctx):
-                self._save_state(jsontext.dumps(dict(ctx.state)))
-            last = self._question or Status(COMPLETED)
-        except asyncio.CancelledError:
-            if self._task and self._task.cancelling():  # its loop is shutting down, if nobody canceled the task
-                self.interrupt()
-            last = status(TaskState.FAILED, "The skill was interrupted before it finished")
-        except KeyboardInterrupt:
-            self._finished()
-            raise
-        except BaseException as error:
-            last = self._failure(error)
-        self.returned = True
-        try:
+            try:
+                if self.runner.around:
+                    await self._call_within(self.runner.around(ctx), ctx)
+                else:
+                    await self._consume(self.skill.function(ctx), self.skill.is_async)
+                if self._question and "state" in vars(ctx):
+                    self._save_state(jsontext.dumps(dict(ctx.state)))
+                last = self._question or Status(COMPLETED)
+            except asyncio.CancelledError:
+                if self._task and self._task.cancelling():  # its loop is shutting down, if nobody canceled the task
+                    self.interrupt()
+                last = status(TaskState.FAILED, "The skill was interrupted before it finished")
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                last = self._failure(error)
+            self.returned = True
             self._end(last)
         finally:
             self._finished()
@@ -340,7 +341,7 @@ class MessageRun(Run):
             self.fail(f"No output for {self.feed.head.ttl:g} s")
 
     def _write(self, event: Event, size: int = 0, more: bool = False) -> None:
-        self.totals[0] += size
+        self.totals.append(self.totals[-1] + size)
         self.feed.head.deadline = self.runner.tasks.clock() + self.feed.head.ttl
         if type(event) is Status:
             if event is self._question:

@@ -26,7 +26,7 @@ class Signal(set[Wake]):
     __slots__ = ()
 
     def notify(self) -> None:
-        for wake in tuple(self):
+        for wake in self.copy():
             self.discard(wake)
             wake()
 

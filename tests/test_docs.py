@@ -10,7 +10,7 @@ from .envs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block whose first line is a comment that names a file, or says what it needs, stands apart from the page.
-RUNNABLE = re.compile(r"^```python\n(?!# (?:\w+\.py|Needs))(.*?)^```", re.DOTALL | re.MULTILINE)
+RUNNABLE = re.compile(r"^```python\n(?!# (?:[\w.]+\.py|Needs))(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(

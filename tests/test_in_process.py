@@ -9,7 +9,7 @@ import weakref
 
 import pytest
 
-from a2a_core import Agent, InputRequired, Part, Progress, Request, SkillError, TaskFailed
+from a2a_core import Agent, InputRequired, Limits, Part, Progress, Request, SkillError, TaskFailed
 from a2a_core.errors import Unavailable
 
 from .wire import Clock, echo, eventually, rpc, sse_events, text_of, v1
@@ -164,4 +164,19 @@ def test_the_memory_of_finished_tasks_is_returned():
         assert -held_after(10) + held_after(300) < 10_000  # the tasks held some 500,000
     finally:
         tracemalloc.stop()
+    agent.close()
+
+
+def test_a_failure_that_cannot_be_put_into_words_frees_its_place():
+    class Speechless(SkillError):
+        __str__ = None
+
+    agent = Agent("Test agent", limits=Limits(running=1))
+
+    @agent.skill
+    def fail(ctx):
+        raise Speechless
+
+    for _ in range(2):
+        assert agent.send("hi").state == "failed"
     agent.close()

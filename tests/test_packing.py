@@ -8,7 +8,7 @@ import pytest
 
 from a2a_core import Agent, Artifact, Limits, MemoryStore, Message, Part, Progress, SkillError, TaskState
 from a2a_core.errors import TaskNotCancelable
-from a2a_core.events import Head
+from a2a_core.events import Head, Turn, weigh
 from a2a_core.model import Webhook
 from a2a_core.stores import memory, packing
 from a2a_core.stores.contract import EVENTS, StoreContract
@@ -56,29 +56,33 @@ def test_finished_tasks_leave_nothing_for_the_garbage_collector_to_visit(agent):
     assert agent.stats()["counts"]["completed"] == 510
 
 
-def test_subclasses_of_str_are_kept_as_their_text(agent):
+def test_subclasses_of_str_and_float_are_kept_as_plain_values(agent):
     word = StrEnum("Words", ["word"]).word
 
     @agent.skill
     def label(ctx):
         yield word
-        yield Progress(1, word)
+        yield Progress(type("Share", (float,), {})(1), word)
         yield Artifact([Part(url=word, filename=word)], word, word, word, {word: word}, [word])
         raise SkillError(word)
 
     task = agent.send(Message([Part(word)], word, word, None, word, None, [word], [word]))
-    assert list(agent.tasks.store._packed) == [task.id]
+    assert not agent.tasks.store._entries
     assert (agent.tasks.get(task.id), task.output, task.status.text) == (task, "word", "word")
 
 
-def test_data_too_deep_to_pack_is_still_kept():
-    deep = []
-    for _ in range(3000):
-        deep = [deep]
+def test_what_many_messages_share_is_packed_once():
+    context_id = "c" * 500
+    messages = [Message([Part("a")], message_id="m", context_id=context_id) for _ in range(1000)]
+    assert len(packing.pack_log([Turn(messages)])) < weigh(Turn(messages)) / 2
+
+
+def test_a_task_that_cannot_be_packed_is_still_kept():
+    odd = type("Local", (list,), {})()
     store = MemoryStore().open("agent", Limits())
     with store.transaction(["t"]) as tx:
-        tx.save(Head("t", "c", None, "skill", 0, 1, TaskState.COMPLETED, seq=1), [Artifact([Part(data=deep)])])
-    assert store.read("t").log[0].data is deep
+        tx.save(Head("t", "c", None, "skill", 0, 1, TaskState.COMPLETED, seq=1), [Artifact([Part(data=odd)])])
+    assert store.read("t").log[0].data is odd
     store.purge(1)
     assert store.read("t") is None
 

@@ -181,7 +181,7 @@ class Official(Dialect):
             return None
         artifact = event.as_artifact() if type(event) is Chunk else event
         assert type(artifact) is Artifact
-        flags = dumps({"append": artifact.append, "lastChunk": artifact.last_chunk})[1:-1]
+        flags = f'"append":{dumps(artifact.append)},"lastChunk":{dumps(artifact.last_chunk)}'
         return self.tagged("artifact-update", f'{{{ids},"artifact":{self.write_artifact(artifact)},{flags}}}')
 
     def status_update(self, body: JSONText, last: bool) -> JSONText:

@@ -28,7 +28,7 @@ class Operations:
         self.service, self.dialects, self.cards = service, dialects, cards
         self.limits = service.tasks.limits
         self._profile = cards.profile
-        self.required_extensions = [str(extension.uri) for extension in cards.profile.extensions if extension.required]
+        self.required_extensions = [extension.uri for extension in cards.profile.extensions if extension.required]
 
     def perform(self, operation: Operation, dialect: Dialect, call: Call, caller: Caller) -> Awaitable[Any]:
         if (tenant := dialect.tenant(call.params)) and tenant != self._profile.tenant:

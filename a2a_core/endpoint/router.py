@@ -46,7 +46,7 @@ class Endpoint:
         self._new_process: Callable[[], Operations] = lambda: Operations(new_service(), dialects, card)
         self._processes = {os.getpid(): self._new_process()}
         self._forking = Lock()
-        self._extensions = [str(extension.uri) for extension in card.profile.extensions]
+        self._extensions = [extension.uri for extension in card.profile.extensions]
         card_route = Route({"GET": _serve_card, "HEAD": _serve_card}, rpc.refuse, public=True)
         routes = {**dict.fromkeys(CARD_PATHS, card_route), path or "/": rpc.ROUTE, path + "/": rpc.ROUTE}
         self._fixed: dict[str, Found] = {path: (route, {}) for path, route in routes.items()}
@@ -104,7 +104,7 @@ class Endpoint:
                 if unread:
                     raise unread
                 check_length(len(request.body), self.limits)
-                process = self._processes.get(os.getpid()) or self.process
+                process = self.process
                 if not process.service.tasks.started:
                     process.service.start()
                 exchange = Exchange(waits, None, (), request, self._access.key_headers, process, self.enabled, place)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import signal
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import closing
-from threading import current_thread, main_thread
 from typing import Any
 
 from ..endpoint import Endpoint
 from ..errors import HTTPError
-from ..waiting import ON_LOOP, call_on
+from ..waiting import ON_LOOP
 from ..web import Headers, Request, Stream, check_length
 from . import PRINCIPAL, declared_length, truncated
+from .signals import Shutdown
 
 Scope = MutableMapping[str, Any]
 Event = MutableMapping[str, Any]
@@ -94,7 +93,7 @@ class ASGI:
 
     async def _lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Not needed, but where there is one, it starts the agent early and closes it with grace."""
-        shutdown = _Shutdown(self._endpoint)
+        shutdown = Shutdown(self._endpoint)
 
         async def observed() -> Event:
             event = await receive()
@@ -102,7 +101,8 @@ class ASGI:
                 self._endpoint.start()
                 shutdown.watch_signals()
             elif event["type"] == "lifespan.shutdown":
-                await shutdown.finish()
+                shutdown.leave_signals()
+                await ON_LOOP.result(shutdown.begin())
             return event
 
         if self._app:
@@ -112,39 +112,6 @@ class ASGI:
         while kind != "lifespan.shutdown":
             kind = (await observed())["type"]
             await send({"type": f"{kind}.complete"})
-
-
-class _Shutdown:
-    """A server announces its shutdown only after the last stream has ended, and streams end when the agent closes.
-
-    So the closing begins at the server's own signal, whose handler still runs.
-    """
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._loop = asyncio.get_running_loop()
-        self._handlers: dict[int, Callable[[int, Any], object]] = {}
-        self._closing: asyncio.Task[None] | None = None
-
-    def watch_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ():
-            if callable(handler := signal.getsignal(number)):
-                self._handlers[number] = handler
-                signal.signal(number, self._on_signal)
-
-    async def finish(self) -> None:
-        for number, handler in self._handlers.items():
-            if signal.getsignal(number) == self._on_signal:
-                signal.signal(number, handler)
-        await self._begin()
-
-    def _on_signal(self, number: int, frame: Any) -> None:
-        call_on(self._loop, self._begin)
-        self._handlers[number](number, frame)
-
-    def _begin(self) -> asyncio.Task[None]:
-        self._closing = self._closing or self._loop.create_task(self._endpoint.close(ON_LOOP))
-        return self._closing
 
 
 async def _stream(stream: Stream, receive: Receive, send: Send) -> None:

@@ -177,7 +177,7 @@ class MemoryStore(Store):
     def _pack(self, entry: _Entry) -> None:
         try:
             self._packed[entry.head.id] = pack_head(entry.head, pack_log(entry.log))
-        except ValueError:  # data that is nested thousands deep stays as it is
+        except Exception:  # a value of a program's own type, or far too deep: it stays as it is
             return
         del self._entries[entry.head.id]
 

@@ -1,13 +1,13 @@
 """A finished task as one flat tuple, with its log in bytes. Unlike `codec`, it is made for speed alone.
 
 The garbage collector ignores such a tuple. As objects, the tasks of a full store would be most of the heap, and
-each full collection would stop the process to visit them all.
+each full collection would stop the process to visit them all. The bytes never leave this process's memory.
 """
 
 from __future__ import annotations
 
-import marshal
-from itertools import starmap
+import pickle
+from itertools import repeat, starmap
 from operator import attrgetter
 from typing import Any
 
@@ -18,7 +18,7 @@ Row = tuple[Any, ...]
 COLUMNS = (*Head.__match_args__, "log")
 _NAMES = {state: state.value for state in TaskState}  # the collector would follow an enum's member
 _STATES = {state.value: state for state in TaskState}
-_CHUNK, _STATUS, _TURN, _ARTIFACT, _SAVED = range(5)
+_CHUNKS, _STATUS, _TURN, _ARTIFACT, _SAVED = range(5)
 _part_row = attrgetter(*Part.__match_args__)
 
 
@@ -37,12 +37,15 @@ def unpack_head(row: Row) -> Head:
 
 def pack_log(log: list[Event]) -> bytes:
     rows: list[Row] = []
+    texts: list[str] = []  # of the last run of chunks
     for e in log:
-        if type(e) is Status:
+        if type(e) is Chunk:
+            if not rows or rows[-1][0] != _CHUNKS or rows[-1][1] != e.artifact_id:
+                rows.append((_CHUNKS, e.artifact_id, texts := []))
+            texts.append(e.text)
+        elif type(e) is Status:
             message = e.message and _message_row(e.message)
             rows.append((_STATUS, _NAMES[e.state], e.timestamp, message, e.metadata, e.error_code, e.restarted))
-        elif type(e) is Chunk:
-            rows.append((_CHUNK, e.artifact_id, e.text))
         elif type(e) is Turn:
             messages = [*map(_message_row, e.messages)]
             rows.append((_TURN, messages, e.params, e.metadata, e.output_modes, e.extensions, e.request_id))
@@ -52,15 +55,15 @@ def pack_log(log: list[Event]) -> bytes:
         else:
             assert type(e) is SavedState
             rows.append((_SAVED, e.text))
-    return marshal.dumps(rows, 2)  # later versions look for repeated objects, which takes longer than it saves
+    return pickle.dumps(rows)
 
 
 def unpack_log(packed: bytes) -> list[Event]:
     log: list[Event] = []
-    for row in marshal.loads(packed):
+    for row in pickle.loads(packed):
         kind = row[0]
-        if kind == _CHUNK:
-            log.append(Chunk(row[1], row[2]))
+        if kind == _CHUNKS:
+            log += map(Chunk, repeat(row[1]), row[2])
         elif kind == _STATUS:
             log.append(Status(_STATES[row[1]], row[2], row[3] and _message(row[3]), *row[4:]))
         elif kind == _TURN:

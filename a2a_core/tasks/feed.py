@@ -59,7 +59,7 @@ class Feed:
         """Wait until the task finishes or asks for input, later than event number `after`."""
         while self.settled <= after:
             if error := self.trouble():
-                if self.settled > after:
+                if self.settled > after:  # just now
                     break
                 error.task_id = self.head.id
                 raise error

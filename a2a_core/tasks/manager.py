@@ -74,7 +74,7 @@ class TaskManager:
         if self.store.shared:
             self._tickers.append(Ticker("poll", self._poll, _POLL_INTERVAL))
             self._tickers.append(Ticker("lease", self._renew_leases, self.limits.lease / 10))
-        self._spare_ids: tuple[int, Iterator[str]] = 0, iter(())
+        self._spare_ids: tuple[object, Iterator[str]] = None, iter(())
         self.started = False
 
     def create(
@@ -218,12 +218,14 @@ class TaskManager:
         await journal.read(waits, self.store.close)
 
     def _new_id(self) -> str:
-        """From a stock, since each call for random bytes hands the GIL to another thread. A fork gets its own."""
-        process, ids = self._spare_ids
-        if process == os.getpid() and (spare := next(ids, None)):
+        """From a stock, since each call for random bytes hands the GIL to another thread."""
+        here_and_now = os.getpid(), time.time() // 1  # neither a fork nor a restored snapshot may share the stock
+        made, ids = self._spare_ids
+        if made == here_and_now and (spare := next(ids, None)):
             return spare
-        self._spare_ids = os.getpid(), iter(new_ids(256))
-        return self._new_id()
+        first, *others = new_ids(128)
+        self._spare_ids = here_and_now, iter(others)
+        return first
 
     def _amend(self, task_id: str, event: Event) -> None:
         complete(self.load(ON_THREAD, task_id, after=HEAD_ONLY))

@@ -174,7 +174,8 @@ class Rules:
         return change
 
     def _hand_over(self, head: Head, claim: Claim) -> None:
-        head.run, claim.run, claim.totals[0] = head.seq, head.seq, head.size
+        head.run = claim.run = head.seq
+        claim.totals[0] = head.size
         self._extend_lease(head, claim)
 
     def _extend_lease(self, head: Head, claim: Claim) -> None:

@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -11,6 +13,7 @@ from a2a_core import Client, TaskFailed, errors
 
 from ..envs import ROOT
 from ..processes import free_port, listening
+from ..wire import state_of, v1
 
 MANUAL = (ROOT / "docs" / "hosting.md").read_text(encoding="utf-8")
 GUNICORN = "gunicorn --threads 100 -b 127.0.0.1:{port} --log-level warning"
@@ -25,17 +28,23 @@ COMMANDS = {
 
 @pytest.fixture
 def host(tmp_path):
-    for source, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", MANUAL, re.DOTALL):
-        (tmp_path / name).write_text(source)
-    return lambda command: listening(
-        sys.executable, "-m", *command.split(), cwd=tmp_path, env={"PYTHONPATH": str(ROOT)}
-    )
+    def start(command, **options):
+        module = re.search(r"\w+_app", command)[0]
+        for source, name in re.findall(r"```python\n(# ([\w.]+\.py)\n.*?)```", MANUAL, re.DOTALL):
+            (tmp_path / name).write_text(source.replace("from flask_app", f"from {module}"))
+        env = {"PYTHONPATH": str(ROOT), "HOME": str(tmp_path)}  # gunicorn puts a socket in the home folder
+        return listening(sys.executable, "-m", *command.split(), cwd=tmp_path, env=env, **options)
+
+    return start
+
+
+def login(server, name):
+    return {"Cookie": server.post(b"", f"/login/{name}").headers["set-cookie"].partition(";")[0]}
 
 
 def exercise(server, prefix=""):
     def logged_in(name, **options):
-        cookie = server.post(b"", f"/login/{name}").headers["set-cookie"].partition(";")[0]
-        return Client(server.url + prefix, headers={"Cookie": cookie}, timeout=20, **options)
+        return Client(server.url + prefix, headers=login(server, name), timeout=20, **options)
 
     with pytest.raises(errors.HTTPError, match="Unauthorized"):
         Client(server.url + prefix).send("0")
@@ -63,6 +72,22 @@ def test_a_host_with_its_own_login_and_the_card_at_the_root(host, name):
 def test_two_agents_in_one_app(host):
     with host(UVICORN) as server:
         assert (exercise(server), exercise(server, "/billing")) == ("Desk", "Billing")
+        assert (server.get("/login/alice").status, server.get("/other").json) == (405, {"detail": "Not Found"})
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_sigterm_gives_grace_and_ends_every_stream_with_a_state(host, name):
+    with host(COMMANDS[name], stderr=subprocess.PIPE) as server:
+        paths = ["/a2a", "/billing/a2a"] if name == "fastapi" else ["/a2a"]
+        calls = [
+            (v1(seconds), {"path": path, "headers": login(server, "al")}) for path in paths for seconds in ("2", "90")
+        ]
+        streams = [server.call("SendStreamingMessage", params, **options) for params, options in calls]
+        server.process.terminate()
+        states = [state_of(stream.results()[-1]["statusUpdate"]) for stream in streams]
+        assert states == ["completed", "failed"] * len(paths)
+        assert server.process.wait(8) in (0, -signal.SIGTERM)  # less than a second grace
+        assert b"Traceback" not in server.process.stderr.read()
 
 
 def test_nginx_in_front_with_a_prefix(host, tmp_path):

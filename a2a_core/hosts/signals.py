@@ -1,0 +1,47 @@
+"""Closing an agent when its server is told to stop."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Callable
+from threading import Thread, current_thread, main_thread
+from typing import Any
+
+from ..endpoint import Endpoint
+from ..service import GRACE
+from ..waiting import ON_THREAD, Job, complete
+
+
+class Shutdown:
+    """A server announces its shutdown only after the last stream has ended, and streams end when the agent closes.
+
+    So the closing begins at the server's own signal, whose handler still runs.
+    """
+
+    def __init__(self, endpoint: Endpoint, grace: float = GRACE) -> None:
+        self._endpoint, self._grace = endpoint, grace
+        self._handlers: dict[int, Callable[[int, Any], object]] = {}
+        self._closing: Job[None] | None = None
+
+    def watch_signals(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ():
+            if callable(handler := signal.getsignal(number)):
+                self._handlers[number] = handler
+                signal.signal(number, self._on_signal)
+
+    def leave_signals(self) -> None:
+        for number, handler in self._handlers.items():
+            if signal.getsignal(number) == self._on_signal:
+                signal.signal(number, handler)
+
+    def begin(self) -> Job[None]:
+        if self._closing is None:
+            self._closing = Job()
+            work = complete, self._endpoint.close(ON_THREAD, self._grace)
+            # Not a daemon: a server with no open request would exit before the tasks have had their grace.
+            Thread(target=self._closing.run, args=work, name="a2a-close", daemon=False).start()
+        return self._closing
+
+    def _on_signal(self, number: int, frame: Any) -> None:
+        self.begin()
+        self._handlers[number](number, frame)
