@@ -148,10 +148,11 @@ class Service:
     async def list(self, caller: Caller, query: Query, logs: bool = True) -> Page:
         if query.owner is None:
             raise UnsupportedOperation("Listing tasks needs authentication: without it, a task's id is its only key")
-        return await self.tasks.journal.read(caller.waits, self._page, query, logs)
+        return await self.tasks.journal.read(caller.waits, self._page, query, logs, scans=True)
 
     async def stats(self, caller: Caller) -> dict[str, Any]:
-        return await self.tasks.journal.read(caller.waits, partial(self.tasks.stats, owner=caller.principal))
+        count = partial(self.tasks.stats, owner=caller.principal)
+        return await self.tasks.journal.read(caller.waits, count, scans=True)
 
     def webhooks(self) -> PushConfigs:
         if self.push is None:

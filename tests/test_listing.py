@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from a2a_core import BearerAuth, InputRequired, Limits, MemoryStore, SQLiteStore
@@ -79,3 +82,16 @@ def test_refusals(serve):
     for field, value in [*bad, ("statusTimestampAfter", "today")]:
         error = host.error("ListTasks", {field: value})
         assert (error["code"], field in error["message"]) == (-32602, True)
+
+
+def test_a_scan_of_the_store_does_not_hold_up_other_callers(serve, monkeypatch):
+    host = serve(echo, auth=BearerAuth("t"))
+    store, scanning, served = host.agent.tasks.store, threading.Event(), threading.Event()
+    census = store.census
+    monkeypatch.setattr(store, "census", lambda query: scanning.set() or (served.wait(5) and census(query)))
+    with ThreadPoolExecutor() as pool:
+        page = pool.submit(host.result, "ListTasks", {}, token="t")
+        assert scanning.wait(5)
+        host.send(v1(), token="t")
+        served.set()
+        assert page.result()["totalSize"] == 1

@@ -7,9 +7,11 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
+from itertools import chain
 from math import inf
 from operator import itemgetter
 from threading import RLock
+from typing import Any, Generic, TypeVar
 
 from ..errors import Unavailable
 from ..events import Event, Head, Record
@@ -18,6 +20,7 @@ from ..model import TERMINAL, TaskState
 from .base import Census, Query, Store
 from .packing import COLUMNS, Row, pack_head, pack_log, unpack_head, unpack_log
 
+T = TypeVar("T")
 _RECENT = 64  # finished tasks that are not packed yet, since most reads come soon after the end
 _ID, _OWNER, _SKILL, _STATE, _CREATED, _UPDATED, _CONTEXT, _KEY, _SIZE, _LOG = map(
     COLUMNS.index, ("id", "owner", "skill", "state", "created", "updated", "context_id", "once_key", "size", "log")
@@ -32,6 +35,16 @@ class _Entry:
     over: bool = False  # finished, with nothing due
 
 
+class _Shards(Generic[T]):
+    """A large dict in pieces. As tasks come and go, a whole one is rebuilt in long pauses, each in new memory."""
+
+    def __init__(self) -> None:
+        self.all: list[dict[str, T]] = [{} for _ in range(64)]
+
+    def of(self, key: str) -> dict[str, T]:
+        return self.all[hash(key) % 64]
+
+
 class MemoryStore(Store):
     """For one worker. It keeps finished tasks for `retention` seconds, and nothing across a restart."""
 
@@ -39,10 +52,10 @@ class MemoryStore(Store):
         super().__init__(retention)
         self._process: int | None = None
         self._entries: dict[str, _Entry] = {}
-        self._packed: dict[str, Row] = {}  # the other tasks
-        self._bytes = 0
+        self._packed = _Shards[Row]()  # the other tasks
+        self._count = self._bytes = 0
         self._editing = ""  # the task that must not be dropped to make room for itself
-        self._by_context: dict[str, str | dict[str, None]] = {}  # most contexts have one task: a bare id is smaller
+        self._by_context = _Shards[str | dict[str, None]]()  # most contexts have one task: a bare id is smaller
         self._by_key: dict[str, str] = {}
         self._unfinished: dict[str | None, set[str]] = {}
         self._recent: deque[str] = deque()
@@ -73,7 +86,7 @@ class MemoryStore(Store):
         self._editing = task_id
         if entry := self._entries.get(task_id):
             return entry.head
-        return unpack_head(row) if (row := self._packed.get(task_id)) else None
+        return unpack_head(row) if (row := self._packed.of(task_id).get(task_id)) else None
 
     def head_by_key(self, once_key: str) -> Head | None:
         return self.head(self._by_key[once_key]) if once_key in self._by_key else None
@@ -83,10 +96,7 @@ class MemoryStore(Store):
 
     def reserve(self, size: int, new_task: bool) -> None:
         limits, released = self._limits, self._released
-        while (
-            self._bytes + size > limits.stored_bytes
-            or len(self._entries) + len(self._packed) + new_task > limits.stored_tasks
-        ):
+        while self._bytes + size > limits.stored_bytes or self._count + new_task > limits.stored_tasks:
             oldest = 1 if released and released[0] == self._editing else 0
             if len(released) <= oldest or size > limits.stored_bytes:
                 raise Unavailable("The task store is full (Limits.stored_tasks, Limits.stored_bytes)")
@@ -96,9 +106,9 @@ class MemoryStore(Store):
     def save(self, head: Head, events: Sequence[Event]) -> None:
         entry = self._entries.get(head.id)
         if entry is None:
-            if row := self._packed.get(head.id):  # its log is complete, but its webhooks can change
+            if row := self._packed.of(head.id).get(head.id):  # its log is complete, but its webhooks can change
                 self._bytes += head.size - row[_SIZE]
-                self._packed[head.id] = pack_head(head, row[_LOG])
+                self._packed.of(head.id)[head.id] = pack_head(head, row[_LOG])
                 return
             entry = self._add(head)
         entry.head = head
@@ -112,7 +122,7 @@ class MemoryStore(Store):
         with self._lock:
             if entry := self._entries.get(task_id):
                 return Record(entry.head, entry.log[after:])
-            row = self._packed.get(task_id)
+            row = self._packed.of(task_id).get(task_id)
         if row is None:
             return None
         head = unpack_head(row)
@@ -121,7 +131,7 @@ class MemoryStore(Store):
     def find(self, query: Query) -> list[Head]:
         place = itemgetter(COLUMNS.index(query.order), _ID)
         rows = [row for row in self._matching(query) if query.before is None or place(row) < query.before]
-        return list(map(unpack_head, nlargest(query.offset + query.limit, reversed(rows), place)[query.offset :]))
+        return list(map(unpack_head, nlargest(query.offset + query.limit, rows, place)[query.offset :]))
 
     def census(self, query: Query | None = None) -> Census:
         rows = self._matching(query) if query else self._rows(None)
@@ -138,7 +148,8 @@ class MemoryStore(Store):
                 self._drop(self._kept.popitem(last=False)[0])
             while self._released and self._row(self._released[0])[_UPDATED] < before:
                 self._drop(self._released.popleft())
-            for table in (self._entries, self._packed, self._by_context, self._by_key, self._kept):
+            tables: list[dict[str, Any]] = [self._entries, self._by_key, self._kept]
+            for table in tables + self._packed.all + self._by_context.all:
                 if not table:
                     table.clear()  # until then, a dict keeps its largest table
 
@@ -149,11 +160,13 @@ class MemoryStore(Store):
                 self._released.append(task_id)
 
     def _add(self, head: Head) -> _Entry:
-        siblings = self._by_context.setdefault(head.context_id, head.id)
+        self._count += 1
+        contexts = self._by_context.of(head.context_id)
+        siblings = contexts.setdefault(head.context_id, head.id)
         if isinstance(siblings, dict):
             siblings[head.id] = None
         elif siblings != head.id:
-            self._by_context[head.context_id] = {siblings: None, head.id: None}
+            contexts[head.context_id] = {siblings: None, head.id: None}
         if head.once_key:
             self._by_key[head.once_key] = head.id
         self._unfinished.setdefault(head.owner, set()).add(head.id)
@@ -175,30 +188,33 @@ class MemoryStore(Store):
             self._pack(oldest)
 
     def _pack(self, entry: _Entry) -> None:
+        head = entry.head
         try:
-            self._packed[entry.head.id] = pack_head(entry.head, pack_log(entry.log))
+            self._packed.of(head.id)[head.id] = pack_head(head, pack_log(entry.log))
         except Exception:  # a value of a program's own type, or far too deep: it stays as it is
             return
-        del self._entries[entry.head.id]
+        del self._entries[head.id]
 
     def _drop(self, task_id: str) -> None:
-        row = self._packed.pop(task_id, None) or pack_head(self._entries.pop(task_id).head)
+        row = self._packed.of(task_id).pop(task_id, None) or pack_head(self._entries.pop(task_id).head)
+        self._count -= 1
         self._bytes -= row[_SIZE]
         self._by_key.pop(row[_KEY], None)
-        siblings = self._by_context[row[_CONTEXT]]
+        contexts = self._by_context.of(row[_CONTEXT])
+        siblings = contexts[row[_CONTEXT]]
         if isinstance(siblings, dict) and len(siblings) > 1:
             del siblings[task_id]
         else:
-            del self._by_context[row[_CONTEXT]]
+            del contexts[row[_CONTEXT]]
 
     def _row(self, task_id: str) -> Row:
-        return self._packed.get(task_id) or pack_head(self._entries[task_id].head)
+        return self._packed.of(task_id).get(task_id) or pack_head(self._entries[task_id].head)
 
     def _rows(self, context_id: str | None) -> list[Row]:
         with self._lock:
             if context_id is None:
-                return [*self._packed.values(), *map(self._row, self._entries)]
-            ids = self._by_context.get(context_id, ())
+                return [*chain.from_iterable(map(dict.values, self._packed.all)), *map(self._row, self._entries)]
+            ids = self._by_context.of(context_id).get(context_id, ())
             return list(map(self._row, [ids] if isinstance(ids, str) else ids))
 
     def _matching(self, query: Query) -> list[Row]:

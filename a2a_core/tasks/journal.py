@@ -62,10 +62,10 @@ class Journal:
                 return _store_down()
         return None
 
-    async def read(self, waits: Waits, function: Callable[..., T], *args: Any) -> T:
-        """Call a function that reads the store, away from the caller's thread if it may block."""
+    async def read(self, waits: Waits, function: Callable[..., T], *args: Any, scans: bool = False) -> T:
+        """Call a function that reads the store, on another thread if it may block, or keep a loop for a whole scan."""
         try:
-            if not self.store.shared:
+            if not (self.store.shared or (scans and waits.on_loop)):
                 return function(*args)
             return await waits.result(self._readers.job(function, *args), PATIENCE)
         except A2AError:

@@ -42,7 +42,13 @@ async def vitals(ctx):
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
     memory = {name: int(status[key].split()[0]) // 1024 for name, key in [("mib", "VmRSS"), ("peak_mib", "VmHWM")]}
     held = {"threads": threading.active_count(), "descriptors": len(os.listdir("/proc/self/fd"))}
-    return {**agent.stats(), **memory, **held, "feeds": len(agent.tasks.journal._feeds)}
+    return {
+        **agent.stats(),
+        **memory,
+        **held,
+        "blocks": sys.getallocatedblocks(),
+        "feeds": len(agent.tasks.journal._feeds),
+    }
 
 
 if __name__ == "__main__":

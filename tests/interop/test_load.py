@@ -57,15 +57,19 @@ def back_to(server, before):
 
 MANY_TASKS = """
 import asyncio, json, sys
+from a2a_core import Request
 from tests.interop.load_app import agent, vitals
+from tests.wire import rpc, v1
 
 async def main(total):
     seen = [await vitals(None)]
-    for done in range(0, total, 100):
-        calls = [agent.send_async("1 0", skill="count" if number % 10 else "echo") for number in range(100)]
-        assert all(task.state == "completed" for task in await asyncio.gather(*calls))
-        if done + 100 in (total // 2, total):
+    bodies = [json.dumps(rpc("SendMessage", v1("1 0", skill))).encode() for skill in ["count"] * 90 + ["echo"] * 10]
+    for done in range(100, total + 1, 100):
+        replies = await asyncio.gather(*(agent.handle_async(Request(body=body)) for body in bodies))
+        assert all(b"TASK_STATE_COMPLETED" in reply.body for reply in replies)
+        if done % (total // 4) == 0:
             seen.append(await vitals(None))
+    agent.tasks.store.purge(float("inf"))
     await agent.close_async()
     await asyncio.sleep(6)
     print(json.dumps([*seen, await vitals(None)]))
@@ -76,13 +80,14 @@ asyncio.run(main(int(sys.argv[1])))
 
 def test_memory_levels_off_and_threads_and_descriptors_return(capsys):
     total = int(os.environ.get("TASKS", 50_000))
-    env = {**os.environ, "LIMITS": json.dumps({"stored_tasks": min(total // 5, Limits.stored_tasks)})}
-    output = subprocess.check_output([sys.executable, "-c", MANY_TASKS, str(total)], cwd=ROOT, env=env, timeout=900)
-    start, half, end, after = json.loads(output)
-    assert end["mib"] <= half["mib"] * 1.05
-    assert (after["threads"], after["descriptors"], after["feeds"]) == (start["threads"], start["descriptors"], 0)
+    env = {**os.environ, "LIMITS": json.dumps({"stored_tasks": min(total // 10, Limits.stored_tasks)})}
+    output = subprocess.check_output([sys.executable, "-c", MANY_TASKS, str(total)], cwd=ROOT, env=env, timeout=3000)
+    start, _, half, _, end, after = seen = json.loads(output)
     with capsys.disabled():
-        print(f"\n{total} tasks: {start['mib']} MiB at the start, {half['mib']} halfway, {end['mib']} at the end")
+        print(f"\n{total} tasks, MiB at the start, each quarter, and once all are purged:", *(at["mib"] for at in seen))
+    assert end["mib"] <= half["mib"] * 1.05
+    assert after["blocks"] <= start["blocks"] + 5000  # a block for each task would be ten times that, or more
+    assert (after["threads"], after["descriptors"], after["feeds"]) == (start["threads"], start["descriptors"], 0)
 
 
 @every_server
