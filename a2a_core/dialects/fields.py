@@ -141,7 +141,7 @@ def write_time(seconds: float) -> str:
     return _write_second(milliseconds // 1000) + _FRACTIONS[milliseconds % 1000]
 
 
-@lru_cache(64)
+@lru_cache(2)  # more would be left all over the heap, and keep the allocator from returning it
 def _write_second(whole: int) -> str:
     return datetime.fromtimestamp(whole, UTC).isoformat()[:-6]
 

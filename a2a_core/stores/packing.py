@@ -55,7 +55,7 @@ def pack_log(log: list[Event]) -> bytes:
         else:
             assert type(e) is SavedState
             rows.append((_SAVED, e.text))
-    return pickle.dumps(rows)
+    return bytes(memoryview(pickle.dumps(rows)))  # the original is cut from a larger buffer, which splinters the heap
 
 
 def unpack_log(packed: bytes) -> list[Event]:
