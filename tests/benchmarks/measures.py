@@ -79,7 +79,7 @@ def streams(order):
         with started(name) as server:
             chunk_microseconds(server, 100)
             for total in (1000, 10_000, 100_000) if name == "ours" else (1000,):
-                figures[f"{total} chunks", name] = chunk_microseconds(server, total)
+                figures[f"{total} chunks", name] = median(chunk_microseconds(server, total) for _ in range(3))
     return figures
 
 
@@ -112,13 +112,11 @@ IMPORTS = {
 
 def imports(order):
     """Importing and making an agent, in milliseconds."""
-    figures = {}
-    for name in order(list(IMPORTS)):
+    runs, env = {name: [] for name in IMPORTS}, environment(PORT="1", **FAIR)
+    for name in list(order(list(IMPORTS))) * 6:
         program = f"import time; start = time.perf_counter(); {IMPORTS[name]}; print(time.perf_counter() - start)"
-        env = environment(PORT="1", **FAIR)
-        runs = [float(subprocess.check_output([python(), "-c", program], cwd=ROOT, env=env)) for _ in range(4)]
-        figures["import", name] = median(runs[1:]) * 1000  # the first may have had to compile
-    return figures
+        runs[name].append(float(subprocess.check_output([python(), "-c", program], cwd=ROOT, env=env)))
+    return {("import", name): median(seconds[1:]) * 1000 for name, seconds in runs.items()}  # the first may compile
 
 
 def sqlite(order):
