@@ -199,7 +199,7 @@ class Service:
         loop = asyncio.get_running_loop() if waits.on_loop else None
         if message.task_id:
             return await self._continue(caller, send, message.task_id, loop)
-        name = _named_skill(turn) if send.skill is None and (turn.metadata or message.metadata) else send.skill
+        name = _named_skill(send)
         if name is None and self._choose_skill:
             name = await self.background.call(waits, self._choose_skill, Context(turn, caller))
         skill = self.skills.choose(name)
@@ -298,8 +298,10 @@ def failure_of(status: Status, task_id: str | None) -> A2AError:
     return InternalError(f"Skill execution failed: {status.text}", task_id=task_id)
 
 
-def _named_skill(turn: Turn) -> str | None:
-    for metadata in (turn.metadata, turn.messages[-1].metadata):
+def _named_skill(send: Send) -> str | None:
+    if send.skill is not None:
+        return send.skill
+    for metadata in (send.turn.metadata, send.turn.messages[-1].metadata):
         name = metadata.get("skill") if metadata else None
         if isinstance(name, str):
             return name

@@ -207,7 +207,7 @@ class Official(Dialect):
     def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
         if bare:
             return self._bare_message(record)
-        return self.tagged("task", self.write_task(record.task(send.history_length)))
+        return self.tagged("task", self.got(record, send.history_length))
 
     def got(self, record: Record, history_length: int | None) -> JSONText:
         return self.write_task(record.task(history_length))

@@ -80,7 +80,7 @@ asyncio.run(main(int(sys.argv[1])))
 
 def test_memory_levels_off_and_threads_and_descriptors_return(capsys):
     total = int(os.environ.get("TASKS", 50_000))
-    env = {**os.environ, "LIMITS": json.dumps({"stored_tasks": min(total // 10, Limits.stored_tasks)})}
+    env = {**os.environ, "LIMITS": json.dumps({"stored_tasks": min(total // 5, Limits.stored_tasks)})}
     output = subprocess.check_output([sys.executable, "-c", MANY_TASKS, str(total)], cwd=ROOT, env=env, timeout=3000)
     start, _, half, _, end, after = seen = json.loads(output)
     with capsys.disabled():
