@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -82,8 +83,12 @@ def envelope(request_id: str | None, result: JSONText) -> str:
     return f'{{"jsonrpc":"2.0","id":{request_id or "null"},"result":{result}}}'
 
 
-def failure(request_id: str | None, error: A2AError) -> str:
-    body = {"code": error.code, "message": error.message, "data": details(error)}
+def failure(request_id: str | None, error: A2AError, *, flat: bool = False) -> str:
+    """An error reply. With `flat`, its `data` is one object: clients of 0.3 cannot read an array."""
+    data: Any = details(error)
+    if flat:
+        data = dict(ChainMap(*data))
+    body = {"code": error.code, "message": error.message, "data": data}
     return f'{{"jsonrpc":"2.0","id":{request_id or "null"},"error":{dumps(body)}}}'
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from json.encoder import encode_basestring_ascii
@@ -12,9 +13,34 @@ from .errors import ParseError, brief
 T = TypeVar("T")
 JSONText = str
 
-# The output is ASCII on one line, so no text, not even a lone surrogate, can break a frame, a line or a column.
-dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
-quote = encode_basestring_ascii  # `dumps` for a string
+# The output is ASCII on one line, so no text can break a frame, a line or a column.
+# This form keeps lone surrogates, and is for what we read back ourselves.
+dumps_exact = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+# Group 1 is to be kept: escaped backslashes and whole pairs. The rest is half of a pair.
+_SURROGATES = re.compile(r"((?:\\\\|\\ud[89ab]..\\ud[c-f]..)++)|\\ud[89a-f]..")
+
+
+def dumps(value: Any) -> JSONText:
+    """JSON for other programs. A lone surrogate, which strict readers refuse, becomes U+FFFD."""
+    return _well_formed(dumps_exact(value))
+
+
+def quote(text: str) -> JSONText:
+    """`dumps` for a string."""
+    quoted = encode_basestring_ascii(text)
+    return quoted if text.isascii() else _well_formed(quoted)
+
+
+def readable(value: Any) -> str:
+    """JSON as text for a person or a language model, with letters unescaped."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _well_formed(text: JSONText) -> JSONText:
+    if r"\ud" not in text:
+        return text
+    return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
 
 
 def members(**fields: Any) -> str:
@@ -54,7 +80,7 @@ def loads(body: bytes | str, max_depth: int = 100) -> Any:
 def copy(value: Any, max_depth: int = 100) -> Any:
     """A private copy of a program's value, as JSON would carry it. Raises TypeError or ValueError if it can't."""
     try:
-        copied = json.loads(dumps(value))
+        copied = json.loads(dumps_exact(value))
     except RecursionError:
         raise ValueError("the value contains itself, or is nested far too deep") from None
     if _deeper_than(copied, max_depth):
@@ -64,7 +90,7 @@ def copy(value: Any, max_depth: int = 100) -> Any:
 
 def footprint(value: Any) -> int:
     """Roughly the bytes of memory that a JSON value holds."""
-    text = dumps(value)
+    text = dumps_exact(value)
     return len(text) + 64 * (text.count("{") + text.count("[")) + 32 * text.count(",")
 
 

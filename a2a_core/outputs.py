@@ -75,10 +75,7 @@ class Outputs:
         if isinstance(value, Metadata):
             return Status(TaskState.WORKING, metadata=jsontext.copy(value)) if value else None
         if isinstance(value, Progress):
-            known = value.percent is not None
-            text = value.text or (f"{value.percent:g}%" if known else "Working")
-            note = Message([as_part(text)], "agent", metadata=as_object({"percent": value.percent}) if known else None)
-            return Status(TaskState.WORKING, message=note)
+            return Status(TaskState.WORKING, message=_progress_note(value))
         if isinstance(value, Question):
             return Status(value.state, message=Message(as_parts(value.prompt), "agent"))
         if isinstance(value, Artifact):
@@ -94,6 +91,16 @@ class Outputs:
         artifact.append = artifact.append and artifact.artifact_id in self._known
         self._known.add(artifact.artifact_id)
         return artifact
+
+
+def _progress_note(progress: Progress) -> Message:
+    # Some agents answer in a working status, so readers need to be told that this is no answer.
+    metadata: JSONObject = {"progress": True}
+    text = "Working"
+    if progress.percent is not None:
+        metadata["percent"] = progress.percent
+        text = f"{progress.percent:g}%"
+    return Message([as_part(progress.text or text)], "agent", metadata=as_object(metadata))
 
 
 def as_part(value: object) -> Part:

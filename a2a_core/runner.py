@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import queue
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import copy_context
 from functools import partial
-from queue import SimpleQueue
-from threading import Lock, RLock
 from time import monotonic
 from types import CoroutineType
 from typing import Any
@@ -40,7 +40,7 @@ class Runner:
         self.around = around
         self.threads = Pool("skill")  # admission is its cap, so no skill queues behind another
         self.closing = False
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._runs: set[Run] = set()
         self._fewer_runs = Signal()
 
@@ -88,8 +88,11 @@ class Run(Claim):
         self.canceled = self.returned = False
         self.cancellation = Signal()
         self.earlier_tasks: list[Message] | None = None  # read ahead where the skill could not wait for the store
-        self._ctx, self._loop = ctx, loop
-        self._lock = RLock()
+        self._ctx = ctx
+        if skill.is_async and loop is None:  # where there can be none, refuse before a task is made
+            loop = runner.background.loop()
+        self._loop = loop
+        self._lock = threading.RLock()
         self._variables = copy_context()
         self._last: Status | None = None
         self._question: Status | None = None
@@ -238,7 +241,7 @@ class Run(Claim):
                 else:
                     await self._consume(self.skill.function(ctx), self.skill.is_async)
                 if self._question and "state" in vars(ctx):
-                    self._save_state(jsontext.dumps(dict(ctx.state)))
+                    self._save_state(jsontext.dumps_exact(dict(ctx.state)))
                 last = self._question or Status(COMPLETED)
             except asyncio.CancelledError:
                 if self._task and self._task.cancelling():  # its loop is shutting down, if nobody canceled the task
@@ -303,7 +306,7 @@ class Run(Claim):
 
     def _consume_on_loop(self, result: Any) -> None:
         """For async work that a plain function returned, as a decorator's wrapper does."""
-        done: SimpleQueue[asyncio.Task[None]] = SimpleQueue()
+        done: queue.SimpleQueue[asyncio.Task[None]] = queue.SimpleQueue()
         self._variables = copy_context()
         self._on_loop(self._consume, result, done.put)
         done.get().result()

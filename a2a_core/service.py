@@ -26,7 +26,8 @@ from .errors import (
     invalid,
 )
 from .events import Head, Record, Turn, standing
-from .model import TERMINAL, WAITING, Message, Part, Status, Task, TaskState, Webhook
+from .logs import logger
+from .model import TERMINAL, WAITING, JSONObject, Message, Part, Status, Task, TaskState, Webhook
 from .push_configs import PushConfigs
 from .runner import MessageRun, Run, Runner
 from .skills import Skill, SkillRegistry
@@ -39,6 +40,10 @@ from .waiting import ON_THREAD, Waits, complete, running_loop
 SETTLED = TERMINAL | WAITING
 GRACE = 10.0
 _USUAL_TYPES = {"text": "text/plain", "data": "application/json", "file": "application/octet-stream"}
+_NO_CHOICE = (
+    "The agent has several skills (%s) and no default. Agent frameworks name no skill, so their "
+    "calls will fail. Mark one with @agent.skill(default=True), or pass Agent(choose_skill=...)."
+)
 Loop = asyncio.AbstractEventLoop
 
 
@@ -83,6 +88,7 @@ class Service:
         self.runner = Runner(tasks, self.background, around)
         self.host_loop: Loop | None = None  # where a restarted async skill belongs
         self._choose_skill = choose_skill
+        self._warned = False
         tasks.adopt = self._adopt
 
     async def send(self, caller: Caller, send: Send) -> tuple[Record, bool]:
@@ -163,6 +169,9 @@ class Service:
         self.host_loop = running_loop() or self.host_loop
         self.runner.closing = False
         self.tasks.start()
+        if self.skills.needs_choice and not self._choose_skill and not self._warned:
+            self._warned = True
+            logger.warning(_NO_CHOICE, ", ".join(skill.id for skill in self.skills))
 
     async def close(self, waits: Waits, grace: float) -> None:
         await self.runner.close(waits, grace)
@@ -302,9 +311,17 @@ def _named_skill(send: Send) -> str | None:
     if send.skill is not None:
         return send.skill
     for metadata in (send.turn.metadata, send.turn.messages[-1].metadata):
-        name = metadata.get("skill") if metadata else None
-        if isinstance(name, str):
+        if metadata and (name := _skill_in(metadata)) is not None:
             return name
-        if name is not None:
-            raise invalid("metadata.skill", "must be a string")
+    return None
+
+
+def _skill_in(metadata: JSONObject) -> str | None:
+    for key in ("skill", "skillId", "skill_id"):
+        name = metadata.get(key)
+        if isinstance(name, str):
+            if name:
+                return name
+        elif name is not None:
+            raise invalid(f"metadata.{key}", "must be a string")
     return None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from threading import Lock
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from .errors import UnknownSkill, brief
@@ -76,7 +76,7 @@ class SkillRegistry:
 
     def __init__(self) -> None:
         self.version = 0  # changes with every skill that comes or goes
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._skills: dict[str, Skill] = {}
         self._catalogue = _describe(self._list_capabilities, {"id": CATALOGUE})
         self._index()
@@ -118,6 +118,11 @@ class SkillRegistry:
             problem = "No skill was named and none is the default" if name is None else f"Unknown skill: {brief(name)}"
             raise UnknownSkill(f"{problem}. The skills are: {', '.join(self.ids())}", field="skill")
         return skill
+
+    @property
+    def needs_choice(self) -> bool:
+        """Whether there are several skills, and none is the default."""
+        return len(self) > 1 and self._default is None
 
     def ids(self) -> list[str]:
         return list(dict.fromkeys([*self._skills, CATALOGUE]))

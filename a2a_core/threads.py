@@ -1,9 +1,15 @@
-"""Daemon threads that start on first use. `ThreadPoolExecutor` would keep the process from exiting."""
+"""Daemon threads that start on first use. `ThreadPoolExecutor` would keep the process from exiting.
+
+The package writes `threading.Lock` and never imports `Lock` itself, and the same for `queue`:
+under `gunicorn --preload`, gevent replaces those names after the package is loaded.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import inspect
+import queue
+import threading
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -11,10 +17,9 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from math import inf
-from queue import Empty, SimpleQueue
-from threading import Event, Lock, Thread
 from typing import Any, TypeVar
 
+from .errors import UnsupportedOperation
 from .logs import log_failure
 from .waiting import Job, Waits
 
@@ -33,9 +38,9 @@ class Pool:
         self._name = f"a2a-{name}"
         self._limit = limit
         self._idle_seconds = idle_seconds
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._threads = 0
-        self._idle: list[SimpleQueue[None]] = []  # last in, first out, so that spare threads time out
+        self._idle: list[queue.SimpleQueue[None]] = []  # last in, first out, so that spare threads time out
         self._waiting: deque[Work] = deque()
         self._one_is_coming = False
 
@@ -55,14 +60,14 @@ class Pool:
         if self._idle:
             self._idle.pop().put(None)
         elif self._threads < self._limit:
-            Thread(target=self._serve, name=self._name, daemon=True).start()
+            threading.Thread(target=self._serve, name=self._name, daemon=True).start()
             self._threads += 1
         else:
             return
         self._one_is_coming = True
 
     def _serve(self) -> None:
-        bell: SimpleQueue[None] = SimpleQueue()
+        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         called = True
         while True:
             with self._lock:
@@ -82,9 +87,9 @@ class Pool:
             except BaseException as error:
                 log_failure(error, "Background work failed")
 
-    def _rest(self, bell: SimpleQueue[None]) -> bool:
+    def _rest(self, bell: queue.SimpleQueue[None]) -> bool:
         """False means that the thread is needed no more."""
-        with suppress(Empty):
+        with suppress(queue.Empty):
             bell.get(timeout=self._idle_seconds)
             return True
         with self._lock:
@@ -103,15 +108,15 @@ class Ticker:
         self._name = f"a2a-{name}"
         self._method = weakref.WeakMethod(method)
         self._interval = interval
-        self._lock = Lock()
-        self._stopped: Event | None = None
+        self._lock = threading.Lock()
+        self._stopped: threading.Event | None = None
 
     def start(self) -> None:
         if self._stopped is None:
             with self._lock:
                 if self._stopped is None:
-                    stopped = Event()
-                    Thread(target=self._tick, args=(stopped,), name=self._name, daemon=True).start()
+                    stopped = threading.Event()
+                    threading.Thread(target=self._tick, args=(stopped,), name=self._name, daemon=True).start()
                     self._stopped = stopped
 
     def stop(self) -> None:
@@ -120,7 +125,7 @@ class Ticker:
                 self._stopped.set()
             self._stopped = None
 
-    def _tick(self, stopped: Event) -> None:
+    def _tick(self, stopped: threading.Event) -> None:
         while not stopped.wait(self._interval) and (method := self._method()):
             try:
                 method()
@@ -134,15 +139,16 @@ class Background:
 
     def __init__(self) -> None:
         self._hooks = Pool("hook", limit=64)
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def loop(self) -> asyncio.AbstractEventLoop:
         """The one loop for async code under a sync host."""
         with self._lock:
             if self._loop is None:
+                _check_real_threads()
                 loop = asyncio.new_event_loop()
-                Thread(target=_run_loop, args=(loop,), name="a2a-loop", daemon=True).start()
+                threading.Thread(target=_run_loop, args=(loop,), name="a2a-loop", daemon=True).start()
                 weakref.finalize(self, loop.call_soon_threadsafe, loop.stop).atexit = False
                 self._loop = loop
             return self._loop
@@ -169,6 +175,19 @@ def is_async(function: object) -> bool:
         inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
         for candidate in (function, type(function).__call__)
     )
+
+
+def _check_real_threads() -> None:
+    """Green threads share one real thread, and asyncio takes them all for its own: it would hang."""
+    ids = {threading.get_native_id()}
+    probe = threading.Thread(target=lambda: ids.add(threading.get_native_id()), daemon=True)
+    probe.start()
+    probe.join()
+    if len(ids) == 1:
+        raise UnsupportedOperation(
+            "Async skills and hooks cannot run under gevent or eventlet. Make them plain "
+            "functions, or serve the agent with real threads (gunicorn --threads) or with ASGI"
+        )
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:

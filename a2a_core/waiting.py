@@ -7,12 +7,12 @@ suspends, so `complete` runs it like a plain function.
 from __future__ import annotations
 
 import asyncio
+import queue
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from queue import Empty, SimpleQueue
-from threading import TIMEOUT_MAX, get_ident
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
@@ -92,11 +92,11 @@ class _ThreadWaits(Waits):
     on_loop = False
 
     def _sleeper(self) -> tuple[Wake, Callable[[float | None], Awaitable[bool]]]:
-        bell: SimpleQueue[bool] = SimpleQueue()
+        bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
         async def sleep(seconds: float | None) -> bool:
-            with suppress(Empty):
-                return bell.get(timeout=seconds and min(seconds, TIMEOUT_MAX / 2))
+            with suppress(queue.Empty):
+                return bell.get(timeout=seconds and min(seconds, threading.TIMEOUT_MAX / 2))
             return False
 
         return partial(bell.put, True), sleep
@@ -116,10 +116,10 @@ class _Alarm:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._future: asyncio.Future[bool] = self._loop.create_future()
-        self._thread = get_ident()
+        self._thread = threading.get_ident()
 
     def wake(self, by_signal: bool = True) -> None:
-        if get_ident() != self._thread:
+        if threading.get_ident() != self._thread:
             call_on(self._loop, self.wake)
         elif not self._future.done():
             self._future.set_result(by_signal)

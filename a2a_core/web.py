@@ -31,7 +31,12 @@ class Headers(dict[str, str]):
         joined: dict[str, str] = {}
         for name, value in pairs:
             name = name.lower()
-            joined[name] = f"{joined[name]}, {value}" if name in joined else value
+            if name not in joined:
+                joined[name] = value
+            elif name == "cookie":  # HTTP/2 may split it (RFC 9113, section 8.2.3)
+                joined[name] += f"; {value}"
+            else:
+                joined[name] += f", {value}"
         return cls(joined)
 
 

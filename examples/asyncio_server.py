@@ -12,7 +12,8 @@ from urllib.parse import unquote
 from a2a_core import Agent, Request, Response, launch
 from a2a_core.demo import demo_agent
 from a2a_core.errors import HTTPError
-from a2a_core.hosts import declared_length, length_required, truncated
+from a2a_core.hosts import declared_length, truncated
+from a2a_core.hosts.chunked import read_chunked
 from a2a_core.hosts.server import LINGER_SECONDS, READ_SECONDS, refusal
 
 
@@ -25,15 +26,18 @@ async def read_request(agent: Agent, reader: asyncio.StreamReader, writer: async
                 raise HTTPError(400, "Invalid request: the first line is not an HTTP/1 request")
             headers = [(name, value.strip()) for name, _, value in (line.partition(":") for line in lines)]
             request = Request(start[1], unquote(start[2]), headers, query=start[3])
-            if "transfer-encoding" in request.headers:
-                raise length_required()
             length = declared_length(request.headers.get("content-length", "0"), agent.limits)
             if request.headers.get("expect", "").lower() == "100-continue":
                 writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            request.body = await reader.readexactly(length)
+            if encoding := request.headers.get("transfer-encoding"):
+                request.body = await read_chunked(reader, encoding, agent.limits)
+            else:
+                request.body = await reader.readexactly(length)
             return request
     except asyncio.LimitOverrunError:
         raise HTTPError(431, "Invalid request: the headers are too large") from None
+    except ValueError:  # how `readline` reports a line past the reader's limit
+        raise HTTPError(400, "Invalid request: a line of the chunked body is too long") from None
     except (asyncio.IncompleteReadError, TimeoutError):
         raise truncated() from None
 

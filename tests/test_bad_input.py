@@ -30,7 +30,7 @@ GOOD = json.dumps(rpc("SendMessage", v1())).encode()
         ("POST", "/a2a", GOOD, {"Content-Encoding": "gzip"}, 415, -32005, "gzip"),
         ("GET", "/a2a", b"", {}, 405, -32600, "POST"),
         ("POST", "/.well-known/agent.json", GOOD, {}, 405, -32600, "GET"),
-        ("POST", "/", GOOD, {}, 404, -32600, "/a2a"),
+        ("POST", "/other", GOOD, {}, 404, -32600, "/a2a"),
         ("POST", "/%00%0d%0aé", GOOD, {}, 404, -32600, "é"),
     ],
     ids=lambda value: str(value)[:12],
@@ -63,7 +63,9 @@ def test_bad_requests(serve, verb, path, body, headers, status, code, cause):
         ("SendMessage", v1(skill="none"), "skill"),
         ("SendMessage", v1(skill=["echo"]), "metadata.skill"),
         ("message/send", v03(messageId=None), "message.messageId"),
-        ("message/send", v03(parts=[{"text": "a"}]), "message.parts[0].kind"),
+        ("message/send", v03(parts=[{"text": "a", "data": {}}]), "message.parts[0]"),
+        ("message/send", v03(parts=[{"type": "file", "text": "a"}]), "message.parts[0].file"),
+        ("message/send", v03(parts=[{"kind": "video", "text": "a"}]), "message.parts[0].kind"),
         ("message/send", v03(parts=[{"kind": "data", "data": []}]), "message.parts[0].data"),
         ("message/send", v03(parts=[{"kind": "file", "file": {}}]), "message.parts[0].file"),
         ("message/send", {"messages": [{"content": 5}]}, "messages[0].content"),
@@ -78,7 +80,8 @@ def test_bad_requests(serve, verb, path, body, headers, status, code, cause):
 def test_bad_params_name_the_field(serve, method, params, field):
     host = serve(echo)
     error = host.error(method, params)
-    assert (error["code"], error["data"][1]["fieldViolations"][0]["field"]) == (-32602, field)
+    details = error["data"] if isinstance(error["data"], dict) else error["data"][1]
+    assert (error["code"], details["fieldViolations"][0]["field"]) == (-32602, field)
     assert field in error["message"]
     assert host.agent.stats()["total"] == 0
 

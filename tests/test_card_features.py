@@ -89,8 +89,17 @@ def test_the_extended_card(serve):
     assert public.json["capabilities"]["extendedAgentCard"] is public.json["supportsAuthenticatedExtendedCard"] is True
     card = host.result("GetExtendedAgentCard", token="a")
     assert (card["description"], [skill["id"] for skill in card["skills"]]) == ("For Alice.", ["echo", "hidden"])
-    assert host.result("agent/getAuthenticatedExtendedCard", token="a") == card
+    older = host.result("agent/getAuthenticatedExtendedCard", token="a")
+    assert (older["description"], older["url"]) == ("For Alice.", "http://agent.test/a2a")
     assert host.error("GetExtendedAgentCard", token="b")["code"] == -32007
+
+
+def test_the_extended_card_of_1_0_has_no_other_keys(serve):
+    options = {"auth": BearerAuth("a"), "extended_card": True}
+    card = serve(echo, **options).result("GetExtendedAgentCard", token="a")
+    alone = serve(echo, dialects=["1.0"], **options).result("GetExtendedAgentCard", token="a")
+    assert card["supportedInterfaces"].pop()["protocolVersion"] == "0.3"
+    assert card == alone
 
 
 def full_agent(**options):

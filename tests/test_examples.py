@@ -11,7 +11,7 @@ import pytest
 
 from .envs import ROOT
 from .processes import EXAMPLES, environment, example
-from .wire import state_of, text_of, v1
+from .wire import rpc, state_of, text_of, v1
 
 pytestmark = pytest.mark.parametrize("module", EXAMPLES, scope="module")
 
@@ -32,7 +32,8 @@ def raw(server, data, half_close=True):
         if half_close:
             connection.shutdown(socket.SHUT_WR)
         head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
-    return int(head.split()[1]), json.loads(body)["error"]["message"]
+    reply = json.loads(body)
+    return int(head.split()[1]), reply.get("result") or reply["error"]["message"]
 
 
 def test_it_echoes_asks_and_streams(server):
@@ -46,11 +47,31 @@ def test_it_echoes_asks_and_streams(server):
     assert state_of(stream.results()[-1]["statusUpdate"]) == "canceled"
 
 
+CHUNKED = b"POST /a2a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+def test_a_chunked_body_is_served(server):
+    body = json.dumps(rpc("SendMessage", v1("héllo")), ensure_ascii=False).encode()
+    pieces = [body[start : start + 27] for start in range(0, len(body), 27)]
+    chunks = b"".join(b"%X;note=1\r\n%b\r\n" % (len(piece), piece) for piece in pieces)
+    status, reply = raw(server, CHUNKED + chunks + b"0\r\nChecksum: 1\r\n\r\n", half_close=False)
+    assert (status, text_of(reply["task"])) == (200, "héllo")
+
+
 @pytest.mark.parametrize(
     ("data", "status", "cause"),
     [
         (b"POST /a2a HTTP/1.1\r\nContent-Length: 9\r\n\r\n{}", 400, "truncated"),
-        (b"POST /a2a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n", 411, "chunked"),
+        (CHUNKED + b"2\r\n{}\r\n", 400, "truncated"),
+        (CHUNKED + b"9\r\n{}", 400, "truncated"),
+        (CHUNKED + b"1\r\n{}\r\n0\r\n\r\n", 400, "longer than its size"),
+        (CHUNKED + b"-2\r\n{}\r\n0\r\n\r\n", 400, "hexadecimal"),
+        (CHUNKED + b"2;" + b"x" * 70_000 + b"\r\n{}\r\n0\r\n\r\n", 400, "too long"),
+        (CHUNKED + b"0\r\n" + b"X: y\r\n" * 200 + b"\r\n", 400, "trailers"),
+        (CHUNKED + b"FFFFFFFF\r\n", 413, "Limits.body"),
+        (CHUNKED + (b"100000\r\n" + b"x" * 0x100000 + b"\r\n") * 11, 413, "Limits.body"),
+        (CHUNKED + b"0\r\n\r\n", 411, "chunked body is empty"),
+        (b"POST /a2a HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n", 501, "Transfer-Encoding"),
         (b"POST /a2a HTTP/1.1\r\nContent-Length: x\r\n\r\n", 400, "Content-Length"),
         (b"POST /a2a HTTP/1.1\r\nContent-Length: 11000000\r\n\r\n" + b"x" * 11_000_000, 413, "Limits.body"),
         (b"POST /a2a HTTP/1.1\r\nX: " + b"x" * 70_000 + b"\r\n\r\n", 431, "too l"),

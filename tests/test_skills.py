@@ -108,7 +108,8 @@ def test_progress_shows_to_a_poller_and_stays_out_of_the_history(serve):
     eventually(lambda: "metadata" in host.task(task_id))
     task = host.task(task_id)
     note = task["status"]["message"]
-    assert (note["parts"], note["metadata"], len(task["history"])) == ([{"text": "Searching"}], {"percent": 30}, 1)
+    assert (note["parts"], len(task["history"])) == ([{"text": "Searching"}], 1)
+    assert note["metadata"] == {"progress": True, "percent": 30}
 
 
 @pytest.mark.parametrize(("question", "state"), [(InputRequired, "input-required"), (AuthRequired, "auth-required")])

@@ -29,7 +29,7 @@ def test_a_version_1_database_opens_whole(serve, version_1):
     host.agent.skill(lambda ctx: ctx.text, id="work", restartable=True)
 
     listed = host.result("ListTasks", {"includeArtifacts": True})
-    assert listed == json.loads(VERSION_1.with_suffix(".json").read_text())
+    assert listed == json.loads(VERSION_1.with_suffix(".json").read_text().replace(r"\ud800", r"\ufffd"))
     running, failed, waiting, finished = (task["id"] for task in listed["tasks"])
     assert host.agent.tasks.get(failed).status.error_code == -32602
     assert host.agent.tasks.events(finished)[0].extensions == ("urn:e",)
@@ -43,7 +43,8 @@ def test_a_version_1_database_opens_whole(serve, version_1):
     retry = {**v1("all", "rich", messageId="m1", metadata={"a": 1}), "extra": 1}
     assert host.send(retry)["id"] == finished
     answer = host.send(v1(taskId=waiting))["artifacts"][0]["parts"][0]["data"]
-    assert answer == [{"wish": "Rome"}, ["all", "aé\0\ud800", "Rome", "Where?"]]
+    assert answer == [{"wish": "Rome"}, ["all", "aé\0\ufffd", "Rome", "Where?"]]
+    assert host.agent.tasks.get(waiting).data[1][1] == "aé\0\ud800"  # only the wire replaces it
     for _ in range(2):  # the lease, and the last chance
         clock.now += 20
         host.agent.tasks.sweep()

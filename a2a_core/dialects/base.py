@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from .. import jsonrpc
 from ..errors import A2AError, HTTPError, Unavailable
-from ..events import Event, Record
+from ..events import Event, Record, Turn
 from ..jsonrpc import Call
 from ..jsontext import JSONText
 from ..service import Send
@@ -37,6 +37,11 @@ class Dialect(ABC):
     cancels_on_leave = False
     follows_across_turns = False  # a subscription stays open when the task asks for input
     streams_errors = False  # a streaming call gets its refusal as an event
+    flat_errors = False  # an error's `data` is one object, not an array
+
+    def for_caller(self, user_agent: str, turns: Iterable[Turn]) -> Dialect:
+        """This dialect as the sender of `turns` needs it."""
+        return self
 
     def tenant(self, params: Any) -> str | None:
         return None
@@ -72,9 +77,7 @@ class Dialect(ABC):
 
     def refusal(self, call: Call, error: A2AError) -> tuple[int, str]:
         """An error's HTTP status and body."""
-        return rpc_refusal(call, error)
-
-
-def rpc_refusal(call: Call, error: A2AError) -> tuple[int, str]:
-    # Official clients lose the code of a protocol error that does not come with 200.
-    return error.status if isinstance(error, HTTPError | Unavailable) else 200, jsonrpc.failure(call.id, error)
+        body = jsonrpc.failure(call.id, error, flat=self.flat_errors)
+        if isinstance(error, HTTPError | Unavailable):
+            return error.status, body
+        return 200, body  # with any other status, official clients lose the error's code

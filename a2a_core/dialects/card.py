@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from .. import jsontext
 from ..model import JSONObject
@@ -99,7 +100,7 @@ def write_card(profile: Profile, skills: Sequence[Skill], dialects: Dialects, ur
         }
     if new:
         capabilities |= present(extendedAgentCard=profile.extended)
-        bindings = [(url, "JSONRPC"), (url.rstrip("/") + "/rest", "HTTP+JSON")]
+        bindings = [(url, "JSONRPC"), (_rest_url(url), "HTTP+JSON")]
         tenant = present(tenant=profile.tenant)
         interfaces = [{"url": at, "protocolBinding": name, "protocolVersion": "1.0", **tenant} for at, name in bindings]
         if "0.3" in dialects.names:
@@ -116,6 +117,11 @@ def write_card(profile: Profile, skills: Sequence[Skill], dialects: Dialects, ur
             card["authentication"] = {"schemes": ["api-key"], "apiKeyHeader": [*headers, "Authorization"][0]}
     copied: JSONObject = jsontext.copy(card)
     return copied
+
+
+def _rest_url(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(path=parts.path.rstrip("/") + "/rest").geturl()
 
 
 def _skill(skill: Skill) -> JSONObject:

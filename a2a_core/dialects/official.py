@@ -6,7 +6,8 @@ Tasks and their parts are written straight to JSON text, which costs half as muc
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from math import inf
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..jsontext import JSONText, dumps, elements, members, quote
 from ..model import Artifact, JSONObject, Message, Part, Status, Task, TaskState, Webhook, new_id
 from ..service import Send, as_message
 from ..tasks import Feed
+from . import callers
 from .base import Dialect, Frame
 from .fields import (
     MAX_ITEMS,
@@ -42,6 +44,7 @@ class Official(Dialect):
     user_role: str
     agent_role: str
     states: Mapping[TaskState, str]
+    _needs = callers.NOTHING
 
     def __init__(self, strict: bool = True) -> None:
         """A client is not strict: it takes what it can of another server's messages."""
@@ -90,6 +93,14 @@ class Official(Dialect):
             history=each(self.read_message),
             metadata=dict,
         )
+
+    def for_caller(self, user_agent: str, turns: Iterable[Turn]) -> Dialect:
+        needs = callers.identify(user_agent, turns, self.name)
+        if needs is self._needs:
+            return self
+        adapted = copy(self)
+        adapted._needs = needs
+        return adapted
 
     @abstractmethod
     def read_part(self, value: Any, where: str) -> Part: ...
@@ -207,7 +218,8 @@ class Official(Dialect):
     def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
         if bare:
             return self._bare_message(record)
-        return self.tagged("task", self.got(record, send.history_length))
+        task = callers.adapt_task(self._needs, record.task(send.history_length))
+        return self.tagged("task", self.write_task(task))
 
     def got(self, record: Record, history_length: int | None) -> JSONText:
         return self.write_task(record.task(history_length))
@@ -217,12 +229,17 @@ class Official(Dialect):
 
     def event_frames(self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool) -> list[Frame]:
         if not bare:
-            update = self.write_update(feed.head, event, last)
-            return [(self.success(call, update), None)] if update else []
+            if last and type(event) is Status:
+                events = callers.adapt_ending(self._needs, feed.record(seq), event)
+            else:
+                events = [callers.adapt_event(self._needs, event)]
+            updates = [self.write_update(feed.head, shown, last) for shown in events]
+            return [(self.success(call, update), None) for update in updates if update]
         try:
             return [(self.success(call, self._bare_message(feed.record())), None)] if last else []
         except A2AError as error:
             return [self.error_frame(call, error)]
 
     def _bare_message(self, record: Record) -> JSONText:
-        return self.tagged("message", self.write_message(as_message(record.task())))
+        message = callers.adapt_message(self._needs, as_message(record.task()))
+        return self.tagged("message", self.write_message(message))

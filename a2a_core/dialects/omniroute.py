@@ -18,16 +18,18 @@ from ..errors import (
 )
 from ..events import Chunk, Event, Record, Turn
 from ..jsonrpc import Call, failure
-from ..jsontext import JSONText, dumps
+from ..jsontext import JSONText, dumps, dumps_exact
 from ..model import WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState
 from ..service import Send, failure_of
 from ..tasks import Feed
 from .base import Dialect, Frame, Operation
 from .fields import MAX_ITEMS, Shape, anything, each, identifier, present, write_time
 from .v03 import write_file
+from .v1 import V1
 
 STATES = {**{state: state.value for state in TaskState}, TaskState.CANCELED: "cancelled", TaskState.REJECTED: "failed"}
 _FAILED = (TaskState.FAILED, TaskState.REJECTED)
+_ROLES = {"assistant": "agent", "ROLE_AGENT": "agent", "ROLE_USER": "user"}
 _PLACE = {"task_id": identifier, "context_id": identifier}
 _SEND = Shape(skill=str, metadata=dict, **_PLACE)
 _DIRECT = Shape(metadata=dict, **_PLACE)
@@ -50,6 +52,16 @@ def owns(operation: Operation, params: Any) -> bool:
     marks = [message.get("messageId"), message.get("message_id"), message.get("kind")]
     marks += [part.get("kind") for part in parts if type(part) is dict] if type(parts) is list else []
     return all(mark is None for mark in marks)
+
+
+def has_own_messages(params: Any) -> bool:
+    """Whether a send gives its input in a form that only this dialect has."""
+    if type(params) is not dict:
+        return False
+    message = params.get("message")
+    if type(message) is dict:
+        return "content" in message and "parts" not in message and "messageId" not in message
+    return type(message) is list or params.get("messages") is not None
 
 
 class OmniRoute(Dialect):
@@ -110,6 +122,25 @@ class OmniRoute(Dialect):
         return 200 if isinstance(error, InvalidParams) else error.status, failure(call.id, error)
 
 
+class Aliased(OmniRoute):
+    """OmniRoute's params under the method names of 1.0. A send gets a task in the form of 1.0."""
+
+    methods = {"SendMessage": "send", "SendStreamingMessage": "stream"}
+
+    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
+        task = _successful(record, bare)
+        text = "\n".join(artifact["content"] for artifact in write_artifacts(task))
+        answer = {"role": "ROLE_AGENT", "parts": [{"text": text, "mediaType": "text/plain"}]}
+        body = {
+            "id": task.id,
+            "contextId": task.context_id,
+            "status": {"state": V1.states[task.state], "message": answer},
+            "artifacts": [answer],
+            **present(metadata=task.metadata),
+        }
+        return dumps({"task": body})
+
+
 class Direct(OmniRoute):
     """A call whose method is a skill."""
 
@@ -146,7 +177,7 @@ def read_messages(value: Any, where: str) -> list[Message]:
         texts = [text for piece in pieces if (text := _part_text(piece, path)).strip()]
         role = fields.pop("role", "").strip() or "user"
         if texts:
-            messages.append(Message([Part("\n".join(texts))], "agent" if role == "assistant" else role, **fields))
+            messages.append(Message([Part("\n".join(texts))], _ROLES.get(role, role), **fields))
     return messages
 
 
@@ -172,7 +203,7 @@ def write_task(record: Record) -> JSONObject:
         if type(event) is Status and STATES[event.state] != events[-1]["state"]:
             entry = {"timestamp": write_time(event.timestamp or head.created), "state": STATES[event.state]}
             events.append(entry | present(message=event.text))
-    owner = head.owner and hashlib.sha256(dumps(head.owner).encode()).hexdigest()[:32]
+    owner = head.owner and hashlib.sha256(dumps_exact(head.owner).encode()).hexdigest()[:32]
     return {
         "id": head.id,
         "skill": head.skill,

@@ -12,8 +12,9 @@ from .fields import Shape, anything, identifier, one_of, present, read_bytes, wr
 from .official import Official
 
 _FILE = Shape(bytes=read_bytes, uri=str, name=str, mime_type=str)
-_KIND = one_of({kind: kind for kind in ("text", "file", "data")}, '"text", "file" or "data"')
-_PART = Shape("kind", kind=_KIND, text=str, file=_FILE.read, data=anything, metadata=dict)
+_KINDS = ("text", "file", "data")
+_KIND = one_of({kind: kind for kind in _KINDS}, '"text", "file" or "data"')
+_PART = Shape(kind=_KIND, text=str, file=_FILE.read, data=anything, metadata=dict)
 _SET_WEBHOOK = Shape("task_id", "push_notification_config", task_id=identifier, push_notification_config=dict)
 _WEBHOOK_QUERY = Shape("id", id=identifier, push_notification_config_id=identifier)
 # 0.3 data must be an object. Other values travel as {"value": ...} with this mark, which the official SDK also uses.
@@ -35,18 +36,21 @@ class V03(Official):
         "agent/getAuthenticatedExtendedCard": "extended_card",
     }
     streams_errors = True
+    flat_errors = True
     webhook_id_field = "pushNotificationConfigId"
     user_role, agent_role = "user", "agent"
     states = {state: state.value for state in TaskState}
 
     def read_part(self, value: Any, where: str) -> Part:
         fields = _PART.read(value, where)
-        kind, metadata = fields.pop("kind"), fields.pop("metadata", None)
-        if kind not in fields:
-            raise invalid(f"{where}.{kind}", "is required")
-        if len(fields) > 1:
-            raise invalid(where, "must have only one of text, file and data")
-        content = fields[kind]
+        metadata = fields.pop("metadata", None)
+        # The content shows the kind. Some callers leave it out, and older ones call it `type`.
+        declared = fields.pop("kind", value.get("type"))
+        if declared in _KINDS and declared not in fields:
+            raise invalid(f"{where}.{declared}", "is required")
+        if len(fields) != 1:
+            raise invalid(where, "must have exactly one of text, file and data")
+        kind, content = fields.popitem()
         if kind == "text":
             return Part(content, metadata=metadata)
         if kind == "file":

@@ -20,12 +20,29 @@ _PART = Shape(text=str, raw=read_bytes, url=str, data=anything, filename=str, me
 _CONTENTS = frozenset({"text", "raw", "url", "data"})
 _WRAPPERS = {"task": "task", "message": "message", "status-update": "statusUpdate", "artifact-update": "artifactUpdate"}
 _STATES = {state: f"TASK_STATE_{state.name}" for state in TaskState}
-_ANY_STATE = {"TASK_STATE_UNSPECIFIED": None, "": None, 0: None}
+STATE_NUMBERS = {
+    1: TaskState.SUBMITTED,
+    2: TaskState.WORKING,
+    3: TaskState.COMPLETED,
+    4: TaskState.FAILED,
+    5: TaskState.CANCELED,
+    6: TaskState.INPUT_REQUIRED,
+    7: TaskState.REJECTED,
+    8: TaskState.AUTH_REQUIRED,
+}
+_STATE_FILTERS: dict[Any, list[TaskState] | None] = {
+    # In a query, a number is text.
+    **{
+        spelling: [state]
+        for number, state in STATE_NUMBERS.items()
+        for spelling in (_STATES[state], number, str(number))
+    },
+    # For no filter, the JavaScript SDK sends UNRECOGNIZED.
+    **dict.fromkeys(["TASK_STATE_UNSPECIFIED", "UNRECOGNIZED", "", 0, "0"]),
+}
 _LIST = Shape(
     context_id=identifier,
-    status=one_of(
-        {name: [state] for state, name in _STATES.items()} | _ANY_STATE, "a state such as TASK_STATE_WORKING"
-    ),
+    status=one_of(_STATE_FILTERS, "a state such as TASK_STATE_WORKING"),
     page_size=count,
     page_token=str,
     history_length=count,

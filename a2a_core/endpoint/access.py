@@ -15,7 +15,7 @@ from ..web import Request
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+", re.ASCII)
 _HEADER_NAMES = re.compile(r"[\w!#$%&'*+.^`|~, -]+", re.ASCII)
-_EXPOSED = "A2A-Extensions, X-A2A-Extensions, ETag, Retry-After, WWW-Authenticate"
+_EXPOSED = "A2A-Extensions, A2A-Resumed-After, X-A2A-Extensions, ETag, Retry-After, WWW-Authenticate"
 Auth = Callable[[Request], Any]
 
 
@@ -53,10 +53,14 @@ class Access:
             raise HTTPError(401, "Unauthorized: the credentials are missing or not valid", challenge)
         return principal_name(principal)
 
-    def cors_headers(self, request: Request, origin: str) -> dict[str, str]:
-        """The headers for a request from a web page, which is refused unless its origin is allowed."""
+    def cors_headers(self, request: Request, public: bool) -> dict[str, str]:
+        """The CORS headers of a reply. Unless that is `public`, a page of another origin is refused."""
+        origin = request.headers.lower("origin")
+        if origin is None:
+            # A cache may hand a public reply on to a web page.
+            return {"access-control-allow-origin": "*"} if public else {}
         named = origin.lower() in self.origins
-        if not named and "*" not in self.origins:
+        if not (named or public or "*" in self.origins):
             raise HTTPError(403, f"Forbidden: the origin {brief(origin)} is not in allowed_origins")
         headers = {"access-control-allow-origin": origin if named else "*", "access-control-expose-headers": _EXPOSED}
         if named:

@@ -45,7 +45,7 @@ class Cards:
             parts = urlsplit(url)
             if parts.scheme not in ("http", "https") or not parts.hostname:
                 raise ValueError(f"url must be the agent's public http(s) address, not {url!r}")
-            url = url.rstrip("/") + ("" if parts.path.strip("/") else path)
+            url = parts._replace(path=parts.path.rstrip("/") or path).geturl()
         if signer and not (url and "1.0" in dialects.names):
             raise ValueError(
                 "A signer needs dialect 1.0 and url=...: an address taken from a request must not be signed"
@@ -62,12 +62,17 @@ class Cards:
         """The public card, without signatures."""
         return write_card(self.profile, [s for s in self._skills if s.public], self._dialects, self._address(request))
 
-    def signed(self, request: Request | None, extended: Profile | None = None) -> JSONObject:
+    def signed(self, request: Request | None, extended: Profile | None = None, only: str = "") -> JSONObject:
+        """The public card or an extended one, with signatures. `only` keeps one dialect's keys."""
         skills = [skill for skill in self._skills if skill.public or extended]
         write = partial(write_card, extended or self.profile, skills, self._dialects, self._address(request))
-        return write() | ({"signatures": loads(self._sign(dumps(write(only="1.0"))))} if self._sign else {})
+        card = write(only=only)
+        if self._sign:
+            card["signatures"] = loads(self._sign(dumps(write(only="1.0"))))
+        return card
 
-    async def extended(self, caller: Caller, background: Background) -> JSONObject:
+    async def extended(self, caller: Caller, background: Background, dialect: str) -> JSONObject:
+        """The caller's extended card, which over 1.0 has no other keys: some parse it strictly."""
         changes: Any = self._extended
         if changes is False:
             raise UnsupportedOperation("This agent has no extended card")
@@ -75,7 +80,8 @@ class Cards:
             changes = await background.call(caller.waits, changes, caller.principal)
         if changes is None:
             raise ExtendedAgentCardNotConfigured("No extended card is configured for you")
-        return await self._card(caller, background, replace(self.profile, **({} if changes is True else changes)))
+        profile = self.profile if changes is True else replace(self.profile, **changes)
+        return await self._card(caller, background, profile, only=dialect if dialect == "1.0" else "")
 
     async def response(self, request: Request, caller: Caller, background: Background) -> Response:
         if self._seen_version != self._skills.version:
@@ -90,8 +96,10 @@ class Cards:
         response.headers |= caching
         return response
 
-    async def _card(self, caller: Caller, background: Background, extended: Profile | None) -> JSONObject:
-        write = partial(self.signed, caller.request)
+    async def _card(
+        self, caller: Caller, background: Background, extended: Profile | None, only: str = ""
+    ) -> JSONObject:
+        write = partial(self.signed, caller.request, only=only)
         card: JSONObject = await background.call(caller.waits, write, extended) if self._sign else write(extended)
         return card
 

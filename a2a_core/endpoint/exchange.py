@@ -27,12 +27,6 @@ class Exchange(Caller):
     def query(self) -> dict[str, str]:
         return dict(parse_qsl(self.request.query))
 
-    def version(self) -> str | None:
-        version: str | None = self.request.headers.lower("a2a-version")
-        if not version and self.request.query:
-            return {name.lower(): value for name, value in self.query.items()}.get("a2a-version")
-        return version
-
     def check_enabled(self) -> None:
         if not self.enabled:
             raise Unavailable(DISABLED)
@@ -46,6 +40,14 @@ class Route:
     verbs: Mapping[str, Serve]
     refuse: Callable[[Request, A2AError], Response]  # an error in this route's format
     public: bool = False
+
+
+def requested_version(request: Request) -> str | None:
+    """`A2A-Version`, from the headers or else from the query."""
+    version: str | None = request.headers.lower("a2a-version")
+    if not version and request.query:
+        return {name.lower(): value for name, value in parse_qsl(request.query)}.get("a2a-version")
+    return version
 
 
 def refused(error: A2AError, response: Response) -> Response:

@@ -7,7 +7,7 @@ from typing import Any
 from ..dialects import omniroute
 from ..dialects import omniroute_routes as wire
 from ..errors import A2AError, InvalidRequest
-from ..jsonrpc import Call, unknown_method
+from ..jsonrpc import Call, failure, unknown_method
 from ..jsontext import dumps
 from ..service import Service
 from ..stores.base import Query
@@ -36,7 +36,7 @@ def routes(base: str) -> dict[str, Route]:
         _TASK + "/cancel": {"POST": _api_cancel},
     }
     return {
-        **{f"{base}{path}/?": Route(verbs, rpc.refuse) for path, verbs in enveloped.items()},
+        **{f"{base}{path}/?": Route(verbs, _refuse) for path, verbs in enveloped.items()},
         **{f"{api}{path}/?": Route(verbs, _api_refuse) for path, verbs in plain.items()},
     }
 
@@ -56,7 +56,8 @@ async def _create(exchange: Exchange) -> Response:
         send.wait, send.needs_task = False, True
         record, _ = await operations.service.send(exchange, send)
     except A2AError as error:
-        return rpc.Refusal(call, error, None if call.error else dialect).response()
+        # A bad envelope is refused as at the endpoint, with HTTP 200.
+        return rpc.Refusal(call, error, operations.dialects.v1 if call.error else dialect).response()
     return json_response(dialect.accepted(call, record))
 
 
@@ -107,6 +108,10 @@ def _admit(exchange: Exchange) -> Service:
     exchange.check_enabled()
     exchange.operations.check_extensions(exchange)
     return exchange.operations.service
+
+
+def _refuse(request: Request, error: A2AError) -> Response:
+    return json_response(failure(None, error), error.status)
 
 
 def _api_refuse(request: Request, error: A2AError) -> Response:

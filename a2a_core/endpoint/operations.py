@@ -12,6 +12,7 @@ from ..dialects.fields import count
 from ..dialects.official import Official
 from ..dialects.v1 import V1
 from ..errors import ExtensionSupportRequired, UnsupportedOperation, brief, invalid
+from ..events import Event, Turn
 from ..jsonrpc import Call
 from ..jsontext import JSONText, dumps
 from ..service import Send, Service
@@ -56,12 +57,13 @@ class Operations:
         if call.id is None:
             send.wait = False
         record, bare = await self.service.send(caller, send)
-        return dialect.sent(record, send, bare)
+        return _for_caller(dialect, caller, send.turn, record.log[0]).sent(record, send, bare)
 
     async def stream(self, dialect: Dialect, call: Call, caller: Caller) -> EventStream:
         self.check_streaming()
         send = self.read_send(dialect, call, caller)
         cursor, bare = await self.service.stream(caller, send, dialect.cancels_on_leave)
+        dialect = _for_caller(dialect, caller, send.turn, cursor.feed.log[0])
         stream = EventStream(cursor, dialect, call, self.limits.heartbeat, bare)
         stream.history_length = send.history_length
         return stream
@@ -79,7 +81,11 @@ class Operations:
         seen = caller.request.headers.get("last-event-id") if caller.request else None
         after = count(seen, "Last-Event-ID") if seen else None
         cursor = await self.service.subscribe(caller, task_id, after, dialect.follows_across_turns)
-        return EventStream(cursor, dialect, call, self.limits.heartbeat, False)
+        dialect = _for_caller(dialect, caller, cursor.feed.log[0])
+        stream = EventStream(cursor, dialect, call, self.limits.heartbeat, False)
+        if after is not None:  # many servers ignore Last-Event-ID, so a client needs to be told
+            stream.headers["a2a-resumed-after"] = str(after)
+        return stream
 
     async def list(self, dialect: V1, call: Call, caller: Caller) -> JSONText:
         query, history_length, artifacts = dialect.read_list(call.params, caller.principal)
@@ -110,4 +116,10 @@ class Operations:
         return dumps(None)
 
     async def extended_card(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
-        return dumps(await self.cards.extended(caller, self.service.background))
+        return dumps(await self.cards.extended(caller, self.service.background, dialect.name))
+
+
+def _for_caller(dialect: Dialect, caller: Caller, *events: Event) -> Dialect:
+    """A caller's answer to a question may lack its usual marks, so the task's first turn counts too."""
+    user_agent = caller.request.headers.lower("user-agent", "") if caller.request else ""
+    return dialect.for_caller(user_agent, [event for event in events if type(event) is Turn])

@@ -10,7 +10,7 @@ from ..errors import A2AError, invalid
 from ..jsonrpc import Call
 from ..jsontext import loads
 from ..web import Request, Response, json_response
-from .exchange import Exchange, Route
+from .exchange import Exchange, Route, requested_version
 from .streams import EventStream
 
 _OWN_TYPE = "application/a2a+json"
@@ -32,7 +32,7 @@ def routes(base: str) -> dict[str, Route]:
 async def _serve(rest: Rest, operation: Operation, exchange: Exchange) -> Response:
     request, operations = exchange.request, exchange.operations
     exchange.check_enabled()
-    operations.dialects.check_version(exchange.version())
+    operations.dialects.check_version(requested_version(request))
     params = loads(request.body, operations.limits.depth) if request.body else query_params(exchange.query)
     if type(params) is not dict:
         raise invalid("body", "must be a JSON object")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from threading import Lock
 from time import monotonic
 
 from ..context import Caller
@@ -25,7 +25,7 @@ from .exchange import Exchange, Route, refused
 from .operations import Operations
 
 _READ_AS_JSON = ("application/json", "", "application/json-rpc", "application/x-www-form-urlencoded")
-_TENANT_PATH = re.compile("(/tenants/([^/]+))(/.*)")
+_TENANT_PATH = re.compile("(/tenants/([^/]+))(/.*)?")
 Found = tuple[Route, Mapping[str, str]]
 
 
@@ -45,10 +45,12 @@ class Endpoint:
         self._dialects, self._access, self._path, self._tenants = dialects, access, path, tenants
         self._new_process: Callable[[], Operations] = lambda: Operations(new_service(), dialects, card)
         self._processes = {os.getpid(): self._new_process()}
-        self._forking = Lock()
+        self._forking = threading.Lock()
         self._extensions = [extension.uri for extension in card.profile.extensions]
         card_route = Route({"GET": _serve_card, "HEAD": _serve_card}, rpc.refuse, public=True)
-        routes = {**dict.fromkeys(CARD_PATHS, card_route), path or "/": rpc.ROUTE, path + "/": rpc.ROUTE}
+        routes = {path or "/": rpc.ROUTE, path + "/": rpc.ROUTE}
+        for base in ("", path, f"{path}/rest"):  # some callers look for the card under the URL that they call
+            routes |= {base + card_path: card_route for card_path in CARD_PATHS}
         self._fixed: dict[str, Found] = {path: (route, {}) for path, route in routes.items()}
         self._patterns = rest.routes(re.escape(path)) if "1.0" in dialects.names else {}
         self._patterns |= omniroute.routes(re.escape(path)) if "omniroute" in dialects.names else {}
@@ -93,13 +95,12 @@ class Endpoint:
 
     async def handle(self, request: Request, waits: Waits, unread: HTTPError | None = None) -> Response:
         """`unread` is why the host could not read the body."""
-        route, place = self._fixed.get(request.path) or self._find(request.path) or (Route({}, rpc.refuse), {})
+        route, place = self._find(request.path) or (_fallback(request), {})
         headers: dict[str, str] = {}
         try:
             if self._tenants and (passed := self._for_tenant(request, route, place)):
                 return await passed[0].handle(passed[1], waits, unread)
-            if (origin := request.headers.lower("origin")) is not None:
-                headers = self._access.cors_headers(request, origin)
+            headers = self._access.cors_headers(request, route.public)
             if serve := route.verbs.get(request.method):
                 if unread:
                     raise unread
@@ -141,7 +142,7 @@ class Endpoint:
         """The agent that a request is for, if that is another, and the request as that agent should see it."""
         passed = copy(request)
         if (mounted := _TENANT_PATH.fullmatch(request.path)) and mounted[2] in self._tenants:
-            passed.path = mounted[3]
+            passed.path = mounted[3] or "/"
             name = mounted[2]
         else:
             name = place.get("tenant") or self._named_tenant(request, route) or ""
@@ -178,6 +179,13 @@ class Endpoint:
             raise HTTPError(405, message, {"allow": allowed})
         cors = {"access-control-allow-methods": allowed, "access-control-allow-headers": "Content-Type, Authorization"}
         return Response(204, {"allow": allowed, **cors})
+
+
+def _fallback(request: Request) -> Route:
+    """Some callers post to the base URL. A wrapped app keeps its own, since `owns` leaves it out."""
+    if request.path in ("/", "") and request.method in ("POST", "OPTIONS"):
+        return rpc.ROUTE
+    return Route({}, rpc.refuse)
 
 
 async def _serve_card(exchange: Exchange) -> Response:

@@ -6,12 +6,13 @@ import asyncio
 
 from .. import jsonrpc, sse
 from ..context import Caller
-from ..dialects.base import Dialect, rpc_refusal
-from ..errors import A2AError, InvalidRequest, Unavailable
+from ..dialects import means_03
+from ..dialects.base import Dialect
+from ..errors import A2AError, HTTPError, InvalidRequest, Unavailable
 from ..jsonrpc import Call
 from ..limits import Limits
 from ..web import Request, Response, json_response
-from .exchange import DISABLED, Exchange, Route, refused
+from .exchange import DISABLED, Exchange, Route, refused, requested_version
 from .operations import STREAMING, Operations
 from .streams import EventStream, sse_frame
 
@@ -19,10 +20,10 @@ from .streams import EventStream, sse_frame
 class Refusal:
     """An error, in the form that its dialect gives it."""
 
-    def __init__(self, call: Call, error: Exception, dialect: Dialect | None, streaming: bool = False) -> None:
+    def __init__(self, call: Call, error: Exception, dialect: Dialect, streaming: bool = False) -> None:
         self.error = jsonrpc.public(error)
-        self.status, self.text = (dialect.refusal if dialect else rpc_refusal)(call, self.error)
-        self.as_event = streaming and dialect is not None and dialect.streams_errors and self.status == 200
+        self.status, self.text = dialect.refusal(call, self.error)
+        self.as_event = streaming and dialect.streams_errors and self.status == 200
 
     def response(self) -> Response:
         if self.as_event:
@@ -36,19 +37,27 @@ def parse(body: bytes, limits: Limits) -> Call | list[Call]:
 
 def refuse(request: Request, error: A2AError) -> Response:
     """For an error that comes before any call is read."""
-    return json_response(jsonrpc.failure(None, error), error.status)
+    flat = means_03(requested_version(request))
+    return json_response(jsonrpc.failure(None, error, flat=flat), error.status)
 
 
 async def _serve(exchange: Exchange) -> Response:
-    operations, enabled = exchange.operations, exchange.enabled
+    operations = exchange.operations
+    enabled = exchange.enabled
+    version = requested_version(exchange.request)
+    if not exchange.request.body and "transfer-encoding" in exchange.request.headers:
+        problem = "the chunked body is empty, or the server did not pass it on"
+        raise HTTPError(411, f"Invalid request: {problem}; send Content-Length")
     calls = parse(exchange.request.body, operations.limits)
     if isinstance(calls, list):
-        text = await batch(operations, calls, exchange, exchange.version(), enabled)
+        text = await batch(operations, calls, exchange, version, enabled)
         if not enabled:
             error = Unavailable(DISABLED)
-            return refused(error, json_response(text or jsonrpc.failure(None, error), error.status))
+            if not text:
+                raise error
+            return refused(error, json_response(text, error.status))
         return json_response(text) if text else Response(204, {})
-    reply = await answer(operations, calls, exchange, exchange.version(), enabled)
+    reply = await answer(operations, calls, exchange, version, enabled)
     if isinstance(reply, str):
         return json_response(reply) if calls.id else Response(204, {})
     return reply.response()
@@ -95,4 +104,5 @@ async def answer(
         result = await operations.perform(operation, dialect, call, caller)
         return result if streaming else dialect.success(call, result)
     except Exception as error:
+        dialect = dialect or operations.dialects.presume(call.method, version)
         return Refusal(call, error, dialect, streaming)

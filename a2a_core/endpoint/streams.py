@@ -29,6 +29,7 @@ class EventStream:
     def __init__(self, cursor: Cursor, dialect: Dialect, call: Call, heartbeat: float, bare: bool) -> None:
         self.encode: Encode = sse_frame
         self.heartbeat = heartbeat
+        self.headers = dict(sse.HEADERS)
         self.history_length: int | None = None
         self._cursor, self._dialect, self._call, self._bare = cursor, dialect, call, bare
         self._first, self._over = True, False
@@ -36,7 +37,7 @@ class EventStream:
         self._mould = b""
 
     def response(self) -> Response:
-        return Response(200, dict(sse.HEADERS), stream=self)
+        return Response(200, self.headers, stream=self)
 
     @property
     def idle(self) -> bool:
@@ -97,7 +98,10 @@ class EventStream:
 
     def _frames(self, event: Event, seq: int, last: bool, number: int | None) -> bytes:
         frames = self._dialect.event_frames(self._call, self._cursor.feed, event, seq, last, self._bare)
-        return b"".join([self.encode(frame, self._id(number)) for frame in frames])
+        # Only an event's last frame has its number, so that a stream never resumes in the middle of one.
+        encoded = [self.encode(frame, None) for frame in frames[:-1]]
+        encoded += [self.encode(frame, self._id(number)) for frame in frames[-1:]]
+        return b"".join(encoded)
 
     def _make_mould(self, artifact_id: str, seq: int) -> None:
         """The chunks of an artifact differ only in their text and number, so their frames are written once."""

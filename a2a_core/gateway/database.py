@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from threading import Lock
 
 from ..stores.base import UnusableStore
 from ..stores.files import claim_file
@@ -31,7 +31,7 @@ class LedgerError(Exception):
 
 class Database:
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._path = None if path is None or path == ":memory:" else Path(path).expanduser().absolute()
         self._memory = None if self._path else sqlite3.connect(":memory:", check_same_thread=False)
         try:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import queue
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from queue import Empty, SimpleQueue
-from threading import Thread
 from time import monotonic
 from typing import Any
 
@@ -41,7 +41,7 @@ class _Member:
     pieces: list[str] = field(default_factory=list)
     crash: Exception | None = None
 
-    def ask(self, stop: Stop, finished: SimpleQueue[_Member]) -> None:
+    def ask(self, stop: Stop, finished: queue.SimpleQueue[_Member]) -> None:
         try:
             self.route.run(self.pieces.append, stop)
         except Exception as error:
@@ -83,17 +83,17 @@ def fusion(router: Router, ctx: Context) -> None:
 
 def _ask_panel(ctx: Context, panel: Sequence[_Member], patience: _Patience) -> list[_Member]:
     """The members that answered. No call is left running."""
-    stop, finished = Stop(), SimpleQueue[_Member]()
+    stop, finished = Stop(), queue.SimpleQueue[_Member]()
     deadline = monotonic() + patience.timeout
     running = answers = 0
     try:
         for member in panel:
-            Thread(target=member.ask, args=(stop, finished), name="gateway-panel", daemon=True).start()
+            threading.Thread(target=member.ask, args=(stop, finished), name="gateway-panel", daemon=True).start()
             running += 1
         while running and not ctx.canceled and monotonic() < deadline:
             try:
                 answers += finished.get(timeout=_CANCEL_CHECK).route.succeeded
-            except Empty:
+            except queue.Empty:
                 continue
             running -= 1
             if answers >= patience.enough:

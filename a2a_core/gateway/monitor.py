@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import pstdev
-from threading import Lock
 
 from .config import Config, Model, Provider
 from .failures import Cause, Failure
@@ -32,7 +32,7 @@ class Record:
 class Breaker:
     def __init__(self, provider: Provider, clock: Callable[[], float]) -> None:
         self._provider, self._clock = provider, clock
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._probing = False
         self.has_worked = False
         self.running = 0
@@ -85,7 +85,7 @@ class Monitor:
     def __init__(self, config: Config, clock: Callable[[], float]) -> None:
         self.breakers = {provider: Breaker(provider, clock) for provider in config.providers}
         self._clock = clock
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._samples = {model: deque[tuple[float, float | None]](maxlen=SAMPLES) for model in config.models}
 
     def note(self, model: Model, latency: float | None) -> None:

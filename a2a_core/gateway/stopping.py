@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Event, Lock, Thread
 
 from .. import Context
 from ..outbound import cut
@@ -16,7 +16,7 @@ CANCELED = "the task was stopped"
 
 class Stop:
     def __init__(self) -> None:
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._reason: str | None = None
         self._sockets: set[socket.socket] = set()
 
@@ -45,7 +45,7 @@ class Stop:
 
 @contextmanager
 def stop_on_cancel(ctx: Context) -> Iterator[Stop]:
-    stop, over = Stop(), Event()
+    stop, over = Stop(), threading.Event()
 
     def watch() -> None:
         while not over.is_set():
@@ -53,7 +53,7 @@ def stop_on_cancel(ctx: Context) -> Iterator[Stop]:
                 stop.set(CANCELED)
                 return
 
-    Thread(target=watch, name="gateway-cancel", daemon=True).start()
+    threading.Thread(target=watch, name="gateway-cancel", daemon=True).start()
     try:
         yield stop
     finally:

@@ -18,7 +18,3 @@ def declared_length(text: str, limits: Limits) -> int:
 
 def truncated() -> HTTPError:
     return HTTPError(400, "Invalid request: the body is truncated; it ended before its declared length")
-
-
-def length_required() -> HTTPError:
-    return HTTPError(411, "Invalid request: this server does not decode chunked bodies; send Content-Length")

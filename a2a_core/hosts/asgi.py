@@ -9,6 +9,7 @@ from typing import Any
 
 from ..endpoint import Endpoint
 from ..errors import HTTPError
+from ..logs import log_failure
 from ..waiting import ON_LOOP
 from ..web import Headers, Request, Stream, check_length
 from . import PRINCIPAL, declared_length, truncated
@@ -85,33 +86,54 @@ class ASGI:
 
     async def _other_protocol(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._lifespan(scope, receive, send)
+            await _Lifespan(self._endpoint, receive, send).run(self._app, scope)
         elif self._app:
             await self._app(scope, receive, send)
         else:
             await send({"type": "websocket.close"})
 
-    async def _lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Not needed, but where there is one, it starts the agent early and closes it with grace."""
-        shutdown = Shutdown(self._endpoint)
 
-        async def observed() -> Event:
-            event = await receive()
-            if event["type"] == "lifespan.startup":
-                self._endpoint.start()
-                shutdown.watch_signals()
-            elif event["type"] == "lifespan.shutdown":
-                shutdown.leave_signals()
-                await ON_LOOP.result(shutdown.begin())
-            return event
+class _Lifespan:
+    """Starts the agent early and closes it with grace, whether or not the wrapped app takes part."""
 
-        if self._app:
-            await self._app(scope, observed, send)
-            return
-        kind = None
-        while kind != "lifespan.shutdown":
-            kind = (await observed())["type"]
-            await send({"type": f"{kind}.complete"})
+    def __init__(self, endpoint: Endpoint, receive: Receive, send: Send) -> None:
+        self._endpoint = endpoint
+        self._receive = receive
+        self._send = send
+        self._shutdown = Shutdown(endpoint)
+        self._unanswered: str | None = None  # the type of the event that the server waits on
+        self._last_answer: str | None = None
+
+    async def run(self, app: App | None, scope: Scope) -> None:
+        if app:
+            try:
+                await app(scope, self.receive, self.send)
+            except Exception as error:
+                if self._last_answer:
+                    raise
+                # To raise before answering is how an app, such as Django's, declines the lifespan.
+                if self._unanswered:
+                    log_failure(error, "The wrapped app failed in its lifespan's start-up")
+        while self._last_answer in (None, "lifespan.startup.complete"):
+            if not self._unanswered:
+                await self.receive()
+            await self.send({"type": f"{self._unanswered}.complete"})
+
+    async def receive(self) -> Event:
+        event = await self._receive()
+        self._unanswered = event["type"]
+        if event["type"] == "lifespan.startup":
+            self._endpoint.start()
+            self._shutdown.watch_signals()
+        elif event["type"] == "lifespan.shutdown":
+            self._shutdown.leave_signals()
+            await ON_LOOP.result(self._shutdown.begin())
+        return event
+
+    async def send(self, event: Event) -> None:
+        await self._send(event)
+        self._unanswered = None
+        self._last_answer = event["type"]
 
 
 async def _stream(stream: Stream, receive: Receive, send: Send) -> None:

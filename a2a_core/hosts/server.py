@@ -5,13 +5,13 @@ from __future__ import annotations
 import signal
 import socket
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from io import BufferedReader, RawIOBase
 from socketserver import TCPServer, ThreadingMixIn
-from threading import BoundedSemaphore, Event, Thread
 from typing import Any, Protocol
 from wsgiref.simple_server import ServerHandler, WSGIRequestHandler, WSGIServer
 
@@ -76,6 +76,8 @@ class _Handler(WSGIRequestHandler):
             elif self.parse_request():
                 environ = self.get_environ()
                 environ["CONTENT_TYPE"] = self.headers.get("content-type", "")  # wsgiref makes up text/plain
+                if cookies := self.headers.get_all("cookie"):  # wsgiref joins them with commas
+                    environ["HTTP_COOKIE"] = "; ".join(cookies)
                 self._invite_body()
                 reply = _Reply(self.rfile, self.wfile, sys.stderr, environ, multithread=True)  # type: ignore[arg-type]
                 reply.request_handler = self  # type: ignore[attr-defined]
@@ -88,8 +90,8 @@ class _Handler(WSGIRequestHandler):
 
     def _invite_body(self) -> None:
         length = self.headers.get("content-length", "")
-        fits = length.isdecimal() and int(length[:20]) <= self.server.agent.limits.body
-        if fits and self.headers.get("expect", "").lower() == "100-continue":
+        too_large = length.isdecimal() and int(length[:20]) > self.server.agent.limits.body
+        if not too_large and self.headers.get("expect", "").lower() == "100-continue":
             self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
@@ -106,7 +108,7 @@ class Server(ThreadingMixIn, WSGIServer):
     def __init__(self, agent: Servable, host: str, port: int, connections: int = 2000) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.agent, self.read_seconds = agent, READ_SECONDS
-        self._places = BoundedSemaphore(connections)
+        self._places = threading.BoundedSemaphore(connections)
         self._open: set[object] = set()
         super().__init__((host, port), _Handler)
 
@@ -142,7 +144,7 @@ class Server(ThreadingMixIn, WSGIServer):
 
 def refusal(error: HTTPError | Unavailable) -> bytes:
     """A whole HTTP reply, for a request that never reaches the agent."""
-    body = failure(None, error)
+    body = failure(None, error, flat=True)  # the dialect is not known yet
     retry = "retry-after: 1\r\n" if isinstance(error, Unavailable) else ""
     head = f"HTTP/1.1 {error.status} {HTTPStatus(error.status).phrase}\r\ncontent-type: application/json\r\n{retry}"
     return f"{head}content-length: {len(body)}\r\nconnection: close\r\n\r\n{body}".encode()
@@ -151,11 +153,11 @@ def refusal(error: HTTPError | Unavailable) -> bytes:
 def serve(agent: Servable, host: str, port: int, ready: Callable[[int], object]) -> None:
     """Serve until Ctrl-C or SIGTERM. `ready` gets the port. Raises OSError if it cannot listen there."""
     server = Server(agent, host, port)
-    stop = Event()
+    stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     agent.start()
-    Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     ready(server.server_port)
     while not stop.wait(0.2):  # on Windows, only a timed wait lets Ctrl-C in
         pass

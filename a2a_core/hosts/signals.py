@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import signal
+import threading
 from collections.abc import Callable
-from threading import Thread, current_thread, main_thread
 from typing import Any
 
 from ..endpoint import Endpoint
@@ -24,7 +24,7 @@ class Shutdown:
         self._closing: Job[None] | None = None
 
     def watch_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ():
+        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
             if callable(handler := signal.getsignal(number)):
                 self._handlers[number] = handler
                 signal.signal(number, self._on_signal)
@@ -39,7 +39,7 @@ class Shutdown:
             self._closing = Job()
             work = complete, self._endpoint.close(ON_THREAD, self._grace)
             # Not a daemon: a server with no open request would exit before the tasks have had their grace.
-            Thread(target=self._closing.run, args=work, name="a2a-close", daemon=False).start()
+            threading.Thread(target=self._closing.run, args=work, name="a2a-close", daemon=False).start()
         return self._closing
 
     def _on_signal(self, number: int, frame: Any) -> None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from functools import partial
 from itertools import takewhile
-from threading import Lock
 from typing import BinaryIO
 
 from ..context import Caller
@@ -45,7 +45,7 @@ class Session:
         self._endpoint, self._source, self._sink = endpoint, source, sink
         self._caller = Caller.local(ON_THREAD, principal, tuple(endpoint.process.required_extensions))
         self._threads = Pool("stdio")
-        self._writing = Lock()
+        self._writing = threading.Lock()
         self._calls: dict[object, EventStream | None] = {}
         self._changed = Signal()
         self._broken = False
@@ -58,7 +58,7 @@ class Session:
             except HTTPError as error:
                 while line and not line.endswith(b"\n"):
                     line = self._source.readline(1 << 16)
-                self._write(failure(None, error))
+                self._write(failure(None, error, flat=True))
                 continue
             if line.strip():
                 self._start(rpc.parse(line, limits))
@@ -75,7 +75,9 @@ class Session:
             self._calls[key := object()] = None
             self._threads.submit(partial(self._serve, key, calls))
         elif isinstance(calls, list) or calls.id:
-            self._write(failure(None if isinstance(calls, list) else calls.id, Unavailable("Too many calls are open")))
+            call = Call("") if isinstance(calls, list) else calls
+            dialect = self._endpoint.process.dialects.presume(call.method, None)
+            self._write(rpc.Refusal(call, Unavailable("Too many calls are open"), dialect).text)
 
     def _serve(self, key: object, calls: Call | list[Call]) -> None:
         endpoint, caller = self._endpoint, self._caller

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
-from typing import Any
+from typing import Any, BinaryIO
 
 from ..endpoint import Endpoint
 from ..errors import HTTPError
 from ..waiting import ON_THREAD, complete
-from ..web import Headers, Request, check_length
-from . import PRINCIPAL, declared_length, length_required, truncated
+from ..web import Headers, Request
+from . import PRINCIPAL, declared_length, truncated
+from .chunked import MAX_LINE, read_chunked
 
 App = Callable[[dict[str, Any], Any], Iterable[bytes]]
 _BLOCK = 1 << 16
@@ -52,23 +53,42 @@ class WSGI:
         return response
 
     def _read_body(self, environ: dict[str, Any]) -> bytes:
-        length = None
-        if environ.get("CONTENT_LENGTH") and "HTTP_TRANSFER_ENCODING" not in environ:
-            length = declared_length(environ["CONTENT_LENGTH"].strip(), self._endpoint.limits)
-        elif not environ.get("wsgi.input_terminated"):  # only then does the server find the body's end
-            if "HTTP_TRANSFER_ENCODING" in environ:
-                raise length_required()
-            return b""
-        body = bytearray()
-        while len(body) != length:
-            block = environ["wsgi.input"].read(_BLOCK if length is None else min(_BLOCK, length - len(body)))
-            if not block:
-                if length is None:
-                    break
+        limits = self._endpoint.limits
+        source = _Input(environ["wsgi.input"])
+        encoding = environ.get("HTTP_TRANSFER_ENCODING")
+        if environ.get("CONTENT_LENGTH") and not encoding:
+            length = declared_length(environ["CONTENT_LENGTH"].strip(), limits)
+            body = source.read(length)
+            if len(body) < length:
                 raise truncated()
-            body += block
-            check_length(len(body), self._endpoint.limits)
-        return bytes(body)
+            return body
+        if environ.get("wsgi.input_terminated"):  # the server finds the body's end itself
+            return source.read(limits.body + 1)
+        if encoding:
+            return complete(read_chunked(source, encoding, limits))
+        return b""
+
+
+class _Input:
+    """`wsgi.input`, whose reads may return less than was asked for."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def read(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            block = self._stream.read(min(_BLOCK, size - len(data)))
+            if not block:
+                break
+            data += block
+        return bytes(data)
+
+    async def readexactly(self, size: int) -> bytes:
+        return self.read(size)
+
+    async def readline(self) -> bytes:
+        return self._stream.readline(MAX_LINE)
 
 
 def _decoded(path: str) -> str:

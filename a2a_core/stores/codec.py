@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..events import Chunk, Event, Head, SavedState, Turn
-from ..jsontext import dumps
+from ..jsontext import dumps_exact
 from ..model import Artifact, Delivery, Message, Part, Status, TaskState, Webhook
 
 _FIELDS: dict[type, tuple[str, ...]] = {
@@ -17,7 +17,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
 
 
 def write_head(head: Head) -> str:
-    return dumps(_plain(head))
+    return dumps_exact(_plain(head))
 
 
 def read_head(text: str) -> Head:
@@ -37,7 +37,7 @@ def write_events(events: Sequence[Event]) -> str:
             artifact_id = event.artifact_id
         else:
             entries.append({type(event).__name__: _plain(event)})
-    return dumps(entries)
+    return dumps_exact(entries)
 
 
 def read_events(text: str) -> list[Event]:

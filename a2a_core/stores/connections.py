@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from threading import Lock, Semaphore
 from time import monotonic
 from typing import Any
 
@@ -21,10 +21,10 @@ class Connections:
     def __init__(self, connect: Callable[[], Any]) -> None:
         self._connect = connect
         self._idle: list[Any] = []
-        self._readers, self._writer = Semaphore(_READERS), Semaphore(1)
+        self._readers, self._writer = threading.Semaphore(_READERS), threading.Semaphore(1)
         self._process = os.getpid()
-        self._watching_forks = Lock()
-        self._held_for_fork: list[Semaphore] = []
+        self._watching_forks = threading.Lock()
+        self._held_for_fork: list[threading.Semaphore] = []
 
     @contextmanager
     def use(self, first: Callable[[Any], Any], writing: bool = False) -> Iterator[tuple[Any, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ from heapq import nlargest
 from itertools import chain
 from math import inf
 from operator import itemgetter
-from threading import RLock
 from typing import Any, Generic, TypeVar
 
 from ..errors import Unavailable
@@ -68,7 +68,7 @@ class MemoryStore(Store):
             raise ValueError("This MemoryStore is in use: give each Agent or TaskManager its own")
         self._process = os.getpid()
         self._limits = limits
-        self._lock = RLock()
+        self._lock = threading.RLock()
         return self
 
     def transaction(self, task_ids: Collection[str]) -> MemoryStore:

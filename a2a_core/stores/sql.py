@@ -13,7 +13,7 @@ from math import inf
 from typing import Any, Self
 
 from ..events import Event, Head, Record
-from ..jsontext import dumps
+from ..jsontext import dumps_exact
 from ..limits import Limits
 from ..model import TERMINAL, TaskState
 from . import codec
@@ -293,7 +293,7 @@ def _marks(values: Collection[object]) -> str:
 
 def _key(text: str) -> str:
     """Any text as a short ASCII key: no NUL or lone surrogate for a driver to refuse, and never too long to index."""
-    escaped = dumps(text)[1:-1]
+    escaped = dumps_exact(text)[1:-1]
     return escaped if len(escaped) <= 200 else "\\#" + hashlib.sha256(escaped.encode()).hexdigest()
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from threading import RLock
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -44,7 +44,7 @@ class Journal:
         self.drained = Signal()
         self.writing = False
         self._committed = committed
-        self._lock = RLock()
+        self._lock = threading.RLock()
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
         self._queue: list[_Write] = []
         self._writer = Pool("writer", limit=1)

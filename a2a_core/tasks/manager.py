@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from logging import DEBUG
-from threading import Lock
 from typing import Any, Literal
 from weakref import WeakSet
 
@@ -68,7 +68,7 @@ class TaskManager:
         self._observer = observer
         self._notices = Pool("observer", limit=1)
         self._claims: dict[str, Claim] = {}
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._cursors: WeakSet[Cursor] = WeakSet()
         self._tickers = [Ticker("sweep", self._sweep_in_background, min(1, self.limits.lease / 4))]
         if self.store.shared:

@@ -1,0 +1,150 @@
+"""How known callers read an answer, and what each must be sent to read it whole and once.
+
+No one ending of a stream suits them all: some keep only the last frame, and others join every
+text that they see. What changes here is the reply to one caller, never the stored task.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal
+
+from ..events import Event, Record, Turn
+from ..jsontext import readable
+from ..model import COMPLETED, TERMINAL, WAITING, WORKING, Artifact, Message, Part, Status, Task
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a caller needs beyond the task's own events."""
+
+    stream_copy: Literal["status", "artifact", None] = None  # where a stream repeats the answer
+    send_copy: Literal["status", "artifact", "history", None] = None  # the same for a send
+    data_as_text: bool = False  # it joins the text of the chunks, and skips their data
+    progress_as_metadata: bool = False  # it takes a progress note for part of the answer
+    # In the result of a send it skips the status, and takes the last message for a missing output.
+    reason_as_artifact: bool = False
+
+
+NOTHING = Needs()
+# Strands reads only the last status, and cannot be told from other callers of 0.3.
+ANY_03_CALLER = Needs(stream_copy="status")
+_ADK = Needs(stream_copy="artifact", send_copy="artifact", reason_as_artifact=True)
+_CREWAI = Needs(stream_copy="status", send_copy="history", progress_as_metadata=True)
+_BY_USER_AGENT = {
+    "a2a-core": NOTHING,
+    "agent-framework-python": Needs(reason_as_artifact=True),
+    "litellm": Needs(send_copy="status", data_as_text=True, progress_as_metadata=True),
+}
+
+
+def identify(user_agent: str, turns: Iterable[Turn], dialect: str) -> Needs:
+    """The needs of whoever sent these turns of a task, in an official dialect."""
+    product = user_agent.partition("/")[0]
+    if product in _BY_USER_AGENT:
+        return _BY_USER_AGENT[product]
+    for turn in turns:
+        for part in turn.messages[-1].parts:
+            if part.metadata and "is_user_input" in part.metadata:
+                return _ADK
+        if dialect == "0.3" and tuple(turn.output_modes) == ("application/json",):
+            return _CREWAI
+    return ANY_03_CALLER if dialect == "0.3" else NOTHING
+
+
+def adapt_event(needs: Needs, event: Event) -> Event:
+    """An event of a stream, as this caller should see it."""
+    if type(event) is Artifact:
+        if needs.stream_copy == "artifact":  # it keeps each last chunk, and the copy is the last
+            return replace(event, last_chunk=False)
+        if needs.data_as_text:
+            return replace(event, parts=_with_data_as_text(event.parts))
+    if needs.progress_as_metadata and type(event) is Status and event.state is WORKING and event.message:
+        note = {"text": event.text, "percent": event.percent}
+        return replace(event, message=None, metadata={"progress": note})
+    return event
+
+
+def adapt_ending(needs: Needs, record: Record, last: Status) -> list[Event]:
+    """The events that end this caller's stream, in place of the `last` one of `record`."""
+    if needs.stream_copy == "status" and last.state is COMPLETED:
+        return [replace(last, message=last.message or _answer_message(record.task()))]
+    if needs.stream_copy == "artifact" and (last.state is COMPLETED or last.state in WAITING):
+        return [*_as_one_artifact(_last_turn(record).task()), last]
+    return [last]
+
+
+def adapt_task(needs: Needs, task: Task) -> Task:
+    """The result of a send, as this caller should see it."""
+    if needs is NOTHING or task.state not in TERMINAL:
+        return task
+    if needs.reason_as_artifact:
+        task = replace(task, history=[])
+        if task.status.message:
+            task.artifacts = [*task.artifacts, Artifact(task.status.message.parts, "reason")]
+    place = needs.send_copy
+    if needs is ANY_03_CALLER and not task.output:  # data alone; there is no text to double
+        place = "status"
+    if place is None:
+        return task
+    if place == "artifact":
+        return replace(task, artifacts=_as_one_artifact(task))
+    message = task.status.message or _answer_message(task)
+    if place == "status":
+        return replace(task, status=replace(task.status, message=message))
+    return replace(task, history=[*task.history, message] if message else task.history)
+
+
+def adapt_message(needs: Needs, message: Message) -> Message:
+    """The answer of a skill that makes no task, as this caller should see it."""
+    if not (needs.stream_copy or needs.data_as_text):
+        return message
+    if needs is ANY_03_CALLER and message.text:  # most such callers read the data as well
+        return message
+    return replace(message, parts=_with_data_as_text(message.parts))
+
+
+def _last_turn(record: Record) -> Record:
+    starts = [index for index, event in enumerate(record.log) if type(event) is Turn]
+    return Record(record.head, record.log[starts[-1] :])
+
+
+def _answer_text(task: Task) -> str:
+    """All of a task's text and data, with each artifact and each value on lines of its own."""
+    lines: list[str] = []
+    for artifact in task.artifacts:
+        for is_text, parts in groupby(artifact.parts, lambda part: part.kind == "text"):
+            if is_text:
+                lines.append("".join(part.text or "" for part in parts))
+            else:
+                lines += [readable(part.data) for part in parts if part.kind == "data"]
+    return "\n".join(filter(None, lines))
+
+
+def _answer_message(task: Task) -> Message | None:
+    text = _answer_text(task)
+    if not text:
+        return None
+    return Message([Part(text)], "agent", f"{task.id}-answer", task.id, task.context_id)
+
+
+def _as_one_artifact(task: Task) -> list[Artifact]:
+    """The whole output under the first artifact's id, or nothing if there is none."""
+    if not task.artifacts:
+        return []
+    parts = [part for part in task.output_parts() if part.kind != "text"]
+    if text := _answer_text(task):
+        parts.insert(0, Part(text))
+    first = task.artifacts[0]
+    return [replace(first, parts=parts or first.parts, append=False, last_chunk=True)]
+
+
+def _with_data_as_text(parts: Sequence[Part]) -> list[Part]:
+    shown = []
+    for part in parts:
+        shown.append(part)
+        if part.kind == "data":
+            shown.append(Part(readable(part.data)))
+    return shown
