@@ -11,7 +11,30 @@ ROOT = Path(__file__).resolve().parent.parent
 TEST = ("pytest>=8", "hypothesis>=6")
 SDK_1 = ("a2a-sdk[http-server,sqlite,signing]==1.4.1", "uvicorn[standard]")
 SDK_03 = ("a2a-sdk[http-server]==0.3.26", "uvicorn")
-HOSTS = ("uvicorn[standard]", "gunicorn", "psycopg[binary]", "flask", "django", "fastapi", "aiohttp", "cryptography")
+HOSTS = (
+    "uvicorn[standard]",
+    "gunicorn",
+    "psycopg[binary]",
+    "flask",
+    "django",
+    "fastapi",
+    "aiohttp",
+    "cryptography",
+    "gevent",
+)
+# Microsoft's caller needs the official SDK at 1.x, and Strands and CrewAI need it at 0.3.
+FRAMEWORKS_1 = (
+    "a2a-sdk[http-server]==1.4.1",
+    "google-adk==2.17.1",
+    "agent-framework-core==1.26.0",
+    "agent-framework-a2a==1.0.0b261112",
+)
+FRAMEWORKS_03 = (
+    "a2a-sdk[http-server]==0.3.26",
+    "strands-agents==1.70.0",
+    "crewai[a2a]==1.15.44",
+    "litellm==1.115.1",
+)
 
 
 def python_with(*requirements):

@@ -1,19 +1,22 @@
 """The recipes in docs/hosting.md, as they stand there."""
 
+import http.client
+import json
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
-from a2a_core import Client, TaskFailed, errors
+from a2a_core import Client, Limits, TaskFailed, errors
 
 from ..envs import ROOT
 from ..processes import free_port, listening
-from ..wire import state_of, v1
+from ..wire import rpc, state_of, text_of, v1
 
 MANUAL = (ROOT / "docs" / "hosting.md").read_text(encoding="utf-8")
 GUNICORN = "gunicorn --threads 100 -b 127.0.0.1:{port} --log-level warning"
@@ -102,3 +105,57 @@ def test_nginx_in_front_with_a_prefix(host, tmp_path):
         with listening(nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr", port=port) as front:
             front.prefix, front.url = "/agents", front.url + "/agents"
             assert (exercise(front), exercise(front, "/billing")) == ("Desk", "Billing")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_chunked_body_is_served_within_the_limit(host, name):
+    def post(*pieces):
+        with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=20)) as connection:
+            connection.request("POST", "/a2a", iter(pieces), login(server, "al"))
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+
+    body = json.dumps(rpc("SendMessage", v1("0"))).encode()
+    with host(COMMANDS[name]) as server:
+        assert text_of(json.loads(post(body[:9], body[9:])[1])["result"]["task"]) == "Hello, al"
+        assert post(body, b" " * Limits().body)[0] == 413
+
+
+def test_a_wrapped_django_app_closes_with_grace(host, tmp_path):
+    (tmp_path / "wrapped.py").write_text(
+        "from django.core.asgi import get_asgi_application\n"
+        "from django_app import Agent, greet\n"
+        "agent = Agent('Desk')\n"
+        "agent.skill(greet)\n"
+        "django_app = agent.asgi.wrap(get_asgi_application())\n"
+    )
+    with host("uvicorn --port {port} --log-level warning wrapped:django_app") as server:
+        assert "Cookie" in login(server, "al")
+        streams = [server.call("SendStreamingMessage", v1(seconds)) for seconds in ("2", "90")]
+        server.process.terminate()
+        assert [state_of(stream.results()[-1]["statusUpdate"]) for stream in streams] == ["completed", "failed"]
+        assert server.process.wait(8) in (0, -signal.SIGTERM)
+
+
+@pytest.mark.parametrize("preload", [(), ("--preload",)])
+def test_gevent_runs_plain_skills_and_refuses_async_ones(tmp_path, preload):
+    (tmp_path / "green.py").write_text(
+        "from a2a_core import Agent\n"
+        "agent = Agent('Green')\n"
+        "app = agent.wsgi\n"
+        "@agent.skill(default=True)\n"
+        "def plain(ctx):\n"
+        "    yield 'a'\n"
+        "    ctx.wait(float(ctx.text))\n"
+        "@agent.skill\n"
+        "async def other(ctx): ...\n"
+    )
+    command = [sys.executable, "-m", "gunicorn", "-k", "gevent", "-b", "127.0.0.1:{port}", *preload, "green:app"]
+    with listening(*command, cwd=tmp_path, env={"PYTHONPATH": str(ROOT), "HOME": str(tmp_path)}) as server:
+        client = Client(server.url, timeout=10)
+        with pytest.raises(errors.UnsupportedOperation, match="gevent"):
+            client.send("0", skill="other")
+        assert client.send("0.1").text == "a"
+        stream = client.stream("60")
+        assert next(update.text for update in stream if update.text) == "a"
+        assert client.cancel(stream.result).state == "canceled"
