@@ -16,6 +16,7 @@ from .stores.base import Store
 from .stores.memory import MemoryStore
 from .tasks import Notice, TaskManager
 from .updates import Update
+from .version import __version__ as __version__
 from .web import Request, Response
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from .hosts.signals import Shutdown
 from .hosts.wsgi import WSGI
 from .limits import Limits
 from .local import LocalCall, LocalUpdates, SendOptions
-from .model import JSONObject, Message, Task
+from .model import JSONObject, Result
 from .push_configs import PushConfigs
 from .service import GRACE, Service
 from .skills import Requirements, SkillRegistry
@@ -137,13 +137,13 @@ class Agent:
     async def handle_async(self, request: Request) -> Response:
         return await self._endpoint.handle(request, ON_LOOP)
 
-    def send(self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]) -> Task | Message:
+    def send(self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]) -> Result:
         """Call a skill in this process."""
         return complete(LocalCall(self._endpoint, content, options).send(ON_THREAD, wait))
 
     async def send_async(
         self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
-    ) -> Task | Message:
+    ) -> Result:
         return await LocalCall(self._endpoint, content, options).send(ON_LOOP, wait)
 
     def stream(self, content: Input = None, **options: Unpack[SendOptions]) -> Updates:

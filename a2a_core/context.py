@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol
+from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from .errors import InvalidParams
 from .events import Turn
@@ -15,6 +15,7 @@ from .model import JSONObject, Message, Part
 from .waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
 from .web import Request
 
+T = TypeVar("T")
 _CREDENTIAL = re.compile("auth|cookie|credential|jwt|passw|secret|session|signature|token|(api|access)[-_]?key")
 
 
@@ -30,7 +31,7 @@ class Caller:
 
     @staticmethod
     def local(waits: Waits, principal: str | None, extensions: tuple[str, ...] = ()) -> Caller:
-        """One who does not come over HTTP."""
+        """An in-process or stdio caller."""
         return Caller(waits, principal, extensions, None, frozenset())
 
 
@@ -43,14 +44,15 @@ class _Params(dict[str, Any]):
         raise MissingParameter(f"Invalid params: {key} is required", field=key)
 
 
-class _once:
+class _once(Generic[T]):
     """`functools.cached_property`, without the lock that Python 3.11 shares between all instances."""
 
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
+    def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute
 
-    def __get__(self, instance: object, owner: type) -> Any:
-        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+    def __get__(self, instance: object, owner: type) -> T:
+        value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value
 
 
 class Line(Protocol):
@@ -78,8 +80,8 @@ class Context:
     _line: Line | None = None  # none yet while `choose_skill` looks at the request
 
     def __init__(self, turn: Turn, caller: Caller) -> None:
-        self.principal = caller.principal
-        self.text = turn.messages[-1].text
+        self.principal: str | None = caller.principal
+        self.text: str = turn.messages[-1].text
         self._turn = turn
         self._caller = caller
 

@@ -15,6 +15,7 @@ class A2AError(Exception):
     reason = "INTERNAL_ERROR"
     status = 500
     remote = False  # another agent said it, so its text is not for this agent's callers
+    retry_after: float | None = None  # the seconds that another agent's Retry-After asks for
 
     def __init__(self, message: str, *, field: str | None = None, task_id: str | None = None) -> None:
         super().__init__(message)
@@ -108,6 +109,13 @@ class HTTPError(InvalidRequest):
             self.code, self.reason = ContentTypeNotSupported.code, ContentTypeNotSupported.reason
 
 
+class RateLimited(HTTPError, Unavailable):
+    """Another agent answered HTTP 429. `retry_after` says how long to wait, if it gave a time."""
+
+    code = Unavailable.code
+    reason = "RATE_LIMITED"
+
+
 class SkillError(Exception):
     """Raise it in a skill to fail the task. The caller sees its text."""
 
@@ -117,7 +125,7 @@ class Rejected(SkillError):
 
 
 class TaskFailed(Exception):
-    """The answer of a failed, rejected or canceled task was asked for."""
+    """There is no answer: the task failed, was rejected or canceled, or its state is unknown."""
 
     def __init__(self, task: Task) -> None:
         reason = f": {task.status.text}" if task.status.text else ""
@@ -127,7 +135,9 @@ class TaskFailed(Exception):
 
 def from_status(status: int, message: str) -> A2AError:
     """For a refusal that has no code of the protocol's."""
-    if status in (429, 502, 503, 504):
+    if status == 429:
+        return RateLimited(status, message)
+    if status in (502, 503, 504):
         return Unavailable(message)
     return HTTPError(status, message) if status >= 300 else A2AError(message)
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from .errors import TaskFailed
@@ -39,12 +39,19 @@ class TaskState(StrEnum):
     REJECTED = "rejected"
 
 
+class _ForeignState(StrEnum):
+    UNKNOWN = "unknown"
+
+
+# Other servers may report it. It is no member of TaskState, as no task of ours can have it.
+UNKNOWN = cast(TaskState, _ForeignState.UNKNOWN)
 # Every send needs these, and Python 3.11 is slow to look up an enum's member.
 SUBMITTED, WORKING, COMPLETED = TaskState.SUBMITTED, TaskState.WORKING, TaskState.COMPLETED
 ACTIVE = frozenset({SUBMITTED, WORKING})
 WAITING = frozenset({TaskState.INPUT_REQUIRED, TaskState.AUTH_REQUIRED})
 UNSUCCESSFUL = frozenset({TaskState.FAILED, TaskState.CANCELED, TaskState.REJECTED})
 TERMINAL = UNSUCCESSFUL | {COMPLETED}
+UNANSWERED = UNSUCCESSFUL | {UNKNOWN}
 
 
 @dataclass(slots=True)
@@ -65,9 +72,14 @@ class Part:
             return "text"
         return "data" if self.raw is None and self.url is None else "file"
 
+    @property
+    def is_thought(self) -> bool:
+        """Whether it is a model's reasoning, as Google's ADK marks it. That is no answer."""
+        return self.metadata is not None and self.metadata.get("adk_thought") is True
+
 
 class Content:
-    """The views that everything made of parts offers."""
+    """The views that everything made of parts offers. They leave out reasoning."""
 
     __slots__ = ()
     parts: Sequence[Part]
@@ -75,11 +87,21 @@ class Content:
     @property
     def data(self) -> Any:
         """The value of the first data part, or None."""
-        return next((part.data for part in self.parts if part.kind == "data"), None)
+        values = (part.data for part in self.parts if part.kind == "data" and not part.is_thought)
+        return next(values, None)
 
     @property
     def files(self) -> list[Part]:
-        return [part for part in self.parts if part.kind == "file"]
+        """The file parts."""
+        return [part for part in self.parts if part.kind == "file" and not part.is_thought]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no text, data or file."""
+        return all(part.text == "" or part.is_thought for part in self.parts)
+
+    def _texts(self) -> list[str]:
+        return [part.text for part in self.parts if part.text is not None and not part.is_thought]
 
 
 @dataclass(slots=True)
@@ -95,7 +117,19 @@ class Message(Content):
 
     @property
     def text(self) -> str:
-        return "\n".join([part.text for part in self.parts if part.text is not None])
+        """The text parts, joined by line feeds."""
+        return "\n".join(self._texts())
+
+    @property
+    def state(self) -> TaskState:
+        """Always `completed`, so that the result of a send has a state even if it is no task."""
+        return COMPLETED
+
+    @property
+    def is_progress(self) -> bool:
+        """Whether it is marked as a progress note, which is never the answer."""
+        marks = self.metadata or {}
+        return marks.get("progress") is True or "percent" in marks
 
 
 @dataclass(slots=True)
@@ -113,7 +147,8 @@ class Artifact(Content):
 
     @property
     def text(self) -> str:
-        return "".join([part.text for part in self.parts if part.text is not None])
+        """The text parts, joined with nothing between."""
+        return "".join(self._texts())
 
 
 @dataclass(slots=True)
@@ -129,6 +164,15 @@ class Status:
     def text(self) -> str:
         """The question, progress note or reason for failure."""
         return self.message.text if self.message else ""
+
+    @property
+    def content(self) -> Message | None:
+        """Its message, if that is an answer, a question or a reason, and not empty or progress."""
+        if self.message is None or self.message.is_empty or self.state in ACTIVE:
+            return None
+        if self.state is COMPLETED and self.message.is_progress:
+            return None
+        return self.message
 
     @property
     def percent(self) -> float | None:
@@ -160,9 +204,9 @@ class Task:
     def text(self) -> str:
         """The answer, or the question of a task that waits. Raises `TaskFailed` if there will be no answer."""
         answer = self._answer()
-        if self.state in WAITING:
-            return self.status.text or self.output
-        return self.output or ("" if self.state in ACTIVE else answer.text)
+        if self.state in WAITING and self.status.content:
+            return self.status.text
+        return self.output or answer.text
 
     @property
     def data(self) -> Any:
@@ -177,10 +221,17 @@ class Task:
         return [part for artifact in self.artifacts for part in artifact.parts]
 
     def _answer(self) -> Artifact:
-        if self.state in UNSUCCESSFUL:
+        if self.state in UNANSWERED:
             raise TaskFailed(self)
-        note = self.status.message.parts if self.status.message else ()
-        return Artifact([*self.output_parts(), *note])
+        parts = self.output_parts()
+        if message := self.status.content:
+            parts += message.parts
+        return Artifact(parts)
+
+
+# What a send gives: a `Task`, or a `Message` from a skill that makes none. With `Any` in place of
+# `Message`, a type checker allows `result.id` without a test for a case that few callers meet.
+Result = Task | Any
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,9 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from .errors import brief
+from .version import __version__
 
+USER_AGENT = f"a2a-core/{__version__}"
 TLS = Callable[[], ssl.SSLContext]
 
 
@@ -32,8 +34,13 @@ def origin_of(url: str) -> Origin:
     if "@" in parts.netloc:
         raise ValueError("A URL cannot hold a user or password; pass a token or a header")
     if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"[\w.:%-]+", parts.hostname):
-        raise ValueError(f"{brief(url)!r} is not a URL that begins with http:// or https://")
+        raise ValueError(f"{shown(url)!r} is not a URL that begins with http:// or https://")
     return Origin(parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80))
+
+
+def shown(url: str) -> str:
+    """A URL for an error message: without its query, which may hold a key."""
+    return brief(url.partition("?")[0])
 
 
 def lazy_tls(context: ssl.SSLContext | None = None) -> TLS:

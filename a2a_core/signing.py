@@ -10,9 +10,20 @@ from dataclasses import dataclass
 from decimal import Context, Decimal
 from typing import Any
 
+from .errors import InvalidAgentResponse
 from .model import JSONObject
 
+Verify = Callable[[bytes, bytes], object]
+
+_MAX_SIGNATURES = 16
 _REQUIRED = frozenset({"skills", "tags", "defaultInputModes", "defaultOutputModes"})
+_FIELDS_OF_1_0 = frozenset(
+    {
+        *("name", "description", "version", "provider", "documentationUrl", "iconUrl"),
+        *("supportedInterfaces", "capabilities", "securitySchemes", "securityRequirements"),
+        *("defaultInputModes", "defaultOutputModes", "skills"),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -28,16 +39,72 @@ class CardSigner:
         """For a card with the fields of 1.0 only."""
         header = {"alg": self.alg, "typ": "JOSE", "kid": self.kid, **({"jku": self.jku} if self.jku else {})}
         protected = _encode(canonical(header))
-        # The official SDK drops more empty values than the specification does. Where that matters, both are signed.
-        specified = _without_defaults(card)
-        payloads = dict.fromkeys([canonical(specified), canonical(_without_empties(specified))])
-        return [
-            {"protected": protected, "signature": _encode(self.sign(f"{protected}.{_encode(payload)}".encode()))}
-            for payload in payloads
+        signatures = [self.sign(_signing_input(protected, payload)) for payload in _payloads(card)]
+        return [{"protected": protected, "signature": _encode(each)} for each in signatures]
+
+
+def verified(card: JSONObject, verify: Verify) -> JSONObject:
+    """The part of `card` that a valid signature covers. Raises InvalidAgentResponse if none does.
+
+    `verify(signature, data)` refuses by raising or by returning False.
+    """
+    if not card.get("signatures"):
+        raise InvalidAgentResponse("The agent's card is not signed")
+    whole = {key: value for key, value in card.items() if key != "signatures"}
+    # A card for several versions is signed over its fields of 1.0, so the rest may be forged.
+    views = [
+        (view, payload)
+        for view in (whole, _fields_of_1_0(whole))
+        for payload in dict.fromkeys([*_payloads(view), canonical(view)])
+    ]
+    for entry in card["signatures"][:_MAX_SIGNATURES]:
+        signature = base64.urlsafe_b64decode(entry["signature"] + "==")
+        for view, payload in views:
+            data = _signing_input(entry["protected"], payload)
+            if not _accepts(verify, signature, data):
+                continue
+            # None means yes, so a function that forgets its `return` would pass every card.
+            if _accepts(verify, signature, data + b"changed"):
+                raise InvalidAgentResponse("verify accepts a wrong signature: it must refuse one")
+            return view | {"signatures": card["signatures"]}
+    raise InvalidAgentResponse("The agent's card has no signature that verify accepts")
+
+
+def _accepts(verify: Verify, signature: bytes, data: bytes) -> bool:
+    try:
+        outcome = verify(signature, data)
+    except Exception:
+        return False
+    return outcome is None or bool(outcome)
+
+
+def _fields_of_1_0(card: JSONObject) -> JSONObject:
+    view = {key: value for key, value in card.items() if key in _FIELDS_OF_1_0}
+    if view.get("skills"):
+        view["skills"] = [
+            {key: value for key, value in skill.items() if key != "security"}
+            for skill in view["skills"]
         ]
+    if view.get("securitySchemes"):
+        view["securitySchemes"] = {
+            name: {key: value for key, value in scheme.items() if key.endswith("SecurityScheme")}
+            for name, scheme in view["securitySchemes"].items()
+        }
+    return view
+
+
+def _payloads(card: JSONObject) -> list[bytes]:
+    """The official SDK drops more empty values than the specification does, so there may be two."""
+    specified = _without_defaults(card)
+    return list(dict.fromkeys([canonical(specified), canonical(_without_empties(specified))]))
+
+
+def _signing_input(protected: str, payload: bytes) -> bytes:
+    return f"{protected}.{_encode(payload)}".encode()
 
 
 def canonical(value: Any) -> bytes:
+    """A JSON value in the one form that is signed."""
     return _canonical(value).encode()
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypedDict
 
 from .errors import TaskFailed
 from .events import Chunk, Event, Turn, fold
-from .model import UNSUCCESSFUL, Artifact, Message, Part, Status, Task, TaskState
+from .model import UNANSWERED, Artifact, Message, Part, Result, Status, Task, TaskState
 from .outputs import as_object, as_part, checked_message
 from .waiting import ON_LOOP, ON_THREAD, Waits, complete
 
@@ -36,7 +36,7 @@ class Update:
     artifact: Artifact | None = None
     status: Status | None = None  # with its progress note, question or reason
     message: Message | None = None  # the whole answer of a skill that makes no task
-    replaces: bool = False  # `text` starts its artifact over, as after a restart that came out differently
+    replaces: bool = False  # `text` starts its artifact over, or with no artifact the whole answer
 
 
 class Updates(ABC):
@@ -58,8 +58,8 @@ class Updates(ABC):
         """Stop following. The task goes on."""
 
     @property
-    def result(self) -> Task | Message | None:
-        """All that has arrived so far."""
+    def result(self) -> Result:
+        """All that has arrived so far: a task, a message, or None before the first update."""
         if self._task and self._unfolded:
             fold(self._task, self._unfolded)
             self._unfolded.clear()
@@ -87,12 +87,22 @@ class Updates(ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+    async def aclose(self) -> None:
+        """`close`, for `contextlib.aclosing`."""
+        self.close()
+
     async def _next(self, waits: Waits) -> Update | None:
         while event := await self._next_event(waits):
             if update := self._take(event):
                 return update
         self.close()
-        if self._state in UNSUCCESSFUL and isinstance(task := self.result, Task):
+        if self._state in UNANSWERED and isinstance(task := self.result, Task):
             raise TaskFailed(task)
         return None
 
@@ -107,9 +117,10 @@ class Updates(ABC):
         self._unfolded.append(event)
         if isinstance(event, Status):
             self._state = event.state
-            # Some agents answer in their last status.
-            text = event.text if event.state is TaskState.COMPLETED and not self._transcript.latest else ""
-            return Update(task_id, event.state, text, status=event)
+            if event.state is not TaskState.COMPLETED:
+                return Update(task_id, event.state, status=event)
+            text, replaces = self._transcript.finish(event)
+            return Update(task_id, event.state, text, status=event, replaces=replaces)
         artifact = event.as_artifact() if isinstance(event, Chunk) else event
         if not isinstance(artifact, Artifact):
             return None
@@ -145,6 +156,16 @@ class _Transcript:
         shown.append(text)
         gap, self.latest = "" if self.latest in (None, name) else "\n", name
         return gap + text, replaces
+
+    def finish(self, status: Status) -> tuple[str, bool]:
+        """As `add`, for the status that completes the task."""
+        if self._repeats:  # an artifact was sent again, and ended sooner than before
+            texts = {name: "".join(pieces) for name, pieces in self._shown.items()}
+            texts |= {name: earlier[:place] for name, (earlier, place) in self._repeats.items()}
+            return "\n".join(filter(None, texts.values())), True
+        if self.latest is None and status.content:  # some agents answer in their last status
+            return status.text, False
+        return "", False
 
 
 def compose(content: Input, options: Mapping[str, Any], known: type) -> Turn:

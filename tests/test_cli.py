@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -82,11 +83,39 @@ def test_files(cli, tmp_path):
     assert task["artifacts"][0]["parts"][1] == {"raw": "iQ==", "filename": "a.png", "mediaType": "image/png"}
 
 
+def test_data_headers_and_endpoint(agent, cli, url):
+    agent.skill(lambda ctx: ctx.headers["x-team"] + ctx.headers["x-trace"], id="headers")
+    assert cli("send", "--data", '{"n": 1}', "--skill", "mirror") == (0, '{"n": 1}\n', "")
+    assert cli("send", "--skill", "mirror", "x", "--data", "0") == (0, "x\n0\n", "")
+    headers = ("--header", "X-Team: a:b", "-H", "X-Trace:c")
+    assert cli("send", "x", "--skill", "headers", *headers) == (0, "a:bc\n", "")
+    assert cli("send", "x", "--endpoint", url + "/nowhere")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("--header", "s3cret"), "Name: value"),
+        (("--header", "X-Key: s3cret\n\u00e9"), "printable ASCII"),
+        (("--data", "{n: 1}"), "not JSON"),
+    ],
+)
+def test_wrong_headers_and_data(cli, arguments, cause):
+    status, _, error = cli("send", "x", *arguments)
+    assert (status, cause in error, "s3cret" in error) == (2, True, False)
+
+
+def test_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    shown = subprocess.check_output([sys.executable, "-m", "a2a_core", "--version"], cwd=ROOT)
+    assert shown.decode().split() == ["a2a-core", project["version"]]
+
+
 def test_control_characters_never_reach_the_terminal(agent, cli):
     nasty = "\x1b[2J\x9b\x07\u202e\ud800\rz"
     agent.skill(lambda ctx: iter([nasty, "\r", "\nend", {"k": nasty}, Part(url=nasty, filename=nasty)]), id="nasty")
     out = cli("send", nasty, "--skill", "nasty")[1]
-    assert out.startswith("\\x1b[2J\\x9b\\x07\\u202e\\ud800\\rz\nend\n")
+    assert out.startswith("\\x1b[2J\\x9b\\x07\\u202e\ufffd\\rz\nend\n")
     everything = out + cli("tasks")[1] + cli("send", "x", "--skill", nasty)[2] + cli("send", nasty, "--json")[1]
     assert everything.replace("\n", "").isprintable()
 

@@ -2,81 +2,16 @@
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from a2a_core import Agent, Client, Request, errors
+from a2a_core import Client, errors
 from a2a_core.client import ConnectionLost, Unreachable, UntrustedOrigin
 
+from .mock_servers import agent_with, mock_servers  # noqa: F401
 from .processes import free_port
 from .test_streams import Puppet
 from .wire import echo
-
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.rpc = json.loads(self.body or "{}").get("method")
-        self.server.seen.append((self.rpc or self.path, self.headers.get("Authorization"), self.client_address[1]))
-        self.server.script(self)
-
-    do_GET = do_POST
-
-    def reply(self, value, status=200, **headers):
-        body = value if isinstance(value, bytes) else json.dumps(value).encode()
-        self.send_response(status)
-        for name, text in {"Content-Length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), str(text))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def relay(self, agent, cut=None, ids=True):
-        """Answer as `agent` does. A stream breaks off after `cut` bytes."""
-        response = agent.handle(Request(self.command, self.path, self.headers.items(), self.body))
-        if not response.stream:
-            return self.reply(response.body, response.status, Content_Type=response.headers["content-type"])
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
-        for chunk in response:
-            chunk = chunk if ids else chunk.replace(b"id: ", b": ")
-            self.wfile.write(b"%x\r\n%s" % (len(chunk), chunk[:cut]))
-            if cut is not None and (cut := cut - len(chunk)) <= 0:
-                self.close_connection = True
-                return response.close()
-            self.wfile.write(b"\r\n")
-        return self.wfile.write(b"0\r\n\r\n")
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def mock():
-    servers = []
-
-    def start(script, tls=None):
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.script, server.seen, server.handle_error = script, [], lambda *_: None
-        server.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        servers.append(server)
-        return server
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
-
-
-def agent_with(skill, **options):
-    agent = Agent("Remote", **options)
-    agent.skill(skill)
-    return agent
 
 
 def test_connections_are_reused_and_a_closed_one_is_replaced(mock):
@@ -113,6 +48,8 @@ def test_a_dropped_stream_resumes_without_gap_or_repeat(mock, dialect, ids):
     assert text == stream.result.text == "".join(words)
     assert (stream.result.data, agent.stats()["total"]) == ({"n": 1}, 1)
     assert any("subscribe" in name.lower() for name, *_ in server.seen) == ids
+    if ids:  # the first subscription was trusted, or there would be no second
+        assert sum("Last-Event-ID" in headers for headers in server.headers) > 1
 
 
 def test_a_send_that_may_have_arrived_is_never_repeated_but_a_get_is(mock):
@@ -232,7 +169,7 @@ def test_the_ways_in_which_other_servers_stream(mock, results, texts, answer):
     "fields",
     [
         {"authentication": {"schemes": ["api-key"]}},
-        {"security": {}, "defaultInputModes": [], "supportedInterfaces": [{"url": "/", "protocolBinding": "JSONRPC"}]},
+        {"security": {"schemes": ["api-key"]}, "supportedInterfaces": [{"url": "/", "protocolBinding": "JSONRPC"}]},
     ],
 )
 def test_omniroutes_own_cards(mock, fields):

@@ -92,6 +92,13 @@ def letters(ctx):
     yield from ctx.text
 
 
+def test_it_names_itself_and_uses_no_proxy(receiver, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "")
+    assert push().post(receiver.url, {}, b"{}") == 200
+    assert receiver.taken.get(timeout=10)[1]["User-Agent"].startswith("a2a-core/")
+
+
 def test_it_is_off_until_turned_on(serve):
     host = serve(echo)
     assert host.error("GetTaskPushNotificationConfig", {"taskId": "x", "id": "y"})["code"] == -32003

@@ -10,6 +10,7 @@ from .envs import ROOT
 PACKAGE = ROOT / "a2a_core"
 # A module may import those that stand before it.
 LAYERS = [
+    "version",
     *("errors", "limits", "logs", "model", "jsontext", "events", "jsonrpc", "sse", "waiting", "threads", "web", "auth"),
     *("outbound", "markdown", "signing", "outputs", "updates", "once", "stores", "tasks", "skills", "context"),
     *("conversation", "runner", "push_configs", "service", "dialects", "push", "endpoint", "hosts", "local", "agent"),

@@ -10,12 +10,14 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import launch
 from ..dialects.calling import NAMES
-from ..errors import A2AError, TaskFailed
+from ..errors import A2AError, ParseError, TaskFailed
+from ..jsontext import loads
 from ..model import TaskState
+from ..version import __version__
 from . import calling, serving
 from .terminal import UsageError, one_line
 
@@ -27,6 +29,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> _Parser:
     parser = _Parser(prog="a2a-core", description="Serve and call A2A agents.", epilog=__doc__)
+    parser.add_argument("--version", action="version", version=f"a2a-core {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     serve = commands.add_parser("serve", help="serve an agent over HTTP")
@@ -40,7 +43,17 @@ def _parser() -> _Parser:
 
     def remote(name: str, summary: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, epilog=f"The token, if any, is in {launch.KEY_VARIABLE}.")
-        command.add_argument("url", metavar="URL", help="the agent's base URL, or its card's")
+        command.add_argument("url", metavar="URL", help="the agent's base, card or endpoint")
+        command.add_argument("--endpoint", metavar="URL", help="call this, not the card's address")
+        command.add_argument(
+            "-H",
+            "--header",
+            action="append",
+            type=_header,
+            default=[],
+            metavar="'NAME: VALUE'",
+            help="send this header; may be repeated",
+        )
         command.add_argument("--json", action="store_true", help="print JSON, in the form of A2A 1.0")
         command.add_argument("--dialect", choices=NAMES, help="default: the best that the card offers")
         command.add_argument("--trust", action="append", default=[], metavar="ORIGIN", help="may also get the token")
@@ -50,7 +63,9 @@ def _parser() -> _Parser:
 
     remote("card", "show an agent's card")
     send = remote("send", "send a message and print the answer as it comes")
-    send.add_argument("text", metavar="TEXT", help="the message; - reads it from standard input")
+    text = send.add_argument("text", metavar="TEXT", help="the message; - reads standard input")
+    text.required = False  # with nargs="?", argparse would not find it after an option
+    send.add_argument("--data", type=_json, metavar="JSON", help="attach this value as a data part")
     send.add_argument("--skill", help="the skill to call")
     send.add_argument("--file", action="append", default=[], metavar="PATH", help="attach a file; may be repeated")
     send.add_argument("--task", metavar="ID", help="answer this task's question")
@@ -69,11 +84,40 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon:  # the text is not shown, as it may be a secret
+        raise argparse.ArgumentTypeError("a header looks like 'Name: value'")
+    return name, value.strip()
+
+
+def _json(text: str) -> Any:
+    try:
+        value = loads(text)
+    except ParseError as error:
+        problem = str(error).removeprefix("Parse error: ")
+        raise argparse.ArgumentTypeError(f"it is not JSON ({problem})") from None
+    if value is None:
+        raise argparse.ArgumentTypeError("null is no data")
+    return value
+
+
 def _count(text: str) -> int:
     return math.ceil(_seconds(text))
 
 
+def _hint(error: Exception) -> str:
+    if not isinstance(error, A2AError):
+        return ""
+    if error.status == 401:
+        return f" (the token comes from {launch.KEY_VARIABLE})"
+    if error.retry_after is not None:
+        return f" (try again in {error.retry_after:.0f} s)"
+    return ""
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -82,8 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parsed.run(parsed)
         sys.stdout.flush()
     except (UsageError, A2AError, TaskFailed, calling.Stopped) as error:
-        hint = f" (the token comes from {launch.KEY_VARIABLE})" if getattr(error, "status", None) == 401 else ""
-        print(f"a2a-core: {one_line(str(error))}{hint}", file=sys.stderr)
+        print(f"a2a-core: {one_line(str(error))}{_hint(error)}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("a2a-core: Interrupted", file=sys.stderr)

@@ -16,8 +16,8 @@ from ..dialects.v1 import V1
 from ..errors import A2AError, TaskFailed
 from ..launch import KEY_VARIABLE
 from ..logs import printable
-from ..model import UNSUCCESSFUL, WAITING, Message, Part, Task
-from ..updates import Updates
+from ..model import COMPLETED, UNANSWERED, UNKNOWN, WAITING, WORKING, Message, Part, Status, Task
+from ..updates import Update, Updates
 from .terminal import Screen, UsageError, one_line
 
 
@@ -25,85 +25,99 @@ class Stopped(Exception):
     """The task did not complete, though it did not fail."""
 
 
+class _Writer(V1):
+    states = {**V1.states, UNKNOWN: "TASK_STATE_UNSPECIFIED"}
+
+
 def card(arguments: Namespace) -> None:
+    """Print the agent's card."""
     _print_json(_client(arguments).card())
 
 
 def send(arguments: Namespace) -> None:
-    client, screen = _client(arguments), Screen()
-    files = [_attachment(Path(path)) for path in arguments.file]
-    text = _read(sys.stdin.read) if arguments.text == "-" else arguments.text
-    stream = client.stream(
-        text, skill=arguments.skill, files=files, task_id=arguments.task, context_id=arguments.context
-    )
+    """Send a message, print the answer as it comes, and put the agent's questions to the user."""
+    client = _client(arguments)
+    stream = _first_turn(client, arguments)
     task_id = arguments.task
     try:
-        while isinstance(task := _follow(stream, screen, arguments.json), Task) and task.state in WAITING:
+        while True:
+            _follow(stream, arguments.json)
+            task = stream.result
+            if task.state not in WAITING:
+                return
             task_id = task.id
-            if (answer := _ask(task)) is None:
-                raise Stopped(f"The agent asks: {task.text} (answer with --task {task.id})")
-            stream = client.stream(answer, task_id=task.id, context_id=task.context_id)
+            stream = client.stream(_ask(task), task_id=task.id, context_id=task.context_id)
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
         if isinstance(stream.result, Task):
             task_id = stream.result.id
         if task_id:
-            try:
-                client.cancel(task_id)
-            except A2AError as error:
-                raise Stopped(f"Interrupted, but task {task_id} was not canceled: {error}") from None
+            _cancel_interrupted(client, task_id)
             if isinstance(interruption, KeyboardInterrupt):
                 raise Stopped(f"Interrupted; task {task_id} is canceled") from None
         raise
     finally:
         stream.close()
         if arguments.json and stream.result:
-            _print_result(stream.result)
+            _print_json(_as_json(stream.result))
 
 
 def get(arguments: Namespace) -> None:
-    task, screen = _client(arguments).get(arguments.task), Screen()
+    """Print a task's output so far."""
+    task = _client(arguments).get(arguments.task)
     if arguments.json:
-        _print_result(task)
+        _print_json(_as_json(task))
     else:
-        screen.write(task.output or ("" if task.state != "completed" else task.text))
-        for artifact in task.artifacts:
-            _show_other_parts(screen, artifact.parts)
+        screen = Screen()
+        screen.write(task.text if task.state is COMPLETED else task.output)
+        _show_other_parts(screen, [*task.output_parts(), *_answer_parts(task.status)])
         screen.end_line()
-    if task.state in UNSUCCESSFUL:
+    if task.state in UNANSWERED:
         raise TaskFailed(task)
-    if task.state != "completed":
-        print(one_line(f"Task {task.id} is {task.state}. {task.status.text}"), file=sys.stderr)
+    if task.state is not COMPLETED:
+        print(one_line(f"Task {task.id} is {task.state}. {_said(task.status)}"), file=sys.stderr)
 
 
 def cancel(arguments: Namespace) -> None:
+    """Cancel a task."""
     task = _client(arguments).cancel(arguments.task)
-    _print_result(task) if arguments.json else print(one_line(f"Task {task.id} is {task.state}"))
+    if arguments.json:
+        _print_json(_as_json(task))
+    else:
+        print(one_line(f"Task {task.id} is {task.state}"))
 
 
 def tasks(arguments: Namespace) -> None:
-    client, token = _client(arguments), None
+    """List the caller's tasks."""
+    client = _client(arguments)
+    token = None
     found: list[Task] = []
     while len(found) < arguments.limit:
-        size = min(arguments.limit - len(found), 100)
-        page = client.list(state=arguments.state, page_size=size, page_token=token, include_artifacts=arguments.json)
+        page = client.list(
+            state=arguments.state,
+            page_size=min(arguments.limit - len(found), 100),
+            page_token=token,
+            include_artifacts=arguments.json,
+        )
         found += page.tasks
-        if not (page.tasks and (token := page.next_page_token)):
+        token = page.next_page_token
+        if not (page.tasks and token):
             break
     if arguments.json:
         _print_json([_as_json(task) for task in found])
         return
     for task in found:
         updated = write_time(task.status.timestamp) if task.status.timestamp else "-"
-        print(
-            one_line(task.id), f"{task.state:14}", updated, one_line(task.history[0].text if task.history else "")[:40]
-        )
+        request = task.history[0].text if task.history else ""
+        print(one_line(task.id), f"{task.state:14}", updated, one_line(request)[:40])
 
 
 def _client(arguments: Namespace) -> Client:
     try:
         return Client(
             arguments.url,
+            endpoint=arguments.endpoint,
             token=os.environ.get(KEY_VARIABLE) or None,
+            headers=dict(arguments.header),
             dialect=arguments.dialect,
             trusted_origins=arguments.trust,
             timeout=arguments.timeout,
@@ -113,64 +127,120 @@ def _client(arguments: Namespace) -> Client:
         raise UsageError(str(error)) from None
 
 
+def _first_turn(client: Client, arguments: Namespace) -> Updates:
+    text = arguments.text
+    if text is None and arguments.data is None and not arguments.file:
+        raise UsageError("There is nothing to send: give TEXT, --data or --file")
+    files = [_attachment(Path(path)) for path in arguments.file]
+    if text == "-":
+        text = _read(sys.stdin.read)
+    return client.stream(
+        text,
+        skill=arguments.skill,
+        data=arguments.data,
+        files=files,
+        task_id=arguments.task,
+        context_id=arguments.context,
+    )
+
+
 def _attachment(path: Path) -> Part:
     try:
-        return Part(raw=path.read_bytes(), filename=path.name, media_type=mimetypes.guess_type(path)[0])
+        raw = path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}") from None
+    return Part(raw=raw, filename=path.name, media_type=mimetypes.guess_type(path)[0])
 
 
-def _follow(stream: Updates, screen: Screen, as_json: bool) -> Task | Message | None:
+def _cancel_interrupted(client: Client, task_id: str) -> None:
+    try:
+        client.cancel(task_id)
+    except A2AError as error:
+        raise Stopped(f"Interrupted, but task {task_id} was not canceled: {error}") from None
+
+
+def _follow(stream: Updates, as_json: bool) -> None:
+    screen = Screen()
     try:
         for update in stream:
-            if update.status and update.state == "working":
-                note, percent = update.status.text or "Working", update.status.percent
-                screen.progress(note if percent is None or note.endswith("%") else f"{percent:g}% {note}")
+            if update.status and update.state is WORKING:
+                screen.progress(_progress_line(update.status))
             if not as_json:
-                if update.replaces:
-                    screen.end_line()
-                screen.write(update.text)
-                if content := update.artifact or update.message:
-                    _show_other_parts(screen, content.parts)
+                _show(screen, update)
     finally:
         screen.end_line()
-    return stream.result
+
+
+def _progress_line(status: Status) -> str:
+    note = status.text or "Working"
+    if status.percent is None or note.endswith("%"):
+        return note
+    return f"{status.percent:g}% {note}"
+
+
+def _show(screen: Screen, update: Update) -> None:
+    if update.replaces:
+        screen.end_line()
+    screen.write(update.text)
+    content = update.artifact or update.message
+    if content:
+        _show_other_parts(screen, content.parts)
+    if update.status:
+        _show_other_parts(screen, _answer_parts(update.status))
+
+
+def _answer_parts(status: Status) -> Sequence[Part]:
+    """Some agents answer in their last status."""
+    if status.state is COMPLETED and status.content:
+        return status.content.parts
+    return ()
 
 
 def _show_other_parts(screen: Screen, parts: Sequence[Part]) -> None:
     for part in parts:
-        if part.kind != "text":
+        if part.kind != "text" and not part.is_thought:
             screen.end_line()
-            size = part.url or f"{len(part.raw or b'')} bytes; --json has them"
-            line = (
-                json.dumps(part.data, ensure_ascii=False)
-                if part.kind == "data"
-                else f"[{part.filename or 'file'}: {size}]"
-            )
-            screen.write(line + "\n")
+            screen.write(_describe(part) + "\n")
 
 
-def _ask(task: Task) -> str | None:
-    """The user's answer, or None if there is nobody to ask."""
+def _describe(part: Part) -> str:
+    if part.text is not None:
+        return part.text
+    if part.kind == "data":
+        return json.dumps(part.data, ensure_ascii=False)
+    where = part.url or f"{len(part.raw or b'')} bytes; --json has them"
+    return f"[{part.filename or 'file'}: {where}]"
+
+
+def _said(status: Status) -> str:
+    """All of a status's message: a question may be a form, or a call to approve."""
+    parts = status.message.parts if status.message else ()
+    return "\n".join(_describe(part) for part in parts if not part.is_thought)
+
+
+def _ask(task: Task) -> str:
+    """The user's answer. Raises Stopped if there is nobody to ask."""
+    question = _said(task.status)
     if sys.stdin.isatty():
-        print(f"{printable(task.status.text)}\n> ".lstrip(), end="", file=sys.stderr, flush=True)
+        print(f"{printable(question)}\n> ".lstrip(), end="", file=sys.stderr, flush=True)
     line = _read(sys.stdin.readline)
-    return line.rstrip("\r\n") if line else None
+    if not line:
+        raise Stopped(f"The agent asks: {question or task.text} (answer with --task {task.id})")
+    return line.rstrip("\r\n")
 
 
 def _read(read: Callable[[], str]) -> str:
     try:
         return read()
     except UnicodeDecodeError as error:
-        raise UsageError(f"Standard input is not {error.encoding} text; attach it with --file") from None
-
-
-def _print_result(result: Task | Message) -> None:
-    _print_json(_as_json(result))
+        problem = f"Standard input is not {error.encoding} text; attach it with --file"
+        raise UsageError(problem) from None
 
 
 def _as_json(result: Task | Message) -> object:
-    return json.loads(V1().write_task(result) if isinstance(result, Task) else V1().write_message(result))
+    if isinstance(result, Task):
+        return json.loads(_Writer().write_task(result))
+    return json.loads(_Writer().write_message(result))
 
 
 def _print_json(value: object) -> None:

@@ -1,6 +1,15 @@
 """Calling other agents."""
 
-from .api import AsyncClient, Client, TaskPage
-from .transport import ConnectionLost, Unreachable, UntrustedOrigin
+from ..dialects.calling.wire import TaskPage
+from .api import AsyncClient, Client
+from .failures import ConnectionLost, TimedOut, Unreachable, UntrustedOrigin
 
-__all__ = ["AsyncClient", "Client", "ConnectionLost", "TaskPage", "Unreachable", "UntrustedOrigin"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "ConnectionLost",
+    "TaskPage",
+    "TimedOut",
+    "Unreachable",
+    "UntrustedOrigin",
+]

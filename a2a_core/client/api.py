@@ -3,83 +3,31 @@
 from __future__ import annotations
 
 import builtins
-import ssl
-import weakref
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from copy import deepcopy
 from datetime import datetime
 from functools import wraps
-from math import inf
-from time import monotonic
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ..dialects.calling.official import OfficialWire
 from ..dialects.calling.wire import TaskPage
 from ..errors import A2AError, InvalidAgentResponse
-from ..limits import MIB
-from ..model import ACTIVE, JSONObject, Message, Task, TaskState, Webhook
-from ..service import Send
+from ..model import ACTIVE, JSONObject, Message, Result, Task, TaskState, Webhook
 from ..stores.base import Query
-from ..updates import Input, MessageOptions, Updates, compose
-from ..waiting import ON_LOOP, ON_THREAD, Waits, complete
-from .following import Pacing, RemoteUpdates
-from .session import Session
-from .transport import Transport
+from ..updates import Input
+from ..waiting import ON_LOOP, ON_THREAD, complete
+from .answers import RUNNING, with_answer
+from .base import BaseClient, SendOptions, id_of, send_request
+from .session import Call, CallOptions
+from .timing import Backoff, Deadline
 
-__all__ = ["AsyncClient", "Client", "TaskPage"]
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class SendOptions(MessageOptions, total=False):
-    accepted_output_modes: Sequence[str]
-    push: Webhook | None
+class AsyncClient(BaseClient):
+    """Calls one agent from async code. Every call takes `headers` and `timeout`."""
 
-
-class _Base:
-    _waits: Waits
-
-    def __init__(
-        self,
-        url: str,
-        *,
-        token: str | None = None,
-        headers: Mapping[str, str] | None = None,
-        dialect: str | None = None,
-        extensions: Sequence[str] = (),
-        trusted_origins: Iterable[str] = (),
-        ssl_context: ssl.SSLContext | None = None,
-        timeout: float | None = 600,
-        connect_timeout: float = 10,
-        patience: float = 60,
-        max_reply: int = 128 * MIB,
-    ) -> None:
-        """`url` is an agent's base URL or its card's. Nothing is fetched until the first call."""
-        transport = Transport(url, trusted_origins, ssl_context, timeout, connect_timeout, max_reply)
-        self._session = Session(url, transport, token, headers or {}, dialect, extensions)
-        self._patience = patience
-        weakref.finalize(self._session, transport.close)
-
-    def stream(self, content: Input = None, **options: Unpack[SendOptions]) -> Updates:
-        """Send a message, and follow its task with `for` or `async for` until it finishes or asks for input."""
-        return RemoteUpdates(self._session, _request(content, True, options), None, self._patience)
-
-    def subscribe(self, task: Task | str) -> Updates:
-        """Follow a task as `stream` does, beginning with all its output so far."""
-        return RemoteUpdates(self._session, None, _id(task), self._patience)
-
-    def close(self) -> None:
-        """Close the idle connections."""
-        self._session.transport.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
-class AsyncClient(_Base):
     _waits = ON_LOOP
 
     async def __aenter__(self) -> Self:
@@ -88,60 +36,76 @@ class AsyncClient(_Base):
     async def __aexit__(self, *exception: object) -> None:
         self.close()
 
-    async def card(self) -> JSONObject:
-        return deepcopy((await self._session.discover(self._waits))[0])
+    async def card(self, **options: Unpack[CallOptions]) -> JSONObject:
+        """The agent's card, which is fetched once."""
+        peer = await self._call(options).peer()
+        return deepcopy(peer.card)
 
-    async def dialect(self) -> str:
-        return (await self._session.discover(self._waits))[1].name
+    async def dialect(self, **options: Unpack[CallOptions]) -> str:
+        """The name of the dialect in use."""
+        wire = await self._call(options).wire()
+        return wire.name
 
-    async def extended_card(self) -> JSONObject:
-        return await self._session.call(self._waits, "extended_card", {}, dict)
+    async def extended_card(self, **options: Unpack[CallOptions]) -> JSONObject:
+        """The card that the agent shows to this caller."""
+        call = self._call(options)
+        return await call.checked(await call.request("extended_card", {}, dict))
 
-    async def send(self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]) -> Task | Message:
-        """Send a message, and wait until its task finishes or asks for input."""
-        send = _request(content, wait, options)
-        _, wire = await self._session.discover(self._waits)
+    async def send(
+        self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
+    ) -> Result:
+        """Send a message, and wait until its task finishes or asks for input.
+
+        The result is a `Task`, or a `Message` if the agent makes no task.
+        """
+        send = send_request(content, wait, options)
+        call = Call(self._session, self._waits, options)
+        wire = await call.wire()
         try:
-            items = await self._session.call(self._waits, "send", wire.send_params(send), wire.read_items)
+            items = await call.request("send", wire.send_params(send), wire.read_items)
         except A2AError as error:
-            if task := wire.failed_task(error):
-                return task
-            raise
-        result = items[0] if len(items) == 1 else None
-        if not isinstance(result, Task | Message):
+            failed = wire.failed_task(error)
+            if failed is None:
+                raise
+            return failed
+        if len(items) != 1 or not isinstance(items[0], Task | Message):
             raise InvalidAgentResponse("The agent's reply is neither a task nor a message")
+        result = items[0]
+        if isinstance(result, Task):
+            result = with_answer(result)
+            if wait and result.state in RUNNING:  # not every server waits
+                result = await _poll(call, result.id, Deadline(None))
         result.context_id = result.context_id or send.turn.messages[-1].context_id or ""
-        if wait and isinstance(result, Task) and result.state in ACTIVE:  # not every server waits
-            return await AsyncClient.wait(self, result)
         return result
 
-    async def answer(self, task: Task | str, content: Input = None, **options: Unpack[SendOptions]) -> Task | Message:
+    async def answer(
+        self, task: Task | str, content: Input = None, **options: Unpack[SendOptions]
+    ) -> Result:
         """Answer a task that waits for input."""
-        options["task_id"] = _id(task)
+        options["task_id"] = id_of(task)
         if isinstance(task, Task):
             options["context_id"] = task.context_id  # some servers cannot infer it
         return await AsyncClient.send(self, content, **options)
 
-    async def get(self, task: Task | str, *, history_length: int | None = None) -> Task:
-        return await self._session.get(self._waits, _id(task), history_length)
+    async def get(
+        self, task: Task | str, *, history_length: int | None = None, **options: Unpack[CallOptions]
+    ) -> Task:
+        """The task as it is now."""
+        return with_answer(await self._call(options).task("get", id_of(task), history_length))
 
-    async def wait(self, task: Task | str, timeout: float | None = None) -> Task:
-        """Poll until the task finishes or asks for input. Raises TimeoutError, and the task goes on."""
-        pacing, deadline = Pacing(self._patience), inf if timeout is None else monotonic() + timeout
-        while True:
-            try:
-                if (now := await self._session.get(self._waits, _id(task))).state not in ACTIVE:
-                    return now
-                pacing.heard(False)
-            except A2AError as error:
-                pacing.bear(error, _id(task))
-            if monotonic() >= deadline:
-                raise TimeoutError(f"Task {_id(task)} is still running after {timeout} s")
-            await pacing.pause(self._waits, deadline - monotonic())
+    async def wait(
+        self,
+        task: Task | str,
+        timeout: float | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+    ) -> Task:
+        """Poll until the task finishes or asks for input. After TimeoutError, the task goes on."""
+        return await _poll(self._call({"headers": headers}), id_of(task), Deadline(timeout))
 
-    async def cancel(self, task: Task | str) -> Task:
-        _, wire = await self._session.discover(self._waits)
-        return await self._session.call(self._waits, "cancel", wire.task_params(_id(task)), wire.read_task)
+    async def cancel(self, task: Task | str, **options: Unpack[CallOptions]) -> Task:
+        """Cancel a task."""
+        return await self._call(options).task("cancel", id_of(task))
 
     async def list(
         self,
@@ -153,32 +117,54 @@ class AsyncClient(_Base):
         page_token: str | None = None,
         history_length: int | None = None,
         include_artifacts: bool = True,
+        **options: Unpack[CallOptions],
     ) -> TaskPage:
         """One page of the caller's tasks, newest first."""
-        states, since = [TaskState(state)] if state else None, updated_since.timestamp() if updated_since else None
+        states = [TaskState(state)] if state else None
+        since = updated_since.timestamp() if updated_since else None
         query = Query(None, context_id, None, states, since, limit=page_size)
-        _, wire = await self._session.discover(self._waits)
+        call = self._call(options)
+        wire = await call.wire()
         params = wire.list_params(query, page_token, history_length, include_artifacts)
-        return await self._session.call(self._waits, "list", params, wire.read_page)
+        page = await call.request("list", params, wire.read_page)
+        if include_artifacts:  # without them, a note in the history would pass for the answer
+            page.tasks[:] = map(with_answer, page.tasks)
+        return page
 
-    async def set_push_config(self, task: Task | str, config: Webhook) -> Webhook:
-        wire = await _official(self)
-        params = wire.dialect.write_webhook(_id(task), config)
-        return await self._session.call(self._waits, "set_webhook", params, wire.read_webhook)
+    async def set_push_config(
+        self, task: Task | str, config: Webhook, **options: Unpack[CallOptions]
+    ) -> Webhook:
+        """Have the agent post the task's events to a URL."""
+        call = self._call(options)
+        wire = await _official_wire(call)
+        params = wire.dialect.write_webhook(id_of(task), config)
+        return await call.request("set_webhook", params, wire.read_webhook)
 
-    async def get_push_config(self, task: Task | str, config_id: str) -> Webhook:
-        wire = await _official(self)
-        params = wire.webhook_params(_id(task), config_id)
-        return await self._session.call(self._waits, "get_webhook", params, wire.read_webhook)
+    async def get_push_config(
+        self, task: Task | str, config_id: str, **options: Unpack[CallOptions]
+    ) -> Webhook:
+        """One of the task's push configs."""
+        call = self._call(options)
+        wire = await _official_wire(call)
+        params = wire.webhook_params(id_of(task), config_id)
+        return await call.request("get_webhook", params, wire.read_webhook)
 
-    async def list_push_configs(self, task: Task | str) -> builtins.list[Webhook]:
-        wire = await _official(self)
-        params = wire.webhook_params(_id(task), None)
-        return await self._session.call(self._waits, "list_webhooks", params, wire.read_webhooks)
+    async def list_push_configs(
+        self, task: Task | str, **options: Unpack[CallOptions]
+    ) -> builtins.list[Webhook]:
+        """All of the task's push configs."""
+        call = self._call(options)
+        wire = await _official_wire(call)
+        params = wire.webhook_params(id_of(task), None)
+        return await call.request("list_webhooks", params, wire.read_webhooks)
 
-    async def delete_push_config(self, task: Task | str, config_id: str) -> None:
-        wire = await _official(self)
-        await self._session.call(self._waits, "delete_webhook", wire.webhook_params(_id(task), config_id), bool)
+    async def delete_push_config(
+        self, task: Task | str, config_id: str, **options: Unpack[CallOptions]
+    ) -> None:
+        """Delete one of the task's push configs."""
+        call = self._call(options)
+        wire = await _official_wire(call)
+        await call.request("delete_webhook", wire.webhook_params(id_of(task), config_id), bool)
 
 
 def _blocking(
@@ -191,8 +177,8 @@ def _blocking(
     return call
 
 
-class Client(_Base):
-    """Thread-safe."""
+class Client(BaseClient):
+    """Calls one agent. Threads and forked processes may share it."""
 
     _waits = ON_THREAD
     card = _blocking(AsyncClient.card)
@@ -210,24 +196,25 @@ class Client(_Base):
     delete_push_config = _blocking(AsyncClient.delete_push_config)
 
 
-async def _official(client: _Base) -> OfficialWire:
-    _, wire = await client._session.discover(client._waits)
+async def _poll(call: Call, task_id: str, limit: Deadline) -> Task:
+    """`limit` is looked at between requests, so the task is always asked for once."""
+    backoff = Backoff(call.session.patience)
+    while True:
+        try:
+            task = await call.task("get", task_id)
+        except A2AError as error:
+            backoff.failed(error, task_id)
+        else:
+            if task.state not in ACTIVE:
+                return with_answer(task)
+            backoff.succeeded(news=False)
+        if limit.left <= 0:
+            raise TimeoutError(f"Task {task_id} is still running after {limit.seconds} s")
+        await backoff.pause(call.waits, min(limit.left, call.deadline.left))
+
+
+async def _official_wire(call: Call) -> OfficialWire:
+    wire = await call.wire()
     if not isinstance(wire, OfficialWire):
         raise wire.lacks("push notifications")
     return wire
-
-
-def _request(content: Input, wait: bool, options: SendOptions) -> Send:
-    turn = compose(content, options, SendOptions)
-    turn.output_modes = tuple(options.get("accepted_output_modes", ()))
-    if not isinstance(push := options.get("push"), Webhook | None):
-        raise TypeError("push must be a Webhook(url)")
-    return Send(turn, options.get("skill"), wait, webhook=push)
-
-
-def _id(task: Task | str) -> str:
-    if not isinstance(task, Task | str):
-        raise TypeError(
-            f"Expected a task or its id, not {type(task).__name__}; a skill that answers with a message has none"
-        )
-    return task.id if isinstance(task, Task) else task

@@ -1,167 +1,188 @@
-"""One agent as the client reaches it: its card, its dialect, and single calls."""
+"""One agent as a client knows it, and the requests of one call to it."""
 
 from __future__ import annotations
 
-import re
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
-from urllib.parse import urljoin, urlsplit
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
-from .. import sse
 from ..dialects import calling
 from ..dialects.base import Operation
-from ..dialects.calling.wire import Item, Wire
-from ..dialects.card import CARD_PATHS, EXTENSION_HEADERS
-from ..errors import A2AError, InvalidAgentResponse, InvalidParams, ParseError, brief, from_status
-from ..jsontext import dumps, loads
+from ..dialects.calling.official import Wire1
+from ..dialects.calling.wire import Wire
+from ..errors import A2AError, InvalidAgentResponse, brief
+from ..jsontext import dumps
 from ..model import JSONObject, Task
-from ..waiting import Waits
-from .transport import Reply, Transport
+from ..waiting import Job, Waits
+from .credentials import Credentials, checked_headers, merge_headers
+from .discovery import find_card, with_query_of
+from .exchange import Exchange
+from .failures import parsing
+from .process import PerProcess
+from .replies import Reply
+from .timing import Deadline, check_seconds
+from .transport import Outgoing, Transport
 
 T = TypeVar("T")
-_REPEATABLE = frozenset({"get", "list", "subscribe", "get_webhook", "list_webhooks", "delete_webhook", "extended_card"})
-_DEPTH = 200  # a server's own limit, and the reply around it
+_REPEATABLE = frozenset(
+    {"get", "list", "subscribe", "get_webhook", "list_webhooks", "delete_webhook", "extended_card"}
+)
+_JSON_HEADERS = {"Content-Type": "application/json", "Accept": "application/json"}
+_CARD_HEADERS = {"Accept": "application/json", **Wire1.headers}
 
 
+class CallOptions(TypedDict, total=False):
+    """What every call takes: more headers, and the seconds that the whole call may take."""
+
+    headers: Mapping[str, str] | None
+    timeout: float | None
+
+
+class Peer(NamedTuple):
+    """An agent's card, and the way to call it."""
+
+    card: JSONObject
+    wire: Wire
+
+    @property
+    def streams(self) -> bool:
+        """Whether the card says that the agent streams."""
+        capabilities = self.card.get("capabilities")
+        return isinstance(capabilities, dict) and bool(capabilities.get("streaming"))
+
+
+@dataclass
 class Session:
-    def __init__(
-        self,
-        url: str,
-        transport: Transport,
-        token: str | None,
-        headers: Mapping[str, str],
-        dialect: str | None,
-        extensions: Sequence[str],
-    ) -> None:
-        if dialect not in (None, *calling.NAMES):
-            raise ValueError(f"dialect must be one of {', '.join(calling.NAMES)}, not {dialect!r}")
-        if token is not None and not token.strip():
-            raise ValueError("The token is empty. To call without one, leave it out")
-        self.transport = transport
-        self._url, self._dialect, self._token = url, dialect, token and token.strip()
-        self._own_headers = dict(headers)
-        self._headers = dict.fromkeys(EXTENSION_HEADERS if extensions else (), ", ".join(extensions))
-        # http.client would quote the value, which may be a secret, in its own error.
-        if not all(re.fullmatch("[ -~]*", text) for text in (self._token or "", *headers.values(), *extensions)):
-            raise ValueError("Tokens, headers and extensions must be printable ASCII")
-        self._found: tuple[JSONObject, Wire, dict[str, str]] | None = None
+    """What a client's calls share."""
 
-    async def discover(self, waits: Waits) -> tuple[JSONObject, Wire]:
-        if self._found is None:
-            card, card_url = await self._fetch_card(waits)
-            with _understood():
-                self._found = card, calling.choose(card, card_url, self._dialect), self._credentials(card)
-        return self._found[:2]
+    url: str = field(repr=False)
+    endpoint: str | None = field(repr=False)
+    dialect: str | None
+    check_card: Callable[[JSONObject], JSONObject] | None
+    transport: Transport
+    credentials: Credentials
+    headers: dict[str, str]
+    patience: float
+    peer: Peer | None = None
+    # The card fetch that is under way, with the options of the call that makes it.
+    fetches: PerProcess[dict[str, tuple[Job[Peer], object]]] = field(
+        default_factory=partial(PerProcess, dict)
+    )
 
-    async def call(self, waits: Waits, operation: Operation, params: JSONObject, read: Callable[[Any], T]) -> T:
-        wire, reply = await self._request(waits, operation, params)
-        if _is_stream(reply):
-            reply.close()
-            raise InvalidAgentResponse("The agent answered a plain request with a stream")
-        return _result(wire, await reply.read_all(waits), reply.status, read)
+    def peer_for(self, card: JSONObject, card_url: str) -> Peer:
+        """Choose how to call the agent of this card."""
+        with parsing("The agent's card is malformed"):
+            wire = calling.choose(card, card_url, self.dialect, self.endpoint)
+            if not self.endpoint:
+                wire.url = with_query_of(self.url, wire.url)
+        return Peer(card, wire)
 
-    async def get(self, waits: Waits, task_id: str, history_length: int | None = None) -> Task:
-        _, wire = await self.discover(waits)
-        return await self.call(waits, "get", wire.task_params(task_id, history_length), wire.read_task)
 
-    async def open(self, waits: Waits, operation: Operation, params: JSONObject, last_id: str | None = None) -> Frames:
-        resume = {"Last-Event-ID": last_id} if last_id and re.fullmatch("[ -~]+", last_id) else {}
-        wire, reply = await self._request(waits, operation, params, {"Accept": "text/event-stream", **resume})
-        return Frames(wire, reply, self.transport.max_reply)
+class Call:
+    """The requests that one use of a client's method makes."""
 
-    async def _request(
-        self, waits: Waits, operation: Operation, params: JSONObject, extra: Mapping[str, str] | None = None
-    ) -> tuple[Wire, Reply]:
-        await self.discover(waits)
-        assert self._found
-        _, wire, credentials = self._found
-        verb, url, body = wire.request(operation, params)
-        headers = {"Content-Type": "application/json", "Accept": "application/json", **wire.headers, **self._headers}
-        data = None if body is None else dumps(body).encode()
-        headers |= extra or {}
-        reply = await self.transport.request(
-            waits, verb, url, headers, credentials, data, repeatable=operation in _REPEATABLE
+    def __init__(self, session: Session, waits: Waits, options: CallOptions) -> None:
+        check_seconds("timeout", options.get("timeout"))
+        self.session = session
+        self.waits = waits
+        self.deadline = Deadline(options.get("timeout"))
+        self._headers = checked_headers(options.get("headers") or {})
+
+    async def peer(self) -> Peer:
+        """The agent. Of the calls that need its card at the same time, one fetches it."""
+        session = self.session
+        own_options = (self._headers, self.deadline.seconds)
+        while session.peer is None:
+            own: Job[Peer] = Job()
+            fetches = session.fetches.get()
+            fetch, options = fetches.setdefault("card", (own, own_options))
+            if fetch is own:
+                try:
+                    session.peer = session.peer or await self._discover()
+                except A2AError as error:
+                    own.error = error
+                    raise
+                finally:
+                    del fetches["card"]
+                    own.finish()
+            else:
+                await self._await_fetch(fetch)
+                # With other headers or more time, this call may succeed where that one failed.
+                if fetch.error and options == own_options:
+                    raise fetch.error
+        return session.peer
+
+    async def wire(self) -> Wire:
+        """The dialect to speak."""
+        return (await self.peer()).wire
+
+    async def checked(self, card: JSONObject) -> JSONObject:
+        """What can be trusted of a card: all of it, unless the user asked for a signature."""
+        check = self.session.check_card
+        if check:
+            card = await self.session.credentials.run(self.waits, partial(check, card))
+        return card
+
+    async def request(self, operation: Operation, params: JSONObject, read: Callable[[Any], T]) -> T:
+        """Make a request that has one result."""
+        reply = await self._send(operation, params, {})
+        return await reply.whole(self.waits, read)
+
+    async def open_stream(
+        self, operation: Operation, params: JSONObject, last_id: str | None = None
+    ) -> Reply:
+        """Make a request whose reply is read frame by frame."""
+        headers = {}
+        if operation != "send":
+            headers["Accept"] = "text/event-stream"
+        if last_id:
+            headers["Last-Event-ID"] = last_id
+        return await self._send(operation, params, headers)
+
+    async def task(
+        self, operation: Operation, task_id: str, history_length: int | None = None
+    ) -> Task:
+        """Get or cancel a task."""
+        wire = await self.wire()
+        params = wire.task_params(task_id, history_length)
+        task = await self.request(operation, params, wire.read_task)
+        check_same_task(task_id, task)
+        return task
+
+    async def _await_fetch(self, fetch: Job[Peer]) -> None:
+        await self.waits.until(fetch.finished, lambda: fetch.done, self.deadline.timeout(None))
+
+    async def _discover(self) -> Peer:
+        found = await find_card(self.waits, self.session.url, self._get_card)
+        return self.session.peer_for(await self.checked(found.card), found.url)
+
+    async def _get_card(self, url: str) -> Exchange:
+        credentials = await self._credentials({})
+        request = Outgoing("GET", url, _CARD_HEADERS, credentials, repeatable=True, public=True)
+        return await self.session.transport.request(self.waits, request, self.deadline)
+
+    async def _send(self, operation: Operation, params: JSONObject, headers: dict[str, str]) -> Reply:
+        card, wire = await self.peer()
+        verb, url, body, request_id = wire.request(operation, params)
+        request = Outgoing(
+            verb,
+            url,
+            _JSON_HEADERS | wire.headers | self.session.headers | headers,
+            await self._credentials(card),
+            None if body is None else dumps(body).encode(),
+            repeatable=operation in _REPEATABLE,
         )
-        return wire, reply
+        exchange = await self.session.transport.request(self.waits, request, self.deadline)
+        return Reply(wire, exchange, request_id)
 
-    async def _fetch_card(self, waits: Waits) -> tuple[JSONObject, str]:
-        path = urlsplit(self._url).path
-        base = urljoin(self._url, path.rstrip("/") + "/")
-        urls = [self._url] if path.endswith(".json") else [base + name[1:] for name in CARD_PATHS]
-        # The user may have given the endpoint's own URL. The card beside it counts only if it names that URL.
-        beside = [urljoin(base, ".." + CARD_PATHS[0])] if path.strip("/") and len(urls) > 1 else []
-        for url in urls + beside:
-            reply = await self.transport.request(
-                waits, "GET", url, calling.CARD_HEADERS, self._credentials({}), repeatable=True, public=True
-            )
-            body = await reply.read_all(waits)
-            if reply.status == 200 and (url not in beside or dumps(base.rstrip("/")).encode() in body):
-                with _understood(f"The reply from {reply.url} is not an agent card"):
-                    card = loads(body, _DEPTH)
-                    card["name"]
-                return card, reply.url
-            if reply.status not in (200, 404, 405):
-                raise from_status(reply.status, f"Cannot read the agent card at {url}: HTTP {reply.status}")
-        raise InvalidAgentResponse(f"There is no agent card at {urls[0]}")
-
-    def _credentials(self, card: JSONObject) -> dict[str, str]:
-        return (calling.token_header(card, self._token) if self._token else {}) | self._own_headers
+    async def _credentials(self, card: JSONObject) -> dict[str, str]:
+        shared = await self.session.credentials.headers(self.waits, card)
+        return merge_headers(shared, self._headers)
 
 
-class Frames:
-    """The reply to a streaming call, which may also be plain JSON."""
-
-    def __init__(self, wire: Wire, reply: Reply, limit: int) -> None:
-        self.reply = reply
-        self._wire, self._decoder = wire, sse.Decoder(limit)
-        self._events: deque[sse.Event] = deque()
-        self._over = False
-
-    async def next(self, waits: Waits) -> tuple[list[Item], str | None] | None:
-        """One frame's items and its id, or None at the end."""
-        while not self._events:
-            if self._over:
-                return None
-            if not _is_stream(self.reply):
-                self._over = True
-                return _result(
-                    self._wire, await self.reply.read_all(waits), self.reply.status, self._wire.read_items
-                ), None
-            chunk = await self.reply.read_some(waits)
-            self._over = not chunk
-            with _understood():
-                self._events += [event for event in self._decoder.feed(chunk) if event.data.strip()]
-        event = self._events.popleft()
-        return _result(self._wire, event.data, 200, self._wire.read_items), event.id
-
-
-def _is_stream(reply: Reply) -> bool:
-    return reply.status == 200 and reply.headers.get_content_type() == "text/event-stream"
-
-
-def _result(wire: Wire, body: bytes | str, status: int, read: Callable[[Any], T]) -> T:
-    reply: Any
-    try:
-        reply = loads(body, _DEPTH) if body or status >= 300 else {}
-    except ParseError as error:
-        if status < 300:
-            raise InvalidAgentResponse(f"The agent's reply is not JSON ({error})") from None
-        reply = None
-    with _understood():
-        refusal = wire.error(reply, status)
-        if refusal is None and status < 300:
-            return read(wire.result(reply))
-    refusal = refusal or from_status(status, f"The agent answered HTTP {status}")
-    refusal.remote = True
-    raise refusal
-
-
-@contextmanager
-def _understood(problem: str = "The agent's reply is malformed") -> Iterator[None]:
-    try:
-        yield
-    except (InvalidParams, ParseError, AttributeError, LookupError, TypeError, ValueError) as error:
-        cause = str(error).removeprefix("Invalid params: ") if isinstance(error, A2AError | ValueError) else repr(error)
-        raise InvalidAgentResponse(f"{problem}: {brief(cause)}") from error
+def check_same_task(task_id: str, task: Task) -> None:
+    """Raise InvalidAgentResponse if the agent speaks of a task that was not asked about."""
+    if task.id != task_id:
+        problem = f"The agent sent task {brief(task.id)} in place of {brief(task_id)}"
+        raise InvalidAgentResponse(problem, task_id=task_id)

@@ -11,7 +11,7 @@ from threading import Timer
 from urllib.parse import urlsplit
 
 from ..errors import invalid
-from ..outbound import cut, http_over, lazy_tls, origin_of
+from ..outbound import USER_AGENT, cut, http_over, lazy_tls, origin_of
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -86,7 +86,7 @@ class Push:
             try:
                 with closing(http_over(plain, origin, self._tls)) as connection:
                     target = parts._replace(scheme="", netloc="", fragment="").geturl() or "/"
-                    connection.request("POST", target, body, headers)
+                    connection.request("POST", target, body, {"User-Agent": USER_AGENT, **headers})
                     with connection.getresponse() as response:
                         return response.status
             finally:

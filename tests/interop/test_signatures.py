@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from a2a_core import CardSigner
+from a2a_core import CardSigner, Client, errors
 
 from ..envs import SDK_03, SDK_1, python_with
 from ..test_card_features import full_agent
@@ -32,6 +32,27 @@ def test_the_sdk_verifies_a_signed_card(dialects):
 
     assert complaint(card) == ""
     assert "No valid signature" in complaint({**card, "iconUrl": "https://other.test"})
+
+
+SIGN = """
+import json, sys
+from a2a.client.card_resolver import parse_agent_card
+from a2a.utils.signing import create_agent_card_signer
+from google.protobuf.json_format import MessageToJson
+sign = create_agent_card_signer(sys.argv[1], {"alg": "EdDSA", "kid": "k1", "typ": "JOSE"})
+print(MessageToJson(sign(parse_agent_card(json.load(sys.stdin)))))
+"""
+
+
+def test_our_client_verifies_what_the_sdk_signs():
+    key = ed25519.Ed25519PrivateKey.generate()
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+    unsigned = json.dumps(full_agent(dialects=["1.0"]).card())
+    command = [python_with(*SDK_1), "-c", SIGN, private]
+    card = json.loads(subprocess.check_output(command, input=unsigned, text=True))
+    assert Client(card=card, verify=key.public_key().verify).card() == card
+    with pytest.raises(errors.InvalidAgentResponse, match="no signature"):
+        Client(card=card | {"name": "Forged"}, verify=key.public_key().verify)
 
 
 def test_the_old_sdk_reads_the_full_card():

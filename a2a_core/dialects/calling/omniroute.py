@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from ... import errors
 from ...errors import A2AError
@@ -16,27 +16,34 @@ from ...stores.base import Query
 from .. import omniroute
 from ..base import Operation
 from ..fields import present
-from .wire import Item, TaskPage, Wire, mention
+from .wire import Item, TaskPage, Wire, WireRequest, mention
 
 _LATER = "returnImmediately"  # OmniRoute has another route for that, not a parameter
 
 
 class OmniRouteWire(Wire):
+    """OmniRoute's private dialect."""
+
     name = "omniroute"
     methods = {operation: method for method, operation in omniroute.OmniRoute.methods.items()}
     _STATES = {name: state for state, name in omniroute.STATES.items() if state is not TaskState.REJECTED}
 
-    def request(self, operation: Operation, params: JSONObject) -> tuple[str, str, JSONObject | None]:
+    def request(self, operation: Operation, params: JSONObject) -> WireRequest:
+        url = urlsplit(self.url)
+        path = url.path.rstrip("/")
         if operation == "list":
-            parts = urlsplit(self.url.rstrip("/"))
-            prefix, _, last = parts.path.rpartition("/")
-            return "GET", urljoin(self.url, f"{prefix}/api/{last or 'a2a'}/tasks?{urlencode(params)}"), None
-        verb, url, body = super().request(operation, params)
-        if body and params.pop(_LATER, False):
-            if "skill" not in params:
-                raise self.lacks("send without waiting, unless it names a skill")
-            return verb, url.rstrip("/") + "/tasks", body | {"method": params["skill"]}
-        return verb, url, body
+            prefix, _, last = path.rpartition("/")
+            query = "&".join(filter(None, (url.query, urlencode(params))))
+            url = url._replace(path=f"{prefix}/api/{last or 'a2a'}/tasks", query=query)
+            return WireRequest("GET", url.geturl())
+        later = params.pop(_LATER, False)
+        request = super().request(operation, params)
+        if not (later and request.body):
+            return request
+        if "skill" not in params:
+            raise self.lacks("send without waiting, unless it names a skill")
+        body = request.body | {"method": params["skill"]}
+        return request._replace(url=url._replace(path=f"{path}/tasks").geturl(), body=body)
 
     def result(self, reply: JSONObject) -> Any:
         return reply.get("result") or reply.get("params") or reply

@@ -1,0 +1,171 @@
+"""What `Client` and `AsyncClient` share: their options, and the calls that give a stream."""
+
+from __future__ import annotations
+
+import ssl
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self, Unpack
+
+from .. import jsontext
+from ..dialects import calling
+from ..dialects.card import EXTENSION_HEADERS
+from ..limits import MIB
+from ..model import JSONObject, Task, Webhook
+from ..outbound import lazy_tls, origin_of
+from ..service import Send
+from ..threads import is_async
+from ..updates import Input, MessageOptions, Updates, compose
+from ..waiting import Waits
+from .credentials import Credentials, Headers, Token, checked_headers
+from .exchange import Network
+from .failures import parsing
+from .following import RemoteUpdates
+from .session import Call, CallOptions, Session
+from .timing import check_seconds
+from .transport import Transport
+
+
+class SendOptions(MessageOptions, CallOptions, total=False):
+    """What a send takes beside its text."""
+
+    accepted_output_modes: Sequence[str]
+    push: Webhook | None
+
+
+class BaseClient:
+    """One agent to call. docs/client.md describes the options."""
+
+    _waits: Waits
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        card: Mapping[str, Any] | None = None,
+        endpoint: str | None = None,
+        token: Token | None = None,
+        headers: Headers | None = None,
+        dialect: str | None = None,
+        extensions: Sequence[str] = (),
+        verify: Callable[[bytes, bytes], object] | None = None,
+        trusted_origins: Iterable[str] = (),
+        ssl_context: ssl.SSLContext | None = None,
+        timeout: float | None = 600,
+        connect_timeout: float = 10,
+        patience: float = 60,
+        max_reply: int = 128 * MIB,
+    ) -> None:
+        """`url` is the agent's base, card or endpoint. Nothing is fetched until the first call."""
+        if dialect not in (None, *calling.NAMES):
+            raise ValueError(f"dialect must be one of {', '.join(calling.NAMES)}, not {dialect!r}")
+        check_seconds("timeout", timeout)
+        check_card = None if verify is None else _card_check(verify)
+        held = None if card is None else _held_card(card, check_card)
+        if url is None:
+            url = endpoint or _address_in(held, dialect)
+        if isinstance(trusted_origins, str):
+            trusted_origins = [trusted_origins]
+        trusted = map(origin_of, [*trusted_origins, endpoint or url])
+        network = Network(lazy_tls(ssl_context), timeout, connect_timeout, max_reply)
+        self._session = Session(
+            url=url,
+            endpoint=endpoint,
+            dialect=dialect,
+            check_card=check_card,
+            transport=Transport(network, origin_of(url), trusted),
+            credentials=Credentials(token, headers),
+            headers=_extension_headers(extensions),
+            patience=patience,
+        )
+        if held is not None:
+            self._session.peer = self._session.peer_for(held, url)
+        weakref.finalize(self._session, network.close)
+
+    def stream(self, content: Input = None, **options: Unpack[SendOptions]) -> Updates:
+        """Send a message, and follow its task until it finishes or asks for input."""
+        return RemoteUpdates(self._session, send_request(content, True, options), options)
+
+    def subscribe(self, task: Task | str, **options: Unpack[CallOptions]) -> Updates:
+        """Follow a task as `stream` does, beginning with all its output so far."""
+        _check_names(options)
+        return RemoteUpdates(self._session, id_of(task), options)
+
+    def close(self) -> None:
+        """Close the idle connections."""
+        self._session.transport.network.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _call(self, options: CallOptions) -> Call:
+        _check_names(options)
+        return Call(self._session, self._waits, options)
+
+
+def send_request(content: Input, wait: bool, options: SendOptions) -> Send:
+    """The request for a program's arguments."""
+    turn = compose(content, options, SendOptions)
+    turn.output_modes = tuple(options.get("accepted_output_modes", ()))
+    push = options.get("push")
+    if not isinstance(push, Webhook | None):
+        raise TypeError("push must be a Webhook(url)")
+    return Send(turn, options.get("skill"), wait, webhook=push)
+
+
+def id_of(task: Task | str) -> str:
+    """The id of a task that is given as itself or as its id."""
+    if isinstance(task, Task):
+        return task.id
+    if isinstance(task, str):
+        return task
+    raise TypeError(
+        f"Expected a task or its id, not {type(task).__name__}; "
+        "a skill that answers with a message has none"
+    )
+
+
+def _check_names(options: CallOptions) -> None:
+    for name in options:
+        if name not in CallOptions.__annotations__:
+            raise TypeError(f"Unknown option {name!r}")
+
+
+def _extension_headers(extensions: Sequence[str]) -> dict[str, str]:
+    if not extensions:
+        return {}
+    return checked_headers(dict.fromkeys(EXTENSION_HEADERS, ", ".join(extensions)))
+
+
+def _card_check(verify: Callable[[bytes, bytes], object]) -> Callable[[JSONObject], JSONObject]:
+    if not callable(verify) or is_async(verify):
+        raise TypeError(
+            "verify must be a plain function (signature, data) that checks the card's signature. "
+            "For TLS, pass ssl_context"
+        )
+    return partial(_verified, verify)
+
+
+def _verified(verify: Callable[[bytes, bytes], object], card: JSONObject) -> JSONObject:
+    from ..signing import verified  # a vendored copy may leave signing out
+
+    with parsing("The card's signatures are malformed"):
+        return verified(card, verify)
+
+
+def _held_card(card: object, check: Callable[[JSONObject], JSONObject] | None) -> JSONObject:
+    if not isinstance(card, Mapping):
+        raise TypeError(f"card must be a dict, not {type(card).__name__}; a card's URL goes first")
+    copied: JSONObject = jsontext.copy(dict(card))
+    return check(copied) if check else copied
+
+
+def _address_in(card: JSONObject | None, dialect: str | None) -> str:
+    if card is None:
+        raise TypeError("A client needs the agent's URL, or its card")
+    with parsing("The agent's card is malformed"):
+        return calling.choose(card, "", dialect, None).url

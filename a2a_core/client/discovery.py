@@ -1,0 +1,108 @@
+"""Finding the card from the URL that the user gave: the agent's base, its card or its endpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from ..dialects import calling
+from ..dialects.card import CARD_PATHS
+from ..errors import A2AError, InvalidAgentResponse, ParseError, from_status
+from ..jsontext import loads
+from ..model import JSONObject
+from ..outbound import origin_of, shown
+from ..waiting import Waits
+from .exchange import Exchange
+from .failures import parsing
+from .replies import MAX_DEPTH
+
+_MARKS_OF_A_CARD = frozenset({"url", "supportedInterfaces", "capabilities", "skills"})
+_NOT_THERE = frozenset({404, 405})
+
+
+class Found(NamedTuple):
+    """A card, and the URL that it came from."""
+
+    card: JSONObject
+    url: str
+
+
+async def find_card(waits: Waits, url: str, get: Callable[[str], Awaitable[Exchange]]) -> Found:
+    """Look in each place in turn. If none has the card, the first problem is the error."""
+    own, above = _places(url)
+    problems: list[A2AError] = []
+    for place in own:
+        outcome = await _read_card(waits, await get(place))
+        if isinstance(outcome, Found):
+            return outcome
+        if outcome:
+            problems.append(outcome)
+    missing = f"There is no agent card at {shown(own[0])}"
+    for place in above:
+        outcome = await _read_card(waits, await get(place))
+        if not isinstance(outcome, Found):
+            continue
+        # One host may serve many agents, and a mistyped path must not reach another of them.
+        if _names_endpoint(outcome, url):
+            return outcome
+        missing += f". The one at {shown(place)} names another endpoint"
+        break
+    raise problems[0] if problems else InvalidAgentResponse(missing)
+
+
+def with_query_of(url: str, endpoint: str) -> str:
+    """`endpoint` with the query of the user's `url`, which may hold a key or an API version."""
+    given = urlsplit(url)
+    target = urlsplit(endpoint)
+    if not given.query or target.scheme not in ("http", "https"):
+        return endpoint
+    if origin_of(url) != origin_of(endpoint):
+        return endpoint
+    pairs = list(filter(None, target.query.split("&")))
+    names = {pair.partition("=")[0] for pair in pairs}
+    pairs += [pair for pair in given.query.split("&") if pair.partition("=")[0] not in names]
+    return target._replace(query="&".join(pairs)).geturl()
+
+
+def _places(url: str) -> tuple[list[str], list[str]]:
+    """Where this URL's own card may be, and where that of a whole host or prefix may be."""
+    parts = urlsplit(url)
+    if parts.path.endswith(".json"):
+        return [url], []
+
+    def under(path: str) -> list[str]:
+        return [parts._replace(path=path + name).geturl() for name in CARD_PATHS]
+
+    path = parts.path.rstrip("/")
+    own = [*under(path), url]
+    above = [*under(path.rpartition("/")[0]), *under("")]
+    return own, [place for place in dict.fromkeys(above) if place not in own]
+
+
+async def _read_card(waits: Waits, reply: Exchange) -> Found | A2AError | None:
+    """The card, or the problem with this place, or None if it simply has nothing."""
+    where = shown(reply.url)
+    with closing(reply):
+        body = b"" if reply.is_stream else await reply.read_all(waits)
+    if reply.status in _NOT_THERE:
+        return None
+    if reply.status != 200:
+        message = f"Cannot read the agent card at {where}: HTTP {reply.status}"
+        return reply.describe(from_status(reply.status, message))
+    try:
+        card = loads(body, MAX_DEPTH)
+    except ParseError as error:
+        return InvalidAgentResponse(f"The reply from {where} is not an agent card ({error})")
+    if not isinstance(card, dict) or "name" not in card or _MARKS_OF_A_CARD.isdisjoint(card):
+        return InvalidAgentResponse(f"The reply from {where} is not an agent card")
+    return Found(card, reply.url)
+
+
+def _names_endpoint(found: Found, url: str) -> bool:
+    """Only paths are compared: behind a proxy, many cards name a wrong host."""
+    with parsing("The agent's card is malformed"):
+        offered = calling.interfaces(found.card, found.url)
+        paths = {urlsplit(interface.url).path.rstrip("/") for interface in offered}
+    return urlsplit(url).path.rstrip("/") in paths

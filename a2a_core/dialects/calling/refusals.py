@@ -1,0 +1,69 @@
+"""Reading other servers' errors: JSON-RPC's, Google's status objects and RFC 9457's problems."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ... import errors
+from ...errors import A2AError, from_status
+from ...model import JSONObject
+
+_KINDS = [kind for kind in A2AError.__subclasses__() if kind.__module__ == errors.__name__]
+_BY_CODE = {kind.code: kind for kind in _KINDS}
+_BY_REASON = {kind.reason: kind for kind in _KINDS}
+_BELOW_THE_PROTOCOL = frozenset({401, 403, 413, 429})
+_STATUS_OF_CODE = {-31401: 401, -31403: 403}  # the Go SDK sends these with HTTP 200
+
+
+def read_error(reply: Any, status: int) -> A2AError | None:
+    """The error that a reply or an event holds. With an HTTP status of 300 or more there is one."""
+    body = _error_body(reply, status)
+    if body is None:
+        return None
+    code = body.get("code")
+    if not isinstance(code, int):
+        code = 0
+    if status < 300 and code >= 400:  # in a REST stream, only the event has the status
+        status = code
+    status = _STATUS_OF_CODE.get(code, status)
+    message = str(body.get("message") or f"The agent answered HTTP {status} with no reason")
+    info = _error_info(body)
+    kind = _BY_CODE.get(code) or _BY_REASON.get(info.get("reason", ""))
+    if kind and status not in _BELOW_THE_PROTOCOL:
+        error = kind(message)
+    else:
+        error = from_status(status, message)
+        if code < 0:
+            error.code = code
+    if isinstance(info.get("metadata"), dict):
+        error.task_id = info["metadata"].get("taskId")
+    return error
+
+
+def _error_body(reply: Any, status: int) -> JSONObject | None:
+    if not isinstance(reply, dict):
+        reply = {}
+    error = reply.get("error")
+    if isinstance(error, dict):
+        return error
+    if error is not None:
+        return {"message": error}
+    if status < 300:
+        return None
+    # A problem's type is a URL that ends in the error's name, such as /task-not-found.
+    name = str(reply.get("type")).rpartition("/")[2]
+    return {
+        "message": reply.get("detail") or reply.get("message") or reply.get("title"),
+        "data": {"reason": name.upper().replace("-", "_")},
+    }
+
+
+def _error_info(body: JSONObject) -> JSONObject:
+    """1.0 has an array of details, in any order. The other dialects have one object."""
+    details = body.get("data") or body.get("details")
+    if not isinstance(details, list):
+        details = [details]
+    for detail in details:
+        if isinstance(detail, dict) and isinstance(detail.get("reason"), str):
+            return detail
+    return {}
