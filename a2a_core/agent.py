@@ -137,7 +137,9 @@ class Agent:
     async def handle_async(self, request: Request) -> Response:
         return await self._endpoint.handle(request, ON_LOOP)
 
-    def send(self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]) -> Result:
+    def send(
+        self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
+    ) -> Result:
         """Call a skill in this process."""
         return complete(LocalCall(self._endpoint, content, options).send(ON_THREAD, wait))
 

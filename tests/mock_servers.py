@@ -18,7 +18,8 @@ class Handler(BaseHTTPRequestHandler):
         self.call = json.loads(self.body or "{}")
         self.rpc = self.call.get("method")
         self.server.headers.append(self.headers)
-        self.server.seen.append((self.rpc or self.path, self.headers.get("Authorization"), self.client_address[1]))
+        port = self.client_address[1]
+        self.server.seen.append((self.rpc or self.path, self.headers.get("Authorization"), port))
         self.server.script(self)
 
     do_GET = do_CONNECT = do_POST
@@ -44,9 +45,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def relay(self, agent, cut=None, ids=True):
         """Answer as `agent` does. A stream breaks off after `cut` bytes."""
-        response = agent.handle(Request(self.command, self.path.partition("?")[0], self.headers.items(), self.body))
+        response = agent.handle(Request(self.command, self.path, self.headers.items(), self.body))
         if not response.stream:
-            return self.reply(response.body, response.status, Content_Type=response.headers["content-type"])
+            kind = response.headers["content-type"]
+            return self.reply(response.body, response.status, Content_Type=kind)
         self.send_response(200)
         for name, text in {**response.headers, "Transfer-Encoding": "chunked"}.items():
             self.send_header(name, text)

@@ -3,8 +3,6 @@
 import io
 import json
 import sys
-from email.utils import formatdate
-from time import time
 
 import pytest
 
@@ -112,7 +110,8 @@ def test_a_drop_between_two_frames_with_one_id_loses_neither(mock):
         after = int(handler.headers.get("Last-Event-ID", 0))
         sent = [frame for frame in frames if frame[0] > after] if after else frames[:2]
         body = "".join(f"id: {id}\ndata: {json.dumps({'result': item})}\n\n" for id, item in sent)
-        return handler.reply(body.encode(), Content_Type="text/event-stream", A2A_Resumed_After=after)
+        headers = {"Content-Type": "text/event-stream", "A2A-Resumed-After": after}
+        return handler.reply(body.encode(), **headers)
 
     assert read(Client(mock(script).url).stream("go")) == "Do not deploy."
 
@@ -330,7 +329,8 @@ def test_other_legal_spellings(peer, state, meaning):
     stored = task(state, history=history)
     stored["status"]["timestamp"] = "yesterday"
     found = Client(peer(stored=stored)).get("t")
-    assert (found.state, [each.role for each in found.history]) == (meaning, ["user", "agent", "user"])
+    assert found.state == meaning
+    assert [each.role for each in found.history] == ["user", "agent", "user"]
 
 
 def test_artifacts_without_ids_as_in_the_specification(peer):
@@ -351,70 +351,6 @@ def test_a_question_of_our_own_that_is_data():
     agent.skill(lambda ctx: iter(["So far", InputRequired({"field": "age"})]), id="form")
     waiting = agent.send("a")
     assert (waiting.text, waiting.data, waiting.output) == ("", {"field": "age"}, "So far")
-
-
-@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
-@pytest.mark.parametrize(
-    "body",
-    [b"<html>", {"id": 0, "error": {"code": -32600, "message": "Slow"}}, {"detail": "Slow"}],
-    ids=str,
-)
-def test_too_many_requests(mock, cli, binding, body):
-    def script(handler):
-        if handler.command == "GET":
-            return handler.reply(card(binding=binding))
-        return handler.reply(body, 429, Retry_After=7)
-
-    server = mock(script)
-    for call in (Client(server.url).send, lambda text: read(Client(server.url).stream(text))):
-        with pytest.raises(errors.RateLimited) as refusal:
-            call("a")
-        error = refusal.value
-        assert (error.status, error.retry_after, error.headers) == (429, 7, {"retry-after": "7"})
-    assert isinstance(error, errors.Unavailable) and isinstance(error, errors.InvalidRequest)
-    assert len(server.seen) == 4
-    assert "(try again in 7 s)" in cli("send", server.url, "a")[2]
-
-
-def test_waiting_outlasts_a_rate_limit_unless_it_is_too_long(mock):
-    limits = ["0"]
-
-    def script(handler):
-        if not handler.rpc:
-            return handler.reply(card())
-        if limits:
-            return handler.reply(b"", 429, Retry_After=limits.pop())
-        return handler.result(task("completed", "Yes"))
-
-    client = Client(mock(script).url)
-    assert client.wait("t").text == "Yes"
-    limits.append(formatdate(time() + 3600, usegmt=True))
-    with pytest.raises(errors.RateLimited) as refusal:
-        client.wait("t")
-    assert refusal.value.retry_after > 3000
-
-
-INFO = {"reason": "TASK_NOT_FOUND", "metadata": {"taskId": "t"}}
-PROBLEM = {"type": "https://a2a.test/errors/version-not-supported", "detail": "Why"}
-
-
-@pytest.mark.parametrize(
-    ("body", "http", "kind", "status"),
-    [
-        (PROBLEM, 400, errors.VersionNotSupported, 400),
-        ({"error": {"message": "Why", "details": [{}, INFO]}}, 404, errors.TaskNotFound, 404),
-        ({"error": {"code": -32001, "message": "Why", "data": INFO}}, 200, errors.TaskNotFound, 404),
-        ({"error": {"code": -31401, "message": "Why"}}, 200, errors.HTTPError, 401),
-        ({"error": {"code": 403, "message": "Why"}}, 200, errors.HTTPError, 403),
-        ({"message": "Why"}, 504, errors.Unavailable, 504),
-    ],
-)
-def test_the_forms_of_an_error(mock, body, http, kind, status):
-    server = mock(lambda h: h.reply(body, http) if h.rpc else h.reply(card()))
-    with pytest.raises(kind, match="^Why$") as refusal:
-        Client(server.url).get("t")
-    assert refusal.value.status == status
-    assert refusal.value.task_id == ("t" if kind is errors.TaskNotFound else None)
 
 
 @pytest.mark.parametrize("result", [None, [{"url": "https://hooks.test", "id": "one"}]])

@@ -119,6 +119,8 @@ def answering(*reply, **headers):
         (answering({"error": {"code": -32042, "message": "Odd"}}), errors.A2AError, "Odd"),
         (answering(b"x" * 2000), errors.InvalidAgentResponse, "max_reply"),
         (answering(b"data: " + b"x" * 2000, **SSE), errors.InvalidAgentResponse, "stream|1000 bytes"),
+        (answering(b"", 307, Location="http://["), errors.InvalidAgentResponse, "malformed URL"),
+        (lambda handler: handler.reply(b"", 429), errors.RateLimited, "agent card"),
         (answering(b"", 307, Location="/"), errors.InvalidAgentResponse, "redirects"),
         (lambda handler: handler.reply(b"<html>"), errors.InvalidAgentResponse, "not an agent card"),
         (lambda handler: handler.reply({**CARD, "url": "file:///etc"}), errors.InvalidAgentResponse, "http"),
@@ -169,7 +171,7 @@ def test_the_ways_in_which_other_servers_stream(mock, results, texts, answer):
     "fields",
     [
         {"authentication": {"schemes": ["api-key"]}},
-        {"security": {"schemes": ["api-key"]}, "supportedInterfaces": [{"url": "/", "protocolBinding": "JSONRPC"}]},
+        {"security": {"schemes": ["api-key"]}, "supportedInterfaces": [{"url": "/"}]},
     ],
 )
 def test_omniroutes_own_cards(mock, fields):

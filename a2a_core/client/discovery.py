@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from ..dialects import calling
 from ..dialects.card import CARD_PATHS
-from ..errors import A2AError, InvalidAgentResponse, ParseError, from_status
+from ..errors import A2AError, InvalidAgentResponse, ParseError, RateLimited, from_status
 from ..jsontext import loads
 from ..model import JSONObject
 from ..outbound import origin_of, shown
@@ -37,6 +37,8 @@ async def find_card(waits: Waits, url: str, get: Callable[[str], Awaitable[Excha
         outcome = await _read_card(waits, await get(place))
         if isinstance(outcome, Found):
             return outcome
+        if isinstance(outcome, RateLimited):
+            raise outcome
         if outcome:
             problems.append(outcome)
     missing = f"There is no agent card at {shown(own[0])}"

@@ -138,7 +138,9 @@ class Exchange:
             if self._closed:
                 self.close()
 
-    def _send(self, verb: str, headers: dict[str, str], body: bytes | None, repeatable: bool) -> None:
+    def _send(
+        self, verb: str, headers: dict[str, str], body: bytes | None, repeatable: bool
+    ) -> None:
         idle = self.network.idle.get().take(self._origin)
         try:
             self._send_on(idle or self._connect(), verb, headers, body)
@@ -170,7 +172,8 @@ class Exchange:
             target = f"http://{parts.netloc.encode('idna').decode()}{target}"
             headers = headers | connection.forwarder.headers
         self._set_timeout()
-        with suppress(BrokenPipeError, ConnectionResetError):  # a refusal may precede the body's end
+        # A refusal may have come before the body was out.
+        with suppress(BrokenPipeError, ConnectionResetError):
             connection.http.request(verb, target, body, headers)
         self._set_timeout()
         self._response = connection.http.getresponse()

@@ -24,6 +24,8 @@ from .replies import Reply
 from .session import Call, CallOptions, Session, check_same_task
 from .timing import Backoff, Deadline, is_transient
 
+Step = Callable[["RemoteUpdates"], Awaitable[None]]
+
 
 class RemoteUpdates(Updates):
     """The updates of a message that is to be sent, or of the task with a given id."""
@@ -32,7 +34,8 @@ class RemoteUpdates(Updates):
         super().__init__()
         self._call = Call(session, ON_THREAD, options)
         self._subject = subject
-        self._step: Callable[[], Awaitable[None]] | None = self._begin
+        # Unbound, as a cycle would keep an abandoned stream's connection open.
+        self._step: Step | None = RemoteUpdates._begin
         self._closed = False
         self._ready: deque[Item] = deque()
         self._backoff = Backoff(session.patience)
@@ -67,9 +70,9 @@ class RemoteUpdates(Updates):
             raise
         return self._ready.popleft() if self._ready else None
 
-    async def _try(self, step: Callable[[], Awaitable[None]]) -> None:
+    async def _try(self, step: Step) -> None:
         try:
-            await step()
+            await step(self)
         except A2AError as error:
             self._drop_stream()
             if self._task is None:
@@ -77,7 +80,7 @@ class RemoteUpdates(Updates):
             if self._closed:
                 return
             self._backoff.failed(error, self._task.id)
-            if step == self._read:
+            if step is RemoteUpdates._read:
                 self._recover()
             await self._pause()
 
@@ -86,10 +89,10 @@ class RemoteUpdates(Updates):
         call.deadline = Deadline(call.deadline.seconds)
         peer = await call.peer()
         if isinstance(self._subject, str):
-            self._step = self._poll
+            self._step = RemoteUpdates._poll
             # Only 1.0 begins with a snapshot. On the official 0.3 server, it even doubles chunks.
             if peer.streams and peer.wire.subscribes_with_snapshot:
-                self._step = self._subscribe
+                self._step = RemoteUpdates._subscribe
             self._take_stored(await call.task("get", self._subject))
             return
         message = self._subject.turn.messages[-1]
@@ -103,7 +106,7 @@ class RemoteUpdates(Updates):
         self._reply = await call.open_stream("stream" if peer.streams else "send", params)
         # A server may open the stream of an answer with the task as it waited for that answer.
         self._may_open_stale = bool(message.task_id) and self._reply.exchange.is_stream
-        self._step = self._read
+        self._step = RemoteUpdates._read
 
     async def _read(self) -> None:
         reply = self._reply
@@ -137,14 +140,14 @@ class RemoteUpdates(Updates):
     def _recover(self) -> None:
         """Choose how to go on without the stream."""
         self._drop_stream()
-        self._step = self._resume if self._has_advanced else self._poll
+        self._step = RemoteUpdates._resume if self._has_advanced else RemoteUpdates._poll
         self._has_advanced = False
 
     async def _subscribe(self) -> None:
-        self._step = self._poll  # unless the subscription opens
+        self._step = RemoteUpdates._poll  # unless the subscription opens
         if await self._open_subscription(None):
             self._needs_snapshot = True
-            self._step = self._read
+            self._step = RemoteUpdates._read
 
     async def _resume(self) -> None:
         last_id = self._position.rewind()
@@ -153,10 +156,10 @@ class RemoteUpdates(Updates):
             reply = await self._open_subscription(last_id)
         # Many servers number their events but ignore Last-Event-ID, and go on from the present.
         if reply and reply.exchange.headers.get("A2A-Resumed-After") == last_id:
-            self._step = self._read
+            self._step = RemoteUpdates._read
         else:
             self._drop_stream()
-            self._step = self._poll
+            self._step = RemoteUpdates._poll
 
     async def _open_subscription(self, last_id: str | None) -> Reply | None:
         assert self._task
@@ -210,7 +213,7 @@ class RemoteUpdates(Updates):
                 self._end_with(item.status, is_stored=True)
         elif isinstance(item, Message) and is_first:
             self._ready.append(item)
-            self._step = self._finish
+            self._step = RemoteUpdates._finish
         elif isinstance(item, Message):
             self._add(Status(self._state, message=item))
         elif isinstance(item, Status) and item.state not in answers.RUNNING:
@@ -263,7 +266,7 @@ class RemoteUpdates(Updates):
     def _end_with(self, status: Status, is_stored: bool) -> None:
         self._ending = status
         self._is_stored = is_stored
-        self._step = self._conclude
+        self._step = RemoteUpdates._conclude
 
     async def _finish(self) -> None:
         await self._release_stream()

@@ -124,7 +124,9 @@ class Call:
             card = await self.session.credentials.run(self.waits, partial(check, card))
         return card
 
-    async def request(self, operation: Operation, params: JSONObject, read: Callable[[Any], T]) -> T:
+    async def request(
+        self, operation: Operation, params: JSONObject, read: Callable[[Any], T]
+    ) -> T:
         """Make a request that has one result."""
         reply = await self._send(operation, params, {})
         return await reply.whole(self.waits, read)
@@ -162,7 +164,9 @@ class Call:
         request = Outgoing("GET", url, _CARD_HEADERS, credentials, repeatable=True, public=True)
         return await self.session.transport.request(self.waits, request, self.deadline)
 
-    async def _send(self, operation: Operation, params: JSONObject, headers: dict[str, str]) -> Reply:
+    async def _send(
+        self, operation: Operation, params: JSONObject, headers: dict[str, str]
+    ) -> Reply:
         card, wire = await self.peer()
         verb, url, body, request_id = wire.request(operation, params)
         request = Outgoing(

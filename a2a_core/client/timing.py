@@ -42,7 +42,7 @@ class Deadline:
 
     def error(self) -> TimedOut:
         """The error for a call that has run out of time."""
-        return TimedOut(f"The call took over {self.seconds} s; the agent may still be working on it")
+        return TimedOut(f"The call took over {self.seconds} s; the agent may still be working")
 
 
 def is_transient(error: A2AError) -> bool:

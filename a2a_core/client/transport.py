@@ -11,7 +11,7 @@ from ..outbound import USER_AGENT, Origin, origin_of, shown
 from ..waiting import Waits
 from .credentials import merge_headers
 from .exchange import Exchange, Network
-from .failures import UntrustedOrigin
+from .failures import UntrustedOrigin, parsing
 from .timing import Deadline
 
 _MAX_REDIRECTS = 5
@@ -54,7 +54,8 @@ class Transport:
             if not location or exchange.status not in followed:
                 return exchange
             exchange.close()
-            request = replace(request, url=urljoin(request.url, location))
+            with parsing("The agent redirects to a malformed URL"):
+                request = replace(request, url=urljoin(request.url, location))
         raise InvalidAgentResponse(f"Too many redirects, the last to {shown(request.url)}")
 
     def _origin(self, request: Outgoing) -> Origin:

@@ -136,24 +136,16 @@ def _read_status(value: Any, where: str) -> Status:
     return Status(**fields)
 
 
+_CONTENT: dict[str, Any] = {"parts": each(_read_part), "metadata": dict, "extensions": strings}
 _MESSAGE = Shape(
     message_id=str,
     role=anything,
-    parts=each(_read_part),
     task_id=str,
     context_id=str,
-    metadata=dict,
-    extensions=strings,
     reference_task_ids=strings,
+    **_CONTENT,
 )
-_ARTIFACT = Shape(
-    artifact_id=str,
-    parts=each(_read_part),
-    name=str,
-    description=str,
-    metadata=dict,
-    extensions=strings,
-)
+_ARTIFACT = Shape(artifact_id=str, name=str, description=str, **_CONTENT)
 _STATUS = Shape(state=_read_state, message=_read_message, timestamp=_read_time)
 _TASK = Shape(
     "id",
