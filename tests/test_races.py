@@ -1,0 +1,164 @@
+"""Each test holds one thread at the point of a race, and fails without the guard against it."""
+
+import contextvars
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+
+from a2a_core import Agent, InputRequired, SQLiteStore
+from a2a_core.tasks import journal
+
+from .hosts import AsgiHost
+from .test_streams import Puppet
+from .test_workers import Deaths, count
+from .wire import NOW, eventually, state_of, text_of, v1
+
+
+@pytest.fixture
+def host_kind():
+    return AsgiHost
+
+
+@pytest.fixture
+def new_store(tmp_path):
+    return lambda: SQLiteStore(tmp_path / "tasks.db")
+
+
+def before_each_write(host, hook):
+    """Call `hook` with the ids of the tasks in each group that the host is about to commit."""
+    store = host.agent.tasks.store
+    transaction = store.transaction
+
+    def hooked(task_ids):
+        hook(set(task_ids))
+        return transaction(task_ids)
+
+    store.transaction = hooked
+
+
+@contextmanager
+def held_at_its_next_write(host, action):
+    """Run `action` up to the host's next commit. That goes on after the block."""
+    reached, released = threading.Event(), threading.Event()
+    before_each_write(host, lambda ids: reached.set() or released.wait(20))
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(action)
+        assert reached.wait(10)
+        try:
+            yield outcome
+        finally:
+            released.set()
+
+
+def test_a_cancel_between_the_commit_and_the_run_stops_the_run():
+    runs = []
+    agent = Agent("A", observer=lambda notice: notice.state == "working" and agent.tasks.cancel(notice.task_id))
+
+    @agent.skill
+    async def work(ctx):
+        runs.append(ctx)
+
+    assert agent.send("hi").state == "canceled"
+    agent.close()
+    assert runs == []
+
+
+def test_a_new_run_of_a_task_stops_the_one_before_it(serve, monkeypatch):
+    deaths = Deaths(serve, restartable=True)
+    host = deaths.worker()
+    task_id = host.send(v1(configuration=NOW))["id"]
+    eventually(lambda: deaths.runs)
+    tasks = host.agent.tasks
+    monkeypatch.setattr(tasks, "_check_claim", lambda head: None)  # it has not heard of the restart
+    object.__setattr__(tasks._rules, "lapsed", lambda head: True)
+    with tasks.store.transaction([task_id]) as tx:
+        head = tx.head(task_id)
+        head.doubted = True
+        tx.save(head, ())
+    tasks.adopt(head)
+    eventually(lambda: len(deaths.runs) == 2)
+    assert [ctx.canceled for ctx in deaths.runs] == [True, False]
+
+
+def test_a_follower_learns_of_a_task_that_was_purged_between_two_polls(serve, tmp_path):
+    host = serve(count)
+    stream = host.call("SubscribeToTask", {"id": host.send(v1())["id"]})
+    stream.next()
+    log = host.agent.tasks.journal
+    eventually(lambda: log._version)
+    with closing(sqlite3.connect(tmp_path / "tasks.db", isolation_level=None)) as database:
+        database.execute("DELETE FROM a2a_tasks")
+    log._polled = 0
+    log.poll()
+    assert '"code":-32001' in stream.next_event(comments=True).get("data", "")
+
+
+def test_a_write_that_cannot_succeed_is_parted_from_its_group(serve):
+    puppets = {"good": Puppet(), "bad": Puppet()}
+    host = serve()
+    host.agent.skill(lambda ctx: puppets[ctx.text](ctx), id="work")
+    good, bad = (host.send(v1(name, configuration=NOW))["id"] for name in puppets)
+    failed = set()
+
+    def fail(ids):
+        if bad in ids or bad not in failed:
+            failed.update(ids)
+            raise OSError("no")
+
+    before_each_write(host, fail)
+    puppets["good"].give("a", None)
+    eventually(lambda: good in failed)
+    puppets["bad"].give("b", None)
+    assert text_of(host.task(good, "completed")) == "a"
+    del host.agent.tasks.store.transaction
+
+
+def test_a_send_that_was_refused_while_it_waited_never_runs(serve, monkeypatch):
+    runs = []
+    host = serve()
+    host.agent.skill(lambda ctx: runs.append(ctx.text), id="note")
+    host.send(v1("first"))
+    with held_at_its_next_write(host, lambda: host.call("SendMessage", v1("held"))):
+        monkeypatch.setattr(journal, "PATIENCE", 0.1)
+        assert host.call("SendMessage", v1("refused")).status == 503
+        monkeypatch.undo()
+    host.send(v1("last"))
+    host.agent.close()
+    assert sorted(runs) == ["first", "held", "last"]
+
+
+def test_an_answer_to_one_question_is_not_taken_for_the_next(serve):
+    slow, quick = (serve() for _ in range(2))
+    for host in (slow, quick):
+        host.agent.skill(lambda ctx: InputRequired(f"After {ctx.text}?"), id="ask")
+    task_id = quick.send(v1("a"))["id"]
+    with held_at_its_next_write(slow, lambda: slow.call("SendMessage", v1("late", taskId=task_id)).json) as reply:
+        assert state_of(quick.send(v1("b", taskId=task_id))) == "input-required"
+    assert reply.result().get("error", {}).get("code") == -32004
+
+
+def test_a_worker_that_comes_back_just_in_time_is_not_restarted(serve):
+    deaths = Deaths(serve, restartable=True)
+    first = deaths.worker()
+    task_id = first.send(v1(configuration=NOW))["id"]
+    second = deaths.worker()
+    with held_at_its_next_write(second, second.agent.tasks.sweep):
+        first.agent.tasks.clock.now = deaths.now
+        first.give("back")
+        eventually(lambda: text_of(first.task(task_id)))
+    assert (text_of(second.task(task_id)), len(deaths.runs)) == ("back", 1)
+
+
+def test_a_restarted_skill_does_not_see_the_variables_of_whoever_noticed(serve):
+    secret, seen = contextvars.ContextVar("secret", default=None), []
+    deaths = Deaths(serve, restartable=True)
+    task_id = deaths.worker().send(v1(configuration=NOW))["id"]
+    second = deaths.worker()
+    second.agent.skills.unregister("work")
+    second.agent.skill(lambda ctx: seen.append(secret.get()), id="work", restartable=True)
+    contextvars.Context().run(lambda: secret.set("another caller's") and second.agent.tasks.get(task_id))
+    second.task(task_id, "completed")
+    assert seen == [None]
