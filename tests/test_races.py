@@ -8,23 +8,12 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from a2a_core import Agent, InputRequired, SQLiteStore
+from a2a_core import Agent, InputRequired
 from a2a_core.tasks import journal
 
-from .hosts import AsgiHost
 from .test_streams import Puppet
-from .test_workers import Deaths, count
+from .test_workers import Deaths, count, host_kind, new_store  # noqa: F401
 from .wire import NOW, eventually, state_of, text_of, v1
-
-
-@pytest.fixture
-def host_kind():
-    return AsgiHost
-
-
-@pytest.fixture
-def new_store(tmp_path):
-    return lambda: SQLiteStore(tmp_path / "tasks.db")
 
 
 def before_each_write(host, hook):
