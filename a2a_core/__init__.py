@@ -4,35 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .agent import Agent
-from .auth import ApiKeyAuth, BearerAuth
-from .context import Context
 from .dialects.card import Extension
+from .endpoint.auth import ApiKeyAuth, BearerAuth
 from .errors import A2AError, InvalidParams, Rejected, SkillError, TaskFailed
-from .limits import Limits
 from .model import Artifact, Message, Part, Status, Task, TaskState, Webhook
-from .outputs import AuthRequired, InputRequired, Metadata, Progress
-from .skills import Skill, SkillRegistry
+from .model.limits import Limits
+from .model.web import Request, Response
+from .service.updates import Update
+from .skills.context import Context
+from .skills.outputs import AuthRequired, InputRequired, Metadata, Progress
+from .skills.registry import Skill, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
+from .support.version import __version__ as __version__
 from .tasks import Notice, TaskManager
-from .updates import Update
-from .version import __version__ as __version__
-from .web import Request, Response
 
 if TYPE_CHECKING:
     from .client import AsyncClient as AsyncClient
     from .client import Client as Client
     from .push import Push as Push
     from .signing import CardSigner as CardSigner
-    from .stores.postgres import PostgresStore as PostgresStore
-    from .stores.sqlite import SQLiteStore as SQLiteStore
+    from .stores.sql.postgres import PostgresStore as PostgresStore
+    from .stores.sql.sqlite import SQLiteStore as SQLiteStore
 else:
 
     def __getattr__(name: str) -> object:
         """The optional parts load on first use, so a vendored copy can do without them."""
         modules = {
-            "SQLiteStore": ".stores.sqlite",
-            "PostgresStore": ".stores.postgres",
+            "SQLiteStore": ".stores.sql.sqlite",
+            "PostgresStore": ".stores.sql.postgres",
             "Push": ".push",
             "Client": ".client",
             "AsyncClient": ".client",

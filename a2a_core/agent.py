@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 
-from .context import Context
 from .dialects import NAMES, Dialects
 from .dialects.card import Extension, Profile
 from .endpoint import Endpoint
@@ -17,21 +16,22 @@ from .endpoint.access import Access, Auth
 from .endpoint.cards import Cards, ExtendedCard, Signer
 from .hosts import stdio
 from .hosts.asgi import ASGI
+from .hosts.local import LocalCall, LocalUpdates, SendOptions
 from .hosts.signals import Shutdown
 from .hosts.wsgi import WSGI
-from .limits import Limits
-from .local import LocalCall, LocalUpdates, SendOptions
 from .model import JSONObject, Result
-from .push_configs import PushConfigs
-from .service import GRACE, Service
-from .skills import Requirements, SkillRegistry
+from .model.limits import Limits
+from .model.web import Request, Response
+from .service.operations import GRACE, Service
+from .service.push_configs import PushConfigs
+from .service.updates import Input, Updates
+from .skills.context import Context
+from .skills.registry import Requirements, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
+from .support.threads import is_async
+from .support.waiting import ON_LOOP, ON_THREAD, complete
 from .tasks import Notice, TaskManager
-from .threads import is_async
-from .updates import Input, Updates
-from .waiting import ON_LOOP, ON_THREAD, complete
-from .web import Request, Response
 
 if TYPE_CHECKING:
     from .push import Push

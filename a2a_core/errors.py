@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .model import Task, TaskState
+from typing import Any
 
 
 class A2AError(Exception):
@@ -59,7 +56,7 @@ class TaskNotFound(A2AError):
 
 class TaskNotCancelable(A2AError):
     code, reason, status = -32002, "TASK_NOT_CANCELABLE", 400
-    state: TaskState | None = None
+    state: str | None = None
 
 
 class PushNotificationNotSupported(A2AError):
@@ -127,10 +124,10 @@ class Rejected(SkillError):
 class TaskFailed(Exception):
     """There is no answer: the task failed, was rejected or canceled, or its state is unknown."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Any) -> None:
         reason = f": {task.status.text}" if task.status.text else ""
         super().__init__(" ".join(filter(None, ("Task", task.id, task.state))) + reason)
-        self.task = task
+        self.task = task  # a `Task`; the model imports this module, so its type cannot be named
 
 
 def from_status(status: int, message: str) -> A2AError:

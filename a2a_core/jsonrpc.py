@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .errors import A2AError, InternalError, InvalidRequest, MethodNotFound, brief, invalid
-from .jsontext import JSONText, dumps, loads
-from .logs import log_failure
+from .support.jsontext import JSONText, dumps, loads
+from .support.logs import log_failure
 
 _FLOAT = "<float>"  # stands in for an id until its spelling is known
 

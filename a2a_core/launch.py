@@ -13,8 +13,8 @@ from contextlib import closing
 from typing import Any
 
 from .agent import Agent
-from .auth import BearerAuth
-from .limits import Limits
+from .endpoint.auth import BearerAuth
+from .model.limits import Limits
 
 Serve = Callable[[Agent, str, int, Callable[[int], object]], None]
 KEY_VARIABLE = "A2A_API_KEY"
@@ -37,7 +37,7 @@ def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The `Agent` options that the command line and the environment ask for."""
     options: dict[str, Any] = {}
     if arguments.db is not None:
-        from .stores.sqlite import SQLiteStore
+        from .stores.sql.sqlite import SQLiteStore
 
         try:
             options["store"] = SQLiteStore(arguments.db)

@@ -8,8 +8,8 @@ import pytest
 
 from a2a_core import Agent, Artifact, Limits, MemoryStore, Message, Part, Progress, SkillError, TaskState
 from a2a_core.errors import TaskNotCancelable
-from a2a_core.events import Head, Turn, weigh
 from a2a_core.model import Webhook
+from a2a_core.model.events import Head, Turn, weigh
 from a2a_core.stores import memory, packing
 from a2a_core.stores.contract import EVENTS, StoreContract
 from a2a_core.tasks import webhooks

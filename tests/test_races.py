@@ -6,8 +6,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
-import pytest
-
 from a2a_core import Agent, InputRequired
 from a2a_core.tasks import journal
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from a2a_core import Agent, BearerAuth, InputRequired, Limits, Metadata, Request, SkillError
 from a2a_core.errors import Unavailable
-from a2a_core.jsontext import dumps, quote
+from a2a_core.support.jsontext import dumps, quote
 
 from .wire import echo, omni, rpc, state_of, text_of, v03, v1
 

@@ -9,8 +9,8 @@ import pytest
 
 from a2a_core import Agent, MemoryStore, SQLiteStore, TaskManager
 from a2a_core.errors import Unavailable
-from a2a_core.stores import sqlite
 from a2a_core.stores.contract import StoreContract
+from a2a_core.stores.sql import sqlite
 from a2a_core.tasks import journal
 
 from .test_streams import Puppet, streamed_text

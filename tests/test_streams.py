@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from a2a_core import InputRequired, Limits, Progress
-from a2a_core.waiting import ON_THREAD, complete
+from a2a_core.support.waiting import ON_THREAD, complete
 
 from .wire import NOW, echo, eventually, omni, rpc, sse_events, state_of, text_of, v03, v1
 

@@ -10,27 +10,11 @@ from .envs import ROOT
 PACKAGE = ROOT / "a2a_core"
 # A module may import those that stand before it.
 LAYERS = [
-    "version",
-    *("errors", "limits", "logs", "model", "jsontext", "events", "jsonrpc", "sse", "waiting", "threads", "web", "auth"),
-    *("outbound", "markdown", "signing", "outputs", "updates", "once", "stores", "tasks", "skills", "context"),
-    *("conversation", "runner", "push_configs", "service", "dialects", "push", "endpoint", "hosts", "local", "agent"),
+    *("errors", "support", "jsonrpc", "sse", "model", "signing", "stores", "skills", "tasks", "service"),
+    *("dialects", "push", "endpoint", "hosts", "agent"),
     *("client", "__init__", "demo", "launch", "cli", "__main__", "gateway"),
 ]
-OPTIONAL = [
-    *(
-        "gateway",
-        "client",
-        "push",
-        "outbound.py",
-        "cli",
-        "__main__.py",
-        "signing.py",
-        "calling",
-        "demo.py",
-        "launch.py",
-    ),
-    *("server.py", "sql.py", "sqlite.py", "postgres.py", "codec.py", "connections.py", "files.py", "contract.py"),
-]
+OPTIONAL = ["gateway", "client", "push", "cli", "sql"]
 
 
 def imports(path):

@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import launch
-from ..dialects.calling import NAMES
+from ..client.wire import NAMES
 from ..errors import A2AError, ParseError, TaskFailed
-from ..jsontext import loads
 from ..model import TaskState
-from ..version import __version__
+from ..support.jsontext import loads
+from ..support.version import __version__
 from . import calling, serving
 from .terminal import UsageError, one_line
 

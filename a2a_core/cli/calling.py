@@ -15,9 +15,9 @@ from ..dialects.fields import write_time
 from ..dialects.v1 import V1
 from ..errors import A2AError, TaskFailed
 from ..launch import KEY_VARIABLE
-from ..logs import printable
 from ..model import COMPLETED, UNANSWERED, UNKNOWN, WAITING, WORKING, Message, Part, Status, Task
-from ..updates import Update, Updates
+from ..service.updates import Update, Updates
+from ..support.logs import printable
 from .terminal import Screen, UsageError, one_line
 
 

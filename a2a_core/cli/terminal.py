@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ..logs import printable
+from ..support.logs import printable
 
 _ERASE, _SAVE, _RESTORE = "\x1b[K", "\x1b7", "\x1b8"
 _ASIDE, _PLAIN = "\x1b[?7l\x1b[2m", "\x1b[0m\x1b[?7h"  # dim, and cut at the edge of the screen

@@ -1,8 +1,8 @@
 """Calling other agents."""
 
-from ..dialects.calling.wire import TaskPage
 from .api import AsyncClient, Client
 from .failures import ConnectionLost, TimedOut, Unreachable, UntrustedOrigin
+from .wire.base import TaskPage
 
 __all__ = [
     "AsyncClient",

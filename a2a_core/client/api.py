@@ -9,17 +9,17 @@ from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from ..dialects.calling.official import OfficialWire
-from ..dialects.calling.wire import TaskPage
 from ..errors import A2AError, InvalidAgentResponse
 from ..model import ACTIVE, JSONObject, Message, Result, Task, TaskState, Webhook
+from ..service.updates import Input
 from ..stores.base import Query
-from ..updates import Input
-from ..waiting import ON_LOOP, ON_THREAD, complete
+from ..support.waiting import ON_LOOP, ON_THREAD, complete
 from .answers import RUNNING, with_answer
 from .base import BaseClient, SendOptions, id_of, send_request
 from .session import Call, CallOptions
 from .timing import Backoff, Deadline
+from .wire.base import TaskPage
+from .wire.official import OfficialWire
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, Unpack
 
-from .. import jsontext
-from ..dialects import calling
 from ..dialects.card import EXTENSION_HEADERS
-from ..limits import MIB
 from ..model import JSONObject, Task, Webhook
-from ..outbound import lazy_tls, origin_of
-from ..service import Send
-from ..threads import is_async
-from ..updates import Input, MessageOptions, Updates, compose
-from ..waiting import Waits
+from ..model.limits import MIB
+from ..service.operations import Send
+from ..service.updates import Input, MessageOptions, Updates, compose
+from ..support import jsontext
+from ..support.outbound import lazy_tls, origin_of
+from ..support.threads import is_async
+from ..support.waiting import Waits
 from .credentials import Credentials, Headers, Token, checked_headers
 from .exchange import Network
 from .failures import parsing
@@ -25,6 +24,7 @@ from .following import RemoteUpdates
 from .session import Call, CallOptions, Session
 from .timing import check_seconds
 from .transport import Transport
+from .wire import NAMES, choose
 
 
 class SendOptions(MessageOptions, CallOptions, total=False):
@@ -58,8 +58,8 @@ class BaseClient:
         max_reply: int = 128 * MIB,
     ) -> None:
         """`url` is the agent's base, card or endpoint. Nothing is fetched until the first call."""
-        if dialect not in (None, *calling.NAMES):
-            raise ValueError(f"dialect must be one of {', '.join(calling.NAMES)}, not {dialect!r}")
+        if dialect not in (None, *NAMES):
+            raise ValueError(f"dialect must be one of {', '.join(NAMES)}, not {dialect!r}")
         check_seconds("timeout", timeout)
         check_card = None if verify is None else _card_check(verify)
         held = None if card is None else _held_card(card, check_card)
@@ -168,4 +168,4 @@ def _address_in(card: JSONObject | None, dialect: str | None) -> str:
     if card is None:
         raise TypeError("A client needs the agent's URL, or its card")
     with parsing("The agent's card is malformed"):
-        return calling.choose(card, "", dialect, None).url
+        return choose(card, "", dialect, None).url

@@ -9,7 +9,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse
 from threading import Lock
 from time import monotonic
 
-from ..outbound import TLS, USER_AGENT, Origin, http_over
+from ..support.outbound import TLS, USER_AGENT, Origin, http_over
 from .failures import Unreachable
 from .proxies import Proxy, proxy_for
 

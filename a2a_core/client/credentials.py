@@ -6,12 +6,12 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from ..dialects.calling import token_header
 from ..model import JSONObject
-from ..threads import Background
-from ..waiting import Waits
+from ..support.threads import Background
+from ..support.waiting import Waits
 from .failures import parsing
 from .process import PerProcess
+from .wire import token_header
 
 Token = str | Callable[[], str | Awaitable[str]]
 Headers = Mapping[str, str] | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]

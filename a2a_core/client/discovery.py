@@ -7,16 +7,16 @@ from contextlib import closing
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ..dialects import calling
 from ..dialects.card import CARD_PATHS
 from ..errors import A2AError, InvalidAgentResponse, ParseError, RateLimited, from_status
-from ..jsontext import loads
 from ..model import JSONObject
-from ..outbound import origin_of, shown
-from ..waiting import Waits
+from ..support.jsontext import loads
+from ..support.outbound import origin_of, shown
+from ..support.waiting import Waits
 from .exchange import Exchange
 from .failures import parsing
 from .replies import MAX_DEPTH
+from .wire import interfaces
 
 _MARKS_OF_A_CARD = frozenset({"url", "supportedInterfaces", "capabilities", "skills"})
 _NOT_THERE = frozenset({404, 405})
@@ -105,6 +105,6 @@ async def _read_card(waits: Waits, reply: Exchange) -> Found | A2AError | None:
 def _names_endpoint(found: Found, url: str) -> bool:
     """Only paths are compared: behind a proxy, many cards name a wrong host."""
     with parsing("The agent's card is malformed"):
-        offered = calling.interfaces(found.card, found.url)
+        offered = interfaces(found.card, found.url)
         paths = {urlsplit(interface.url).path.rstrip("/") for interface in offered}
     return urlsplit(url).path.rstrip("/") in paths

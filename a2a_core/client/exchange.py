@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 from ..errors import A2AError, HTTPError, InvalidAgentResponse
-from ..outbound import TLS, Origin, cut
-from ..threads import Pool
-from ..waiting import Job, Waits
+from ..support.outbound import TLS, Origin, cut
+from ..support.threads import Pool
+from ..support.waiting import Job, Waits
 from .connections import Connection, IdleConnections, connect
 from .failures import ConnectionLost
 from .process import PerProcess

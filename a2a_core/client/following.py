@@ -10,19 +10,19 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from ..dialects.calling.wire import Item, Mention
 from ..errors import A2AError, InvalidAgentResponse
-from ..events import Event, weigh
 from ..model import ACTIVE, COMPLETED, WAITING, WORKING, Artifact, Message, Status, Task
-from ..service import Send
-from ..updates import Updates
-from ..waiting import ON_THREAD, Waits
+from ..model.events import Event, weigh
+from ..service.operations import Send
+from ..service.updates import Updates
+from ..support.waiting import ON_THREAD, Waits
 from . import answers
 from .catching_up import Position, new_output
 from .failures import ConnectionLost, TimedOut
 from .replies import Reply
 from .session import Call, CallOptions, Session, check_same_task
 from .timing import Backoff, Deadline, is_transient
+from .wire.base import Item, Mention
 
 Step = Callable[["RemoteUpdates"], Awaitable[None]]
 

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from ..outbound import Origin
+from ..support.outbound import Origin
 from .failures import Unreachable
 
 

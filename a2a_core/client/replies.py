@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from .. import sse
-from ..dialects.calling.wire import Item, Wire
 from ..errors import InvalidAgentResponse, ParseError, brief
-from ..jsontext import loads
-from ..waiting import Waits
+from ..support.jsontext import loads
+from ..support.waiting import Waits
 from .exchange import Exchange
 from .failures import parsing
+from .wire.base import Item, Wire
 
 T = TypeVar("T")
 MAX_DEPTH = 200  # a server's own limit, and the reply around it

@@ -7,14 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
-from ..dialects import calling
 from ..dialects.base import Operation
-from ..dialects.calling.official import Wire1
-from ..dialects.calling.wire import Wire
 from ..errors import A2AError, InvalidAgentResponse, brief
-from ..jsontext import dumps
 from ..model import JSONObject, Task
-from ..waiting import Job, Waits
+from ..support.jsontext import dumps
+from ..support.waiting import Job, Waits
 from .credentials import Credentials, checked_headers, merge_headers
 from .discovery import find_card, with_query_of
 from .exchange import Exchange
@@ -23,6 +20,9 @@ from .process import PerProcess
 from .replies import Reply
 from .timing import Deadline, check_seconds
 from .transport import Outgoing, Transport
+from .wire import choose
+from .wire.base import Wire
+from .wire.official import Wire1
 
 T = TypeVar("T")
 _REPEATABLE = frozenset(
@@ -73,7 +73,7 @@ class Session:
     def peer_for(self, card: JSONObject, card_url: str) -> Peer:
         """Choose how to call the agent of this card."""
         with parsing("The agent's card is malformed"):
-            wire = calling.choose(card, card_url, self.dialect, self.endpoint)
+            wire = choose(card, card_url, self.dialect, self.endpoint)
             if not self.endpoint:
                 wire.url = with_query_of(self.url, wire.url)
         return Peer(card, wire)

@@ -6,7 +6,7 @@ from math import inf
 from time import monotonic
 
 from ..errors import A2AError, Unavailable
-from ..waiting import Signal, Waits
+from ..support.waiting import Signal, Waits
 from .failures import TimedOut, Unreachable
 
 _FIRST_PAUSE = 0.05

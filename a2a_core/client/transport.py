@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urljoin
 
 from ..errors import InvalidAgentResponse
-from ..outbound import USER_AGENT, Origin, origin_of, shown
-from ..waiting import Waits
+from ..support.outbound import USER_AGENT, Origin, origin_of, shown
+from ..support.waiting import Waits
 from .credentials import merge_headers
 from .exchange import Exchange, Network
 from .failures import UntrustedOrigin, parsing

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..errors import VersionNotSupported, brief
 from ..jsonrpc import unknown_method
-from ..skills import SkillRegistry
-from . import omniroute
+from ..skills.registry import SkillRegistry
 from .base import Dialect, Operation
+from .omniroute import calls
 from .v03 import V03
 from .v1 import V1
 
@@ -30,9 +30,9 @@ class Dialects:
             raise ValueError(f"dialects must be a list of some of {list(NAMES)}, not {names!r}")
         self.v1 = V1()
         self.v03 = V03()
-        self.omniroute = omniroute.OmniRoute()
-        self.aliased = omniroute.Aliased()
-        self.direct = omniroute.Direct()
+        self.omniroute = calls.OmniRoute()
+        self.aliased = calls.Aliased()
+        self.direct = calls.Direct()
         self._versions = sorted({"1.0" if name == "1.0" else "0.3" for name in self.names}, reverse=True)
 
     def check_version(self, version: str | None) -> None:
@@ -46,13 +46,13 @@ class Dialects:
         official = "0.3" in self.names
         private = "omniroute" in self.names
         if operation := self.v1.methods.get(method):
-            if private and method in self.aliased.methods and omniroute.has_own_messages(params):
+            if private and method in self.aliased.methods and calls.has_own_messages(params):
                 return self.aliased, operation
             if "1.0" not in self.names:
                 raise self._unsupported("1.0")
             return self.v1, operation
         if operation := self.v03.methods.get(method):
-            if private and method in self.omniroute.methods and (not official or omniroute.owns(operation, params)):
+            if private and method in self.omniroute.methods and (not official or calls.owns(operation, params)):
                 return self.omniroute, operation
             if official:
                 return self.v03, operation

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from .. import jsonrpc
 from ..errors import A2AError, HTTPError, Unavailable
-from ..events import Event, Record, Turn
 from ..jsonrpc import Call
-from ..jsontext import JSONText
-from ..service import Send
+from ..model.events import Event, Record, Turn
+from ..service.operations import Send
+from ..support.jsontext import JSONText
 from ..tasks import Feed
 
 Operation = Literal[

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from ..events import Event, Record, Turn
-from ..jsontext import readable
 from ..model import COMPLETED, TERMINAL, WAITING, WORKING, Artifact, Message, Part, Status, Task
+from ..model.events import Event, Record, Turn
+from ..support.jsontext import readable
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from .. import jsontext
 from ..model import JSONObject
-from ..skills import CATALOGUE, Requirements, Skill
+from ..skills.registry import CATALOGUE, Requirements, Skill
+from ..support import jsontext
 from . import Dialects
 from .fields import present
 

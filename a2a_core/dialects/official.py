@@ -12,26 +12,15 @@ from math import inf
 from typing import Any
 
 from ..errors import A2AError, invalid
-from ..events import Chunk, Event, Head, Record, SavedState, Turn
 from ..jsonrpc import Call
-from ..jsontext import JSONText, dumps, elements, members, quote
 from ..model import Artifact, JSONObject, Message, Part, Status, Task, TaskState, Webhook, new_id
-from ..service import Send, as_message
+from ..model.events import Chunk, Event, Head, Record, SavedState, Turn
+from ..service.operations import Send, as_message
+from ..support.jsontext import JSONText, dumps, elements, members, quote
 from ..tasks import Feed
 from . import callers
 from .base import Dialect, Frame
-from .fields import (
-    MAX_ITEMS,
-    Shape,
-    count,
-    each,
-    header_text,
-    identifier,
-    one_of,
-    read_time,
-    strings,
-    write_time,
-)
+from .fields import MAX_ITEMS, Shape, count, each, header_text, identifier, one_of, read_time, strings, write_time
 
 _ROLES = {"user": "user", "agent": "agent", "ROLE_USER": "user", "ROLE_AGENT": "agent", 1: "user", 2: "agent"}
 _OWN_PARAMS = frozenset({"message", "configuration", "metadata", "tenant"})

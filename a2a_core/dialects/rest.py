@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import A2AError
 from ..jsonrpc import Call, details
-from ..jsontext import JSONText, dumps
+from ..support.jsontext import JSONText, dumps
 from .base import Frame, Operation
 from .v1 import V1
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import invalid
-from ..jsontext import JSONText, dumps, extended
 from ..model import JSONObject, Message, Part, Task, TaskState, Webhook
+from ..support.jsontext import JSONText, dumps, extended
 from .fields import Shape, anything, identifier, one_of, present, read_bytes, write_bytes
 from .official import Official
 

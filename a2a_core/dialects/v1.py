@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import invalid
-from ..jsontext import JSONText, dumps, extended, members, quote
 from ..model import JSONObject, Part, TaskState, Webhook
-from ..service import Page
+from ..service.operations import Page
 from ..stores.base import Query
+from ..support.jsontext import JSONText, dumps, extended, members, quote
 from .fields import Shape, anything, count, identifier, one_of, present, read_bytes, read_time, write_bytes
 from .official import Official
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..auth import TokenAuth, principal_name
 from ..errors import HTTPError, brief
-from ..model import JSONObject
-from ..threads import Background
-from ..waiting import Waits
-from ..web import Request
+from ..model import JSONObject, principal_name
+from ..model.web import Request
+from ..support.threads import Background
+from ..support.waiting import Waits
+from .auth import TokenAuth
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+", re.ASCII)
 _HEADER_NAMES = re.compile(r"[\w!#$%&'*+.^`|~, -]+", re.ASCII)

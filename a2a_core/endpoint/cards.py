@@ -12,15 +12,15 @@ from typing import Any, Protocol
 from urllib.parse import quote, urlsplit
 from wsgiref.handlers import format_date_time
 
-from ..context import Caller
 from ..dialects import Dialects
 from ..dialects.card import Profile, write_card
 from ..errors import ExtendedAgentCardNotConfigured, HTTPError, UnsupportedOperation
-from ..jsontext import dumps, loads
 from ..model import JSONObject
-from ..skills import SkillRegistry
-from ..threads import Background
-from ..web import Request, Response, json_response
+from ..model.web import Request, Response, json_response
+from ..skills.context import Caller
+from ..skills.registry import SkillRegistry
+from ..support.jsontext import dumps, loads
+from ..support.threads import Background
 
 _HOST = re.compile(r"([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:\d{1,5})?", re.ASCII)
 ExtendedCard = bool | Mapping[str, Any] | Callable[[str | None], Any]

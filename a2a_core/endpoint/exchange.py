@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from ..context import Caller
 from ..errors import A2AError, Unavailable
-from ..web import Request, Response
+from ..model.web import Request, Response
+from ..skills.context import Caller
 from .operations import Operations
 
 DISABLED = "A2A endpoint is disabled"

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..dialects import omniroute
-from ..dialects import omniroute_routes as wire
+from ..dialects.omniroute import calls
+from ..dialects.omniroute import routes as wire
 from ..errors import A2AError, InvalidRequest
 from ..jsonrpc import Call, failure, unknown_method
-from ..jsontext import dumps
-from ..service import Service
+from ..model.web import Request, Response, json_response
+from ..service.operations import Service
 from ..stores.base import Query
-from ..web import Request, Response, json_response
+from ..support.jsontext import dumps
 from . import rpc
 from .exchange import Exchange, Route, Serve
 from .streams import EventStream
@@ -85,7 +85,7 @@ async def _api_status(exchange: Exchange) -> Response:
 async def _api_list(exchange: Exchange) -> Response:
     query = wire.read_list_query(exchange.query, exchange.principal)
     page = await _admit(exchange).list(exchange, query)
-    return _page([omniroute.write_task(record) for record in page.records], page.total, query)
+    return _page([calls.write_task(record) for record in page.records], page.total, query)
 
 
 async def _api_history(exchange: Exchange) -> Response:

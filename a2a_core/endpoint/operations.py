@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Awaitable
 from typing import Any
 
-from ..context import Caller
 from ..dialects import Dialects
 from ..dialects.base import Dialect, Operation
 from ..dialects.fields import count
 from ..dialects.official import Official
 from ..dialects.v1 import V1
 from ..errors import ExtensionSupportRequired, UnsupportedOperation, brief, invalid
-from ..events import Event, Turn
 from ..jsonrpc import Call
-from ..jsontext import JSONText, dumps
-from ..service import Send, Service
+from ..model.events import Event, Turn
+from ..service.operations import Send, Service
+from ..skills.context import Caller
+from ..support.jsontext import JSONText, dumps
 from .cards import Cards
 from .streams import EventStream
 

@@ -8,8 +8,8 @@ from ..dialects.base import Operation
 from ..dialects.rest import PATHS, Rest, pattern, query_params
 from ..errors import A2AError, invalid
 from ..jsonrpc import Call
-from ..jsontext import loads
-from ..web import Request, Response, json_response
+from ..model.web import Request, Response, json_response
+from ..support.jsontext import loads
 from .exchange import Exchange, Route, requested_version
 from .streams import EventStream
 

@@ -10,15 +10,15 @@ from copy import copy
 from dataclasses import replace
 from time import monotonic
 
-from ..context import Caller
 from ..dialects import Dialects
 from ..dialects.card import CARD_PATHS, EXTENSION_HEADERS
 from ..errors import HTTPError, brief, invalid
 from ..jsonrpc import public
-from ..limits import Limits
-from ..service import GRACE, Service
-from ..waiting import Waits
-from ..web import Request, Response, check_length
+from ..model.limits import Limits
+from ..model.web import Request, Response, check_length
+from ..service.operations import GRACE, Service
+from ..skills.context import Caller
+from ..support.waiting import Waits
 from . import cards, omniroute, rest, rpc
 from .access import Access, Auth
 from .exchange import Exchange, Route, refused

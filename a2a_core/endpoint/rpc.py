@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 
 from .. import jsonrpc, sse
-from ..context import Caller
 from ..dialects import means_03
 from ..dialects.base import Dialect
 from ..errors import A2AError, HTTPError, InvalidRequest, Unavailable
 from ..jsonrpc import Call
-from ..limits import Limits
-from ..web import Request, Response, json_response
+from ..model.limits import Limits
+from ..model.web import Request, Response, json_response
+from ..skills.context import Caller
 from .exchange import DISABLED, Exchange, Route, refused, requested_version
 from .operations import STREAMING, Operations
 from .streams import EventStream, sse_frame

@@ -10,13 +10,13 @@ from .. import sse
 from ..dialects.base import Dialect, Frame
 from ..dialects.fields import write_time
 from ..errors import Unavailable
-from ..events import Chunk, Event
 from ..jsonrpc import Call, public
-from ..jsontext import quote
 from ..model import WAITING, Status
+from ..model.events import Chunk, Event
+from ..model.web import Response
+from ..support.jsontext import quote
+from ..support.waiting import Waits
 from ..tasks import Cursor
-from ..waiting import Waits
-from ..web import Response
 
 Encode = Callable[[Frame, int | None], bytes]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-from ..outbound import origin_of
+from ..support.outbound import origin_of
 from .fields import Fields
 
 AUTO = "auto"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from .. import Context, Metadata
-from ..markdown import plain, table
+from ..support.markdown import plain, table
 from .formats import dollars, money
 from .ledger import DAY, Spending
 from .reports import Report, document, intent

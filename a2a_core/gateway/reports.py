@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import Context, Metadata
 from ..dialects.fields import write_time
-from ..markdown import plain, table
+from ..support.markdown import plain, table
 from .config import CAPABILITIES, NO_PROVIDERS, Provider
 from .formats import dollars, milliseconds
 from .ledger import Standing, Window

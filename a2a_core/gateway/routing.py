@@ -15,7 +15,7 @@ from typing import Any
 from .. import InvalidParams, Rejected, SkillError
 from ..dialects.fields import write_time
 from ..model import new_id
-from ..outbound import lazy_tls
+from ..support.outbound import lazy_tls
 from .config import Config, Model
 from .failures import Cause, Failure
 from .formats import dollars, milliseconds, money

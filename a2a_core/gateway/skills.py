@@ -14,8 +14,8 @@ from typing import Any, Self
 from .. import Agent, Context, Metadata
 from ..dialects.card import CARD_PATHS
 from ..dialects.fields import write_time
-from ..markdown import table
-from ..skills import CATALOGUE
+from ..skills.registry import CATALOGUE
+from ..support.markdown import table
 from .config import NO_PROVIDERS, Config, ConfigError
 from .costs import cost_analysis
 from .database import Database

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import Context
-from ..outbound import cut
+from ..support.outbound import cut
 from .failures import Cause, Failure
 
 CANCELED = "the task was stopped"

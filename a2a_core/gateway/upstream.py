@@ -16,7 +16,7 @@ from time import monotonic
 from typing import Any
 
 from .. import sse
-from ..outbound import TLS, http_over, origin_of
+from ..support.outbound import TLS, http_over, origin_of
 from .config import Model
 from .failures import Cause, Failure
 from .request import BYTES_PER_TOKEN, Prompt, byte_length

@@ -1,8 +1,8 @@
 """Adapters between a server's interface and the endpoint: bytes and headers, no protocol rules."""
 
 from ..errors import HTTPError
-from ..limits import Limits
-from ..web import check_length
+from ..model.limits import Limits
+from ..model.web import check_length
 
 PRINCIPAL = "a2a.principal"  # the key in a WSGI environ or an ASGI scope for a caller whom the host has authenticated
 

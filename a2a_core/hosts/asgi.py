@@ -9,9 +9,9 @@ from typing import Any
 
 from ..endpoint import Endpoint
 from ..errors import HTTPError
-from ..logs import log_failure
-from ..waiting import ON_LOOP
-from ..web import Headers, Request, Stream, check_length
+from ..model.web import Headers, Request, Stream, check_length
+from ..support.logs import log_failure
+from ..support.waiting import ON_LOOP
 from . import PRINCIPAL, declared_length, truncated
 from .signals import Shutdown
 

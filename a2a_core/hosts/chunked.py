@@ -6,8 +6,8 @@ import re
 from typing import Protocol
 
 from ..errors import HTTPError
-from ..limits import Limits
-from ..web import check_length
+from ..model.limits import Limits
+from ..model.web import check_length
 from . import truncated
 
 MAX_LINE = 4096

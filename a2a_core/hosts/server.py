@@ -17,7 +17,7 @@ from wsgiref.simple_server import ServerHandler, WSGIRequestHandler, WSGIServer
 
 from ..errors import HTTPError, Unavailable
 from ..jsonrpc import failure
-from ..limits import Limits
+from ..model.limits import Limits
 
 READ_SECONDS = 30.0  # for a whole request to arrive, and for a caller to take each write
 LINGER_SECONDS = 2.0

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..endpoint import Endpoint
-from ..service import GRACE
-from ..waiting import ON_THREAD, Job, complete
+from ..service.operations import GRACE
+from ..support.waiting import ON_THREAD, Job, complete
 
 
 class Shutdown:

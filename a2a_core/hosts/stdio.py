@@ -11,14 +11,14 @@ from functools import partial
 from itertools import takewhile
 from typing import BinaryIO
 
-from ..context import Caller
 from ..endpoint import Endpoint, rpc
 from ..endpoint.streams import EventStream
 from ..errors import HTTPError, Unavailable
 from ..jsonrpc import Call, failure
-from ..threads import Pool
-from ..waiting import ON_THREAD, Signal, complete
-from ..web import check_length
+from ..model.web import check_length
+from ..skills.context import Caller
+from ..support.threads import Pool
+from ..support.waiting import ON_THREAD, Signal, complete
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 from ..endpoint import Endpoint
 from ..errors import HTTPError
-from ..waiting import ON_THREAD, complete
-from ..web import Headers, Request
+from ..model.web import Headers, Request
+from ..support.waiting import ON_THREAD, complete
 from . import PRINCIPAL, declared_length, truncated
 from .chunked import MAX_LINE, read_chunked
 

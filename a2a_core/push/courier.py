@@ -13,14 +13,14 @@ from threading import Lock
 
 from ..dialects import Dialects
 from ..errors import A2AError
-from ..events import Chunk, Head, Record
-from ..jsontext import JSONText
-from ..logs import logger
 from ..model import ACTIVE, Delivery, Status, Webhook, new_id
+from ..model.events import Chunk, Head, Record
+from ..support.jsontext import JSONText
+from ..support.logs import logger
+from ..support.threads import Pool
+from ..support.waiting import ON_THREAD, complete
 from ..tasks import TaskManager, webhooks
 from ..tasks.manager import HEAD_ONLY
-from ..threads import Pool
-from ..waiting import ON_THREAD, complete
 from .sender import Push
 
 # Deliveries at once for a URL, a host, a principal and all, so that no slow receiver can take every thread.

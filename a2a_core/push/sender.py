@@ -11,7 +11,7 @@ from threading import Timer
 from urllib.parse import urlsplit
 
 from ..errors import invalid
-from ..outbound import USER_AGENT, cut, http_over, lazy_tls, origin_of
+from ..support.outbound import USER_AGENT, cut, http_over, lazy_tls, origin_of
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")

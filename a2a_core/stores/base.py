@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ..events import Event, Head, Record
-from ..limits import Limits
 from ..model import TaskState
+from ..model.events import Event, Head, Record
+from ..model.limits import Limits
 
 
 class UnusableStore(Exception):

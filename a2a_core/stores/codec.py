@@ -7,9 +7,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ..events import Chunk, Event, Head, SavedState, Turn
-from ..jsontext import dumps_exact
 from ..model import Artifact, Delivery, Message, Part, Status, TaskState, Webhook
+from ..model.events import Chunk, Event, Head, SavedState, Turn
+from ..support.jsontext import dumps_exact
 
 _FIELDS: dict[type, tuple[str, ...]] = {
     kind: kind.__match_args__ for kind in (Head, Turn, Status, Artifact, SavedState, Message, Part, Webhook, Delivery)

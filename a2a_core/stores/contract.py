@@ -14,9 +14,9 @@ from threading import Thread
 from typing import Any
 from unittest import SkipTest
 
-from ..events import Chunk, Event, Head, Record, SavedState, Turn
-from ..limits import Limits
 from ..model import Artifact, Delivery, Message, Part, Status, TaskState, Webhook, new_id
+from ..model.events import Chunk, Event, Head, Record, SavedState, Turn
+from ..model.limits import Limits
 from .base import Query, Store
 
 _ODD = "'\"%s?@\\\0\n\ud800é😀"

@@ -14,9 +14,9 @@ from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from ..errors import Unavailable
-from ..events import Event, Head, Record
-from ..limits import Limits
 from ..model import TERMINAL, TaskState
+from ..model.events import Event, Head, Record
+from ..model.limits import Limits
 from .base import Census, Query, Store
 from .packing import COLUMNS, Row, pack_head, pack_log, unpack_head, unpack_log
 

@@ -11,8 +11,8 @@ from itertools import repeat, starmap
 from operator import attrgetter
 from typing import Any
 
-from ..events import Chunk, Event, Head, SavedState, Turn
 from ..model import Artifact, Message, Part, Status, TaskState
+from ..model.events import Chunk, Event, Head, SavedState, Turn
 
 Row = tuple[Any, ...]
 COLUMNS = (*Head.__match_args__, "log")

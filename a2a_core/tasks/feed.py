@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 
 from ..errors import A2AError, not_found
-from ..events import Event, Head, Record
 from ..model import ACTIVE, SUBMITTED, Status, TaskState
-from ..waiting import Signal, Waits
+from ..model.events import Event, Head, Record
+from ..support.waiting import Signal, Waits
 
 _EVENTS_PER_READ = 500
 

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from ..errors import A2AError, Unavailable, not_found
-from ..events import Head
-from ..logs import log_failure, logger
+from ..model.events import Head
 from ..stores.base import Store, Transaction, UnusableStore
-from ..threads import Pool
-from ..waiting import Job, Signal, Waits
+from ..support.logs import log_failure, logger
+from ..support.threads import Pool
+from ..support.waiting import Job, Signal, Waits
 from .feed import Feed
 from .rules import Change
 

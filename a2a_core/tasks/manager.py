@@ -13,17 +13,16 @@ from logging import DEBUG
 from typing import Any, Literal
 from weakref import WeakSet
 
-from ..auth import principal_name
 from ..errors import A2AError, TaskNotFound, Unavailable, not_found
-from ..events import Event, Head, Record, Turn
-from ..limits import Limits
-from ..logs import log_failure, logger
-from ..model import SUBMITTED, TERMINAL, Artifact, Message, Status, Task, TaskState, new_id, new_ids
-from ..outputs import as_part, checked_artifact, checked_message
+from ..model import SUBMITTED, TERMINAL, Artifact, Message, Status, Task, TaskState, new_id, new_ids, principal_name
+from ..model.events import Event, Head, Record, Turn
+from ..model.limits import Limits
+from ..skills.outputs import as_part, checked_artifact, checked_message
 from ..stores.base import Query, Store
 from ..stores.memory import MemoryStore
-from ..threads import Pool, Ticker
-from ..waiting import ON_THREAD, Waits, complete
+from ..support.logs import log_failure, logger
+from ..support.threads import Pool, Ticker
+from ..support.waiting import ON_THREAD, Waits, complete
 from .feed import Claim, Cursor, Feed
 from .journal import PATIENCE, Journal
 from .rules import ANYONE, Change, Rules, status

@@ -9,10 +9,10 @@ from types import MappingProxyType
 from typing import Any
 
 from ..errors import InvalidParams, InvalidTransition, TaskNotCancelable, Unavailable, UnsupportedOperation, not_found
-from ..events import Event, Head, Turn, standing, weigh
-from ..limits import Limits
 from ..model import ACTIVE, TERMINAL, UNSUCCESSFUL, WAITING, WORKING, Message, Status, TaskState
-from ..outputs import as_part
+from ..model.events import Event, Head, Turn, standing, weigh
+from ..model.limits import Limits
+from ..skills.outputs import as_part
 from ..stores.base import Transaction
 from .feed import Claim
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..errors import invalid
-from ..events import Head
-from ..limits import Limits
 from ..model import Webhook
+from ..model.events import Head
+from ..model.limits import Limits
 from ..stores.base import Transaction
 from .rules import Change, check_size, saved, stored_head
 

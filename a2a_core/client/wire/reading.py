@@ -1,0 +1,172 @@
+"""Reading other servers' tasks, messages and updates.
+
+One reader takes the forms of both official versions, since servers mix them. It forgives what
+leaves no doubt about the answer, and refuses the rest.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ...dialects.fields import Shape, anything, each, read_time, strings
+from ...dialects.v03 import V03
+from ...dialects.v1 import STATE_NUMBERS, V1
+from ...errors import InvalidParams, brief, invalid
+from ...model import UNKNOWN, Artifact, JSONObject, Message, Part, Status, Task, TaskState
+from .base import Item, mention
+
+_V03 = V03()
+_V1 = V1()
+_STATES = {state.name: state for state in TaskState} | {"CANCELLED": TaskState.CANCELED}
+_ROLES = {"USER": "user", "1": "user", "AGENT": "agent", "2": "agent", "ASSISTANT": "agent"}
+_WITHOUT_CONTENT = frozenset({"metadata", "mediaType", "filename"})
+_WRAPPERS = {
+    "task": "task",
+    "message": "message",
+    "statusUpdate": "status-update",
+    "status_update": "status-update",
+    "artifactUpdate": "artifact-update",
+    "artifact_update": "artifact-update",
+}
+
+
+def read_items(result: Any) -> list[Item]:
+    """The result of a send, or one frame of a stream. Nothing, if it is of no known kind."""
+    kind, body = _unwrap(result)
+    if kind == "task":
+        return [read_task(body)]
+    if kind == "message":
+        message = _read_message(body, "message")
+        if not message.parts:
+            raise invalid("message.parts", "is required")
+        return [message]
+    if kind == "status-update":
+        fields = _STATUS_UPDATE.read(body, "statusUpdate")
+        event = replace(fields["status"], metadata=fields.get("metadata"))
+    elif kind == "artifact-update":
+        fields = _ARTIFACT_UPDATE.read(body, "artifactUpdate")
+        event = fields["artifact"]
+        event.last_chunk = fields.get("last_chunk", False)
+        # Without an id it cannot say what it replaces, so it adds to the output.
+        event.append = fields.get("append", False) or not event.artifact_id
+        event.artifact_id = event.artifact_id or _artifact_id(0)
+    else:
+        return []
+    return [mention(fields["task_id"], fields.get("context_id")), event]
+
+
+def read_task(result: Any) -> Task:
+    """A task, bare or in the wrapper of 1.0."""
+    fields = _TASK.read(_unwrap(result)[1], "task")
+    fields.setdefault("context_id", "")
+    task = Task(**fields)
+    for index, artifact in enumerate(task.artifacts):
+        artifact.artifact_id = artifact.artifact_id or _artifact_id(index)
+    return task
+
+
+def _unwrap(result: JSONObject) -> tuple[str | None, JSONObject]:
+    """The kind of a result, and its body."""
+    if result.get("kind"):
+        return result["kind"], result
+    if "artifact" in result:
+        return "artifact-update", result
+    if "status" in result and "id" in result:
+        return "task", result
+    if "status" in result:
+        return "status-update", result
+    if "parts" in result:
+        return "message", result
+    for key, kind in _WRAPPERS.items():
+        if result.get(key) is not None:
+            return kind, result[key]
+    return None, result
+
+
+def _artifact_id(index: int) -> str:
+    return f"artifact-{index}"
+
+
+def _read_part(value: Any, where: str) -> Part:
+    if type(value) is not dict:
+        raise invalid(where, "must be an object")
+    if value.keys() <= _WITHOUT_CONTENT:  # some writers leave out an empty text
+        return _V1.read_part(value | {"text": ""}, where)
+    is_tagged_object = value.get("kind") == "data" and type(value.get("data")) is dict
+    if is_tagged_object or value.get("file") is not None:
+        return _V03.read_part(value, where)
+    return _V1.read_part(value, where)
+
+
+def _read_state(value: Any, where: str) -> TaskState:
+    if type(value) is int:
+        return STATE_NUMBERS.get(value, UNKNOWN)
+    if type(value) is not str:
+        raise invalid(where, f"must be a task state, not {brief(value)}")
+    name = value.upper().removeprefix("TASK_STATE_").replace("-", "_")
+    return _STATES.get(name, UNKNOWN)
+
+
+def _read_time(value: Any, where: str) -> float | None:
+    try:
+        return read_time(value, where)
+    except InvalidParams:
+        return None  # no answer depends on it
+
+
+def _read_message(value: Any, where: str, default_role: str = "agent") -> Message:
+    fields = _MESSAGE.read(value, where)
+    role = str(fields.pop("role", "")).upper().removeprefix("ROLE_")
+    given = {name: item for name, item in fields.items() if item != ""}
+    given.setdefault("parts", [])
+    return Message(role=_ROLES.get(role, default_role), **given)
+
+
+def _read_artifact(value: Any, where: str) -> Artifact:
+    fields = _ARTIFACT.read(value, where)
+    fields.setdefault("parts", [])
+    return Artifact(**fields)
+
+
+def _read_status(value: Any, where: str) -> Status:
+    fields = _STATUS.read(value, where)
+    fields.setdefault("state", UNKNOWN)  # protobuf's JSON leaves out an unspecified one
+    return Status(**fields)
+
+
+_CONTENT: dict[str, Any] = {"parts": each(_read_part), "metadata": dict, "extensions": strings}
+_MESSAGE = Shape(
+    message_id=str,
+    role=anything,
+    task_id=str,
+    context_id=str,
+    reference_task_ids=strings,
+    **_CONTENT,
+)
+_ARTIFACT = Shape(artifact_id=str, name=str, description=str, **_CONTENT)
+_STATUS = Shape(state=_read_state, message=_read_message, timestamp=_read_time)
+_TASK = Shape(
+    "id",
+    "status",
+    id=str,
+    context_id=str,
+    status=_read_status,
+    artifacts=each(_read_artifact),
+    # A message of unknown origin may be the caller's own, and must not pass for the answer.
+    history=each(partial(_read_message, default_role="user")),
+    metadata=dict,
+)
+_STATUS_UPDATE = Shape(
+    "task_id", "status", task_id=str, context_id=str, status=_read_status, metadata=dict
+)
+_ARTIFACT_UPDATE = Shape(
+    "task_id",
+    "artifact",
+    task_id=str,
+    context_id=str,
+    artifact=_read_artifact,
+    append=bool,
+    last_chunk=bool,
+)

@@ -1,0 +1,1 @@
+"""OmniRoute's private dialect, which it also calls v0.3."""

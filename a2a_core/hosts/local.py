@@ -1,0 +1,74 @@
+"""Calling an agent in its own process, with no socket and no wire format."""
+
+from __future__ import annotations
+
+from collections import deque
+from copy import deepcopy
+
+from ..endpoint import Endpoint
+from ..endpoint.exchange import DISABLED
+from ..errors import Unavailable
+from ..model import Message, Task, principal_name
+from ..model.events import Chunk, Event
+from ..service.operations import Send, Service, as_message
+from ..service.updates import Input, MessageOptions, Updates, compose
+from ..skills.context import Caller
+from ..support.waiting import Waits, running_loop
+from ..tasks import Cursor
+
+
+class SendOptions(MessageOptions, total=False):
+    principal: str | None
+
+
+class LocalCall:
+    def __init__(self, endpoint: Endpoint, content: Input, options: SendOptions) -> None:
+        self.request = Send(compose(content, options, SendOptions), options.get("skill"))
+        self._endpoint, self._principal = endpoint, principal_name(options.get("principal"))
+
+    def connect(self, waits: Waits) -> tuple[Service, Caller]:
+        if not self._endpoint.enabled:
+            raise Unavailable(DISABLED)
+        service = self._endpoint.process.service
+        if not waits.on_loop:
+            service.background.refuse_to_block_loop(running_loop())
+        return service, Caller.local(waits, self._principal)
+
+    async def send(self, waits: Waits, wait: bool) -> Task | Message:
+        service, caller = self.connect(waits)
+        self.request.wait = wait
+        record, bare = await service.send(caller, self.request)
+        task = deepcopy(record.task())
+        return as_message(task) if bare else task
+
+
+class LocalUpdates(Updates):
+    _cursor: Cursor | None = None
+    _bare = _closed = False
+
+    def __init__(self, call: LocalCall) -> None:
+        super().__init__()
+        self._call = call
+        self._ready: deque[Task | Message | Event] = deque()
+
+    async def _next_event(self, waits: Waits) -> Task | Message | Event | None:
+        if self._cursor is None and not self._closed:
+            service, caller = self._call.connect(waits)
+            self._cursor, self._bare = await service.stream(caller, self._call.request)
+            if self._cursor.opening and not self._bare:
+                self._ready.append(self._cursor.opening.task())
+        cursor = self._cursor
+        while cursor and not (self._ready or cursor.done or self._closed):
+            events = await cursor.read(waits, 1)
+            if not self._bare:
+                self._ready += events
+            elif cursor.done:
+                self.close()
+                self._ready.append(as_message(cursor.feed.record().task()))
+        event = self._ready.popleft() if self._ready else None
+        return event if type(event) is Chunk else deepcopy(event)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._cursor:
+            self._cursor.close()

@@ -1,0 +1,113 @@
+"""HTTP as plain values, between a host and the endpoint."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ..errors import HTTPError
+from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete
+from .limits import Limits
+
+
+class Headers(dict[str, str]):
+    """Names are kept in lower case, and may be looked up in any."""
+
+    def __getitem__(self, name: str) -> str:
+        return super().__getitem__(name.lower())
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(name.lower(), default)
+
+    lower = dict.get  # for a name that is in lower case already
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[str, str]]) -> Headers:
+        """A repeated header becomes one list, as HTTP defines it."""
+        joined: dict[str, str] = {}
+        for name, value in pairs:
+            name = name.lower()
+            if name not in joined:
+                joined[name] = value
+            elif name == "cookie":  # HTTP/2 may split it (RFC 9113, section 8.2.3)
+                joined[name] += f"; {value}"
+            else:
+                joined[name] += f", {value}"
+        return cls(joined)
+
+
+class Request:
+    """`path` is percent-decoded, and relative to `prefix`, where the host mounted the agent.
+
+    A host that has already authenticated the caller passes `principal`.
+    """
+
+    __slots__ = ("body", "headers", "method", "path", "prefix", "principal", "query", "scheme")
+
+    def __init__(
+        self,
+        method: str = "POST",
+        path: str = "/a2a",
+        headers: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        body: bytes = b"",
+        *,
+        query: str = "",
+        scheme: str = "http",
+        prefix: str = "",
+        principal: str | None = None,
+    ) -> None:
+        if type(headers) is not Headers:
+            headers = Headers.of(headers.items() if hasattr(headers, "items") else headers)
+        self.method, self.path, self.body, self.query = method.upper(), path, body, query
+        self.headers: Headers = headers
+        self.scheme, self.prefix, self.principal = scheme, prefix, principal
+
+
+class Stream(Protocol):
+    async def read(self, waits: Waits) -> bytes:
+        """The next bytes to write, or none at the end."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(slots=True)
+class Response:
+    """It has a `body` or a `stream`. Iterating it, with `for` or `async for`, gives the bytes of either."""
+
+    status: int
+    headers: dict[str, str]
+    body: bytes = b""
+    stream: Stream | None = None
+
+    # Neither closes in a `finally`: the garbage collector could then run that while its thread holds a lock.
+
+    def __iter__(self) -> Iterator[bytes]:
+        if not self.stream:
+            yield self.body
+        while self.stream and (chunk := complete(self.stream.read(ON_THREAD))):
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        if not self.stream:
+            yield self.body
+        while self.stream and (chunk := await self.stream.read(ON_LOOP)):
+            yield chunk
+
+    def close(self) -> None:
+        """Call it when the caller has left before the stream's end."""
+        if self.stream:
+            self.stream.close()
+
+
+def json_response(text: str, status: int = 200, media_type: str = "application/json") -> Response:
+    body = text.encode()
+    return Response(status, {"content-type": media_type, "content-length": f"{len(body)}"}, body)
+
+
+def check_length(length: int, limits: Limits) -> None:
+    if length > limits.body:
+        raise HTTPError(413, f"Invalid request: the body is larger than {limits.body} bytes (Limits.body)")

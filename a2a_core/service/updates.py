@@ -1,0 +1,182 @@
+"""A task as a program follows it, in process or over the wire."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypedDict
+
+from ..errors import TaskFailed
+from ..model import UNANSWERED, Artifact, Message, Part, Result, Status, Task, TaskState
+from ..model.events import Chunk, Event, Turn, fold
+from ..skills.outputs import as_object, as_part, checked_message
+from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete
+
+Input = str | Message | dict[str, Any] | Part | None
+
+
+class MessageOptions(TypedDict, total=False):
+    skill: str | None
+    data: Any
+    files: Sequence[Part]
+    task_id: str | None
+    context_id: str | None
+    metadata: Mapping[str, Any] | None
+    params: Mapping[str, Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """One step of a stream. `text` is what it adds to the answer, and is often empty."""
+
+    task_id: str | None
+    state: TaskState
+    text: str = ""
+    artifact: Artifact | None = None
+    status: Status | None = None  # with its progress note, question or reason
+    message: Message | None = None  # the whole answer of a skill that makes no task
+    replaces: bool = False  # `text` starts its artifact over, or with no artifact the whole answer
+
+
+class Updates(ABC):
+    """Iterate it, with `for` or `async for`. It raises `TaskFailed` at the end if the task did not succeed."""
+
+    def __init__(self) -> None:
+        self._task: Task | None = None
+        self._message: Message | None = None
+        self._unfolded: list[Event] = []
+        self._state = TaskState.SUBMITTED
+        self._transcript = _Transcript()
+
+    @abstractmethod
+    async def _next_event(self, waits: Waits) -> Task | Message | Event | None:
+        """None at the end."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop following. The task goes on."""
+
+    @property
+    def result(self) -> Result:
+        """All that has arrived so far: a task, a message, or None before the first update."""
+        if self._task and self._unfolded:
+            fold(self._task, self._unfolded)
+            self._unfolded.clear()
+        return self._task or self._message
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Update:
+        if update := complete(self._next(ON_THREAD)):
+            return update
+        raise StopIteration
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Update:
+        if update := await self._next(ON_LOOP):
+            return update
+        raise StopAsyncIteration
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+    async def aclose(self) -> None:
+        """`close`, for `contextlib.aclosing`."""
+        self.close()
+
+    async def _next(self, waits: Waits) -> Update | None:
+        while event := await self._next_event(waits):
+            if update := self._take(event):
+                return update
+        self.close()
+        if self._state in UNANSWERED and isinstance(task := self.result, Task):
+            raise TaskFailed(task)
+        return None
+
+    def _take(self, event: Task | Message | Event) -> Update | None:
+        if isinstance(event, Message):
+            self._message = event
+            return Update(None, TaskState.COMPLETED, event.text, message=event)
+        if isinstance(event, Task):
+            self._task, self._state = event, event.state
+            return Update(event.id, event.state, status=event.status)
+        task_id = self._task.id if self._task else None
+        self._unfolded.append(event)
+        if isinstance(event, Status):
+            self._state = event.state
+            if event.state is not TaskState.COMPLETED:
+                return Update(task_id, event.state, status=event)
+            text, replaces = self._transcript.finish(event)
+            return Update(task_id, event.state, text, status=event, replaces=replaces)
+        artifact = event.as_artifact() if isinstance(event, Chunk) else event
+        if not isinstance(artifact, Artifact):
+            return None
+        text, replaces = self._transcript.add(artifact)
+        return Update(task_id, self._state, text, artifact, replaces=replaces)
+
+
+class _Transcript:
+    """The text that has been handed out, so that an artifact that is sent again is not repeated."""
+
+    def __init__(self) -> None:
+        self.latest: str | None = None  # the artifact that had text last
+        self._shown: dict[str, list[str]] = {}
+        self._repeats: dict[str, tuple[str, int]] = {}  # the earlier text, and how much of it has come again
+
+    def add(self, artifact: Artifact) -> tuple[str, bool]:
+        """The new text, and whether it takes the place of the artifact's earlier text."""
+        name, text, replaces = artifact.artifact_id, artifact.text, False
+        shown = self._shown.setdefault(name, [])
+        if shown and not artifact.append:
+            self._repeats[name] = "".join(shown), 0
+        if name in self._repeats:
+            earlier, place = self._repeats.pop(name)
+            overlap = earlier[place : place + len(text)]
+            replaces = not text.startswith(overlap)
+            text = earlier[:place] + text if replaces else text[len(overlap) :]
+            if replaces:
+                shown.clear()
+            elif place + len(overlap) < len(earlier):
+                self._repeats[name] = earlier, place + len(overlap)
+        if not text:
+            return "", False
+        shown.append(text)
+        gap, self.latest = "" if self.latest in (None, name) else "\n", name
+        return gap + text, replaces
+
+    def finish(self, status: Status) -> tuple[str, bool]:
+        """As `add`, for the status that completes the task."""
+        if self._repeats:  # an artifact was sent again, and ended sooner than before
+            texts = {name: "".join(pieces) for name, pieces in self._shown.items()}
+            texts |= {name: earlier[:place] for name, (earlier, place) in self._repeats.items()}
+            return "\n".join(filter(None, texts.values())), True
+        if self.latest is None and status.content:  # some agents answer in their last status
+            return status.text, False
+        return "", False
+
+
+def compose(content: Input, options: Mapping[str, Any], known: type) -> Turn:
+    """The turn for a program's arguments. `known` is the TypedDict of the options that it may pass."""
+    if unknown := options.keys() - known.__annotations__:
+        raise TypeError(f"Unknown option {unknown.pop()!r}; there are {', '.join(known.__annotations__)}")
+    message = content if isinstance(content, Message) else Message([] if content is None else [as_part(content)])
+    if not all(isinstance(file, Part) for file in options.get("files", ())):
+        raise TypeError("files must be a list of parts, such as Part(raw=path.read_bytes(), filename=path.name)")
+    extras = [*([] if options.get("data") is None else [Part(data=options["data"])]), *options.get("files", ())]
+    task_id, context_id = options.get("task_id") or message.task_id, options.get("context_id") or message.context_id
+    parts = [*message.parts, *extras] or [Part("")]
+    message = checked_message(replace(message, parts=parts, task_id=task_id, context_id=context_id))
+    return Turn([message], as_object(options.get("params")), as_object(options.get("metadata")))

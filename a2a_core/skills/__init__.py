@@ -1,0 +1,1 @@
+"""Skills: their registry, their context, what they hand over, and how each kind is called."""

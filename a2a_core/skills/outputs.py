@@ -1,0 +1,178 @@
+"""The values that a skill hands over, and the events that they become."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ..model import Artifact, JSONObject, Message, Part, Status, TaskState, new_id
+from ..model.events import Chunk, Event, Turn
+from ..support import jsontext
+
+Content = str | dict[str, Any] | Part
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far the work is, from 0 to 100, or None if that is unknown."""
+
+    percent: float | None = None
+    text: str = ""
+
+    def __post_init__(self) -> None:
+        if self.percent is not None and not (isinstance(self.percent, int | float) and 0 <= self.percent <= 100):
+            raise ValueError(f"percent must be a number from 0 to 100, not {self.percent!r}")
+
+
+class Metadata(dict[str, Any]):
+    """Merged into the task's metadata: `Metadata(cost=0.1)` or `Metadata({"cost": 0.1})`."""
+
+
+@dataclass(frozen=True)
+class Question:
+    prompt: Content | Sequence[Content]
+    state: ClassVar[TaskState]
+
+
+class InputRequired(Question):
+    """Ends this run with a question. The caller's answer calls the skill again."""
+
+    state = TaskState.INPUT_REQUIRED
+
+
+class AuthRequired(Question):
+    """Ends this run with a request to authorise something. The caller's answer calls the skill again."""
+
+    state = TaskState.AUTH_REQUIRED
+
+
+class Outputs:
+    """Turns one run's values into events. Bare values go to one artifact, the turn's answer."""
+
+    __slots__ = ("_answer_id", "_known", "_unnamed", "turn_number")
+
+    def __init__(self, earlier: Sequence[Event]) -> None:
+        self.turn_number, self._unnamed = 0, 0
+        self._known: set[str] = set()
+        for event in earlier:
+            if type(event) is Turn:
+                self.turn_number += 1
+            elif type(event) is Artifact:
+                self._known.add(event.artifact_id)
+        # A restarted run uses the same ids, so that its artifacts replace those of the run that died.
+        self._answer_id = "answer" if self.turn_number == 1 else f"answer-{self.turn_number}"
+
+    def event(self, value: object, last: bool = False) -> Event | None:
+        if type(value) is str:
+            if not value:
+                return None
+            if self._answer_id in self._known and not last:
+                return Chunk(self._answer_id, value)
+            return self._added(Artifact([Part(value)], self._answer_id, append=True, last_chunk=last))
+        if value is None:
+            return None
+        if isinstance(value, Metadata):
+            return Status(TaskState.WORKING, metadata=jsontext.copy(value)) if value else None
+        if isinstance(value, Progress):
+            return Status(TaskState.WORKING, message=_progress_note(value))
+        if isinstance(value, Question):
+            return Status(value.state, message=Message(as_parts(value.prompt), "agent"))
+        if isinstance(value, Artifact):
+            artifact = checked_artifact(value)
+            if not artifact.artifact_id:
+                self._unnamed += 1
+                artifact.artifact_id = f"{self._answer_id}.{self._unnamed}"
+            return self._added(artifact)
+        return self._added(Artifact([as_part(value)], self._answer_id, append=True, last_chunk=last))
+
+    def _added(self, artifact: Artifact) -> Artifact:
+        # Official clients refuse an append to an artifact that they have not seen.
+        artifact.append = artifact.append and artifact.artifact_id in self._known
+        self._known.add(artifact.artifact_id)
+        return artifact
+
+
+def _progress_note(progress: Progress) -> Message:
+    # Some agents answer in a working status, so readers need to be told that this is no answer.
+    metadata: JSONObject = {"progress": True}
+    text = "Working"
+    if progress.percent is not None:
+        metadata["percent"] = progress.percent
+        text = f"{progress.percent:g}%"
+    return Message([as_part(progress.text or text)], "agent", metadata=as_object(metadata))
+
+
+def as_part(value: object) -> Part:
+    """A checked copy of a program's value, so that neither a bad value nor a later change can reach a store."""
+    if isinstance(value, str):
+        return Part(_text(value, "text"))
+    if isinstance(value, dict | list):
+        return Part(data=jsontext.copy(value))
+    if not isinstance(value, Part):
+        raise TypeError(f"cannot send {type(value).__name__}: use str, dict, list or Part (for bytes, Part(raw=...))")
+    if sum(field is not None for field in (value.text, value.data, value.raw, value.url)) > 1:
+        raise ValueError("a Part holds only one of text, data, raw and url")
+    return Part(
+        _text(value.text, "text"),
+        jsontext.copy(value.data),
+        None if value.raw is None else bytes(memoryview(value.raw)),
+        _text(value.url, "url"),
+        _text(value.filename, "filename"),
+        _text(value.media_type, "media_type"),
+        as_object(value.metadata),
+    )
+
+
+def as_parts(content: object) -> list[Part]:
+    parts = [as_part(item) for item in (content if isinstance(content, list | tuple) else [content])]
+    if not parts:
+        raise ValueError("a message or an artifact needs at least one part")
+    return parts
+
+
+def as_object(value: Mapping[str, Any] | None) -> JSONObject | None:
+    return jsontext.copy(dict(value)) if value else None
+
+
+def checked_artifact(artifact: Artifact) -> Artifact:
+    return Artifact(
+        as_parts(artifact.parts),
+        _text(artifact.artifact_id, "artifact_id") or "",
+        _text(artifact.name, "name"),
+        _text(artifact.description, "description"),
+        as_object(artifact.metadata),
+        _texts(artifact.extensions),
+        bool(artifact.append),
+        bool(artifact.last_chunk),
+    )
+
+
+def checked_message(message: Message) -> Message:
+    return Message(
+        as_parts(message.parts),
+        _text(message.role, "role") or "user",
+        _text(message.message_id, "message_id") or new_id(),
+        _text(message.task_id, "task_id"),
+        _text(message.context_id, "context_id"),
+        as_object(message.metadata),
+        _texts(message.extensions),
+        _texts(message.reference_task_ids),
+    )
+
+
+def _text(value: object, name: str) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    return _plain(value)
+
+
+def _texts(values: Iterable[object]) -> tuple[str, ...]:
+    return tuple(map(_plain, values))
+
+
+def _plain(value: object) -> str:
+    """An exact `str`, also for a subclass such as an enum's member: a store keeps only plain values."""
+    return str.__str__(value if isinstance(value, str) else str(value))

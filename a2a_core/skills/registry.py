@@ -1,0 +1,181 @@
+"""Skills and their registry."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from ..errors import UnknownSkill, brief
+from ..support.markdown import table
+from ..support.threads import is_async
+from .outputs import Metadata
+
+F = TypeVar("F", bound=Callable[..., Any])
+Requirements = Sequence[Mapping[str, Sequence[str]]]  # any one entry will do: security schemes, with their scopes
+CATALOGUE = "list-capabilities"
+
+
+class SkillOptions(TypedDict, total=False):
+    id: str
+    name: str
+    description: str
+    tags: Sequence[str]
+    examples: Sequence[str]
+    aliases: Sequence[str]
+    input_modes: Sequence[str]
+    output_modes: Sequence[str]
+    default: bool
+    task: bool
+    ttl: float
+    restartable: bool
+    once: bool
+    public: bool
+    security: Requirements
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skill:
+    function: Callable[[Any], Any]
+    is_async: bool
+    id: str
+    name: str
+    description: str
+    tags: Sequence[str]
+    examples: Sequence[str] = ()
+    aliases: Sequence[str] = ()
+    input_modes: Sequence[str] = ()
+    output_modes: Sequence[str] = ()
+    default: bool = False
+    task: bool = True  # False: it answers with a message and makes no task
+    ttl: float | None = None
+    restartable: bool = False  # if its worker dies, another runs the turn again
+    once: bool = False  # a retry of a message returns the first task
+    public: bool = True  # False: only the extended card lists it
+    security: Requirements = ()
+
+    def __post_init__(self) -> None:
+        for name in ("tags", "examples", "aliases", "input_modes", "output_modes"):
+            values = getattr(self, name)
+            if not isinstance(values, list | tuple) or not all(isinstance(value, str) for value in values):
+                raise TypeError(f"{name} of skill {self.id!r} must be a list of strings, not {values!r}")
+        if not isinstance(self.name, str) or not isinstance(self.description, str):
+            raise TypeError(f"name and description of skill {self.id!r} must be strings")
+        if not self.task and (self.once or self.restartable):
+            raise ValueError(f"Skill {self.id!r} needs a task to be once or restartable; leave task=False out")
+        if self.ttl is not None and not 0 < self.ttl < 1e10:
+            raise ValueError(f"ttl of skill {self.id!r} must be a positive, finite number of seconds")
+
+
+class SkillRegistry:
+    """The skills of one agent. Thread-safe: skills may come and go while it serves."""
+
+    def __init__(self) -> None:
+        self.version = 0  # changes with every skill that comes or goes
+        self._lock = threading.Lock()
+        self._skills: dict[str, Skill] = {}
+        self._catalogue = _describe(self._list_capabilities, {"id": CATALOGUE})
+        self._index()
+
+    @overload
+    def register(self, function: F, /, **options: Unpack[SkillOptions]) -> F: ...
+    @overload
+    def register(self, /, **options: Unpack[SkillOptions]) -> Callable[[F], F]: ...
+    def register(self, function: Any = None, /, **options: Unpack[SkillOptions]) -> Any:
+        """Add a function as a skill and return it unchanged. It is a decorator, with or without options."""
+        if function is None:
+            return partial(self.register, **options)
+        skill = _describe(function, options)
+        with self._lock:
+            for other in self._skills.values():
+                if taken := {skill.id, *skill.aliases} & {other.id, *other.aliases}:
+                    raise ValueError(f"There is already a skill called {taken.pop()!r}")
+                if skill.default and other.default:
+                    raise ValueError(f"{skill.id!r} cannot be the default skill: {other.id!r} is")
+            self._skills = {**self._skills, skill.id: skill}
+            self._index()
+        return function
+
+    def unregister(self, skill_id: str) -> None:
+        with self._lock:
+            remaining = dict(self._skills)
+            del remaining[skill_id]
+            self._skills = remaining
+            self._index()
+
+    def get(self, name: str) -> Skill | None:
+        """The skill with this id or alias. Its snake_case, kebab-case and camelCase spellings work too."""
+        return self._names.get(name)
+
+    def choose(self, name: str | None = None) -> Skill:
+        """The named skill, or else the default one. Raises `UnknownSkill`, which lists the skills."""
+        skill = self._default if name is None else self._names.get(name)
+        if skill is None:
+            problem = "No skill was named and none is the default" if name is None else f"Unknown skill: {brief(name)}"
+            raise UnknownSkill(f"{problem}. The skills are: {', '.join(self.ids())}", field="skill")
+        return skill
+
+    @property
+    def needs_choice(self) -> bool:
+        """Whether there are several skills, and none is the default."""
+        return len(self) > 1 and self._default is None
+
+    def ids(self) -> list[str]:
+        return list(dict.fromkeys([*self._skills, CATALOGUE]))
+
+    def __iter__(self) -> Iterator[Skill]:
+        return iter(self._skills.values())
+
+    def __len__(self) -> int:
+        return len(self._skills)
+
+    def _index(self) -> None:
+        skills = [self._catalogue, *self._skills.values()]
+        exact = {name: skill for skill in skills for name in (skill.id, *skill.aliases)}
+        spellings = {spelling: skill for name, skill in exact.items() for spelling in _spellings(name)}
+        self._names = {**spellings, **exact}
+        defaults = [skill for skill in self if skill.default or len(self) == 1]
+        self._default = defaults[0] if defaults else None
+        self.version += 1
+
+    def _list_capabilities(self, ctx: object) -> Iterator[object]:
+        """List this agent's skills."""
+        skills = [self._names[skill_id] for skill_id in self.ids()]
+        yield table(("ID", "Name", "Description"), [(skill.id, skill.name, skill.description) for skill in skills])
+        fields = ("id", "name", "description", "tags", "examples", "aliases")
+        yield {"skills": [{name: getattr(skill, name) for name in fields} for skill in skills]}
+        yield Metadata(totalSkills=len(skills))
+
+
+def _describe(function: Any, options: SkillOptions) -> Skill:
+    if not callable(function):
+        raise TypeError(f"A skill is a function, not {function!r}. To name one, write @agent.skill(id=...)")
+    if unknown := options.keys() - SkillOptions.__annotations__:
+        raise TypeError(f"Unknown skill option {unknown.pop()!r}; there are {', '.join(SkillOptions.__annotations__)}")
+    named = function.func if isinstance(function, partial) else function
+    skill_id = options.get("id", getattr(named, "__name__", type(named).__name__))
+    if not isinstance(skill_id, str) or not skill_id.strip() or skill_id == "<lambda>":
+        raise ValueError(f"A skill needs an id, and {skill_id!r} is none: pass id=...")
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise TypeError(f"Skill {skill_id!r} must take one argument, the context: def {skill_id}(ctx)") from None
+    words = _words(skill_id)
+    name = " ".join(words).capitalize()
+    summary = " ".join(inspect.cleandoc(named.__doc__ or "").partition("\n\n")[0].split())
+    derived = {"id": skill_id, "name": name, "description": summary or name, "tags": words}
+    fields: dict[str, Any] = {**derived, **options}
+    return Skill(function=function, is_async=is_async(function), **fields)
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in re.split(r"[-_\s]+", name) if word] or [name]
+
+
+def _spellings(name: str) -> list[str]:
+    first, *rest = words = _words(name)
+    return ["-".join(words), "_".join(words), first + "".join(word.capitalize() for word in rest)]

@@ -1,0 +1,1 @@
+"""Tasks in SQLite or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Waiting, threads, JSON text and logging: nothing here knows of A2A."""

@@ -1,0 +1,124 @@
+"""Strict, bounded JSON."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from json.encoder import encode_basestring_ascii
+from typing import Any, NoReturn, TypeVar
+
+from ..errors import ParseError, brief
+
+T = TypeVar("T")
+JSONText = str
+
+# The output is ASCII on one line, so no text can break a frame, a line or a column.
+# This form keeps lone surrogates, and is for what we read back ourselves.
+dumps_exact = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+# Group 1 is to be kept: escaped backslashes and whole pairs. The rest is half of a pair.
+_SURROGATES = re.compile(r"((?:\\\\|\\ud[89ab]..\\ud[c-f]..)++)|\\ud[89a-f]..")
+
+
+def dumps(value: Any) -> JSONText:
+    """JSON for other programs. A lone surrogate, which strict readers refuse, becomes U+FFFD."""
+    return _well_formed(dumps_exact(value))
+
+
+def quote(text: str) -> JSONText:
+    """`dumps` for a string."""
+    quoted = encode_basestring_ascii(text)
+    return quoted if text.isascii() else _well_formed(quoted)
+
+
+def readable(value: Any) -> str:
+    """JSON as text for a person or a language model, with letters unescaped."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _well_formed(text: JSONText) -> JSONText:
+    if r"\ud" not in text:
+        return text
+    return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
+
+
+def members(**fields: Any) -> str:
+    """Those of `fields` that are not empty, as text that continues an object."""
+    return "".join([f',"{name}":{dumps(value)}' for name, value in fields.items() if value])
+
+
+def elements(write: Callable[[T], JSONText], items: Sequence[T]) -> str:
+    """The inside of an array. Most have one item."""
+    return write(items[0]) if len(items) == 1 else ",".join(map(write, items))
+
+
+def extended(text: JSONText, name: str, value: Any) -> JSONText:
+    """An object that has members, with one more."""
+    return f'{text[:-1]},"{name}":{dumps(value)}}}'
+
+
+def loads(body: bytes | str, max_depth: int = 100) -> Any:
+    """Parse `body`, refusing what could not be written back as JSON."""
+    try:
+        value = json.loads(body, cls=_decoder)
+    except RecursionError:
+        raise _too_deep(max_depth) from None
+    except UnicodeDecodeError as error:
+        raise ParseError(f"Parse error: the body is not valid {error.encoding} at byte {error.start}") from None
+    except ValueError as error:
+        problem = str(error).partition(";")[0] if body.strip() else "the body is empty"
+        raise ParseError(f"Parse error: {problem}") from None
+    brackets = len(body) / 2  # at most
+    if brackets > max_depth and isinstance(body, bytes):
+        brackets = body.count(b"{") + body.count(b"[")
+    if brackets > max_depth and _deeper_than(value, max_depth):
+        raise _too_deep(max_depth)
+    return value
+
+
+def copy(value: Any, max_depth: int = 100) -> Any:
+    """A private copy of a program's value, as JSON would carry it. Raises TypeError or ValueError if it can't."""
+    try:
+        copied = json.loads(dumps_exact(value))
+    except RecursionError:
+        raise ValueError("the value contains itself, or is nested far too deep") from None
+    if _deeper_than(copied, max_depth):
+        raise ValueError(f"the value is nested deeper than {max_depth} levels")
+    return copied
+
+
+def footprint(value: Any) -> int:
+    """Roughly the bytes of memory that a JSON value holds."""
+    text = dumps_exact(value)
+    return len(text) + 64 * (text.count("{") + text.count("[")) + 32 * text.count(",")
+
+
+def _deeper_than(value: Any, depth: int) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    while level and depth > 0:
+        depth -= 1
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+    return bool(level)
+
+
+def _too_deep(max_depth: int) -> ParseError:
+    return ParseError(f"Parse error: the JSON is nested deeper than {max_depth} levels")
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    return number if math.isfinite(number) else _refuse_number(text)
+
+
+def _refuse_number(text: str) -> NoReturn:
+    raise ValueError(f"{brief(text)} is not a finite number")
+
+
+# Given these options itself, `json.loads` would build a decoder for every call.
+_decoder: Any = cache(partial(json.JSONDecoder, parse_float=_finite, parse_constant=_refuse_number))
