@@ -10,6 +10,7 @@ from .errors import A2AError, InvalidParams, Rejected, SkillError, TaskFailed
 from .model import Artifact, Message, Part, Status, Task, TaskState, Webhook
 from .model.limits import Limits
 from .model.web import Request, Response
+from .service.manager import TaskManager
 from .service.updates import Update
 from .skills.context import Context
 from .skills.outputs import AuthRequired, InputRequired, Metadata, Progress
@@ -17,7 +18,7 @@ from .skills.registry import Skill, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
 from .support.version import __version__ as __version__
-from .tasks import Notice, TaskManager
+from .tasks.notices import Notice
 
 if TYPE_CHECKING:
     from .client import AsyncClient as AsyncClient

@@ -14,6 +14,7 @@ from .dialects.card import Extension, Profile
 from .endpoint import Endpoint
 from .endpoint.access import Access, Auth
 from .endpoint.cards import Cards, ExtendedCard, Signer
+from .endpoint.lifecycle import GRACE, Lifecycle, checked_grace
 from .hosts import stdio
 from .hosts.asgi import ASGI
 from .hosts.local import LocalCall, LocalUpdates, SendOptions
@@ -22,16 +23,18 @@ from .hosts.wsgi import WSGI
 from .model import JSONObject, Result
 from .model.limits import Limits
 from .model.web import Request, Response
-from .service.operations import GRACE, Service
+from .service.choosing import SkillChooser
+from .service.engine import Engine, Settings
+from .service.manager import TaskManager
 from .service.push_configs import PushConfigs
 from .service.updates import Input, Updates
 from .skills.context import Context
 from .skills.registry import Requirements, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
-from .support.threads import is_async
+from .support.background import is_async
 from .support.waiting import ON_LOOP, ON_THREAD, complete
-from .tasks import Notice, TaskManager
+from .tasks.notices import Notice
 
 if TYPE_CHECKING:
     from .push import Push
@@ -74,6 +77,7 @@ class Agent:
         extended_card: ExtendedCard = False,
         signer: Signer | None = None,
         tenants: Iterable[Agent] = (),
+        grace: float = GRACE,
         clock: Callable[[], float] = time.time,
         **card: Unpack[CardOptions],
     ) -> None:
@@ -102,18 +106,29 @@ class Agent:
         # Tenants may well share a name and a database.
         scope = f"{profile.tenant}/{name}" if profile.tenant else name
 
-        def new_service() -> Service:
-            tasks = TaskManager(store, name=scope, limits=limits, clock=clock, observer=observer)
-            service = Service(skills, tasks, choose_skill, around, profile.input_modes)
+        settings = Settings(
+            name=scope,
+            store=store,
+            limits=limits,
+            clock=clock,
+            observer=observer,
+            around=around,
+            chooser=SkillChooser(skills, choose_skill, profile.input_modes),
+        )
+
+        def new_engine() -> Engine:
+            engine = Engine(settings)
             if push:
                 from .push import Courier, Push
 
-                courier = Courier(tasks, Push() if push is True else push, served)
-                service.push = PushConfigs(tasks, courier.check)
-            return service
+                courier = Courier(engine.journal, Push() if push is True else push, served)
+                engine.push = PushConfigs(engine.journal, engine.lookup, courier)
+            return engine
 
         cards = Cards(profile, skills, served, url, self.path, extended_card, signer)
-        self._endpoint: Endpoint = Endpoint(new_service, served, cards, access, limits, self.path, _by_tenant(tenants))
+        by_tenant = _by_tenant(tenants)
+        self._lifecycle = Lifecycle(new_engine, [tenant.lifecycle for tenant in by_tenant.values()], grace)
+        self._endpoint: Endpoint = Endpoint(self._lifecycle, served, cards, access, limits, self.path, by_tenant)
         self.enabled = enabled
         self.wsgi = WSGI(self._endpoint)
         self.asgi = ASGI(self._endpoint)
@@ -129,7 +144,7 @@ class Agent:
 
     @property
     def tasks(self) -> TaskManager:
-        return self._endpoint.process.service.tasks
+        return TaskManager.of(self._lifecycle.engine)
 
     def handle(self, request: Request) -> Response:
         return complete(self._endpoint.handle(request, ON_THREAD))
@@ -168,20 +183,35 @@ class Agent:
         return self.tasks.stats()
 
     def start(self) -> None:
-        """Begin background work now, not at the first request. It also reopens a closed agent."""
-        self._endpoint.start()
+        """Begin background work now, not at the first request. It also reopens a closed agent.
 
-    def close(self, grace: float = GRACE) -> None:
-        """Refuse new work, give running tasks `grace` seconds, stop the rest, and end every stream."""
-        complete(self._endpoint.close(ON_THREAD, grace))
+        Raises:
+            UnusableStore: The database is another program's or a newer release's, or this agent's
+                name may hide its tasks. A database that is only unreachable is no error.
+        """
+        complete(self._lifecycle.check_stores(ON_THREAD))
+        self._lifecycle.start()
 
-    async def close_async(self, grace: float = GRACE) -> None:
+    def close(self, grace: float | None = None) -> None:
+        """Refuse new work, give running tasks `grace` seconds, stop the rest, and end every stream.
+
+        Without `grace`, the agent's own counts.
+        """
+        complete(self._lifecycle.close(ON_THREAD, grace))
+
+    async def close_async(self, grace: float | None = None) -> None:
         """`close` for the host's loop, which async skills need in order to finish."""
-        await self._endpoint.close(ON_LOOP, grace)
+        await self._lifecycle.close(ON_LOOP, grace)
 
-    def close_on_signal(self, grace: float = GRACE) -> None:
-        """Begin `close` at the server's SIGTERM or Ctrl-C. Call it on the main thread, once the server handles them."""
-        Shutdown(self._endpoint, grace).watch_signals()
+    def close_on_signal(self, grace: float | None = None) -> None:
+        """Begin `close` at the server's SIGTERM or Ctrl-C. A `grace` becomes the agent's own.
+
+        Call it on the main thread, once the server handles those signals.
+        """
+        if grace is not None:
+            self._lifecycle.grace = checked_grace(grace)
+        self._lifecycle.note_host_loop()
+        Shutdown(self._lifecycle).watch_signals()
 
 
 def _by_tenant(agents: Iterable[Agent]) -> dict[str, Endpoint]:

@@ -15,6 +15,7 @@ from typing import Any
 from .agent import Agent
 from .endpoint.auth import BearerAuth
 from .model.limits import Limits
+from .stores.base import HEAD_ONLY
 
 Serve = Callable[[Agent, str, int, Callable[[int], object]], None]
 KEY_VARIABLE = "A2A_API_KEY"
@@ -42,7 +43,7 @@ def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
         try:
             options["store"] = SQLiteStore(arguments.db)
             with closing(options["store"].open("", Limits())) as store:
-                store.check()
+                store.read({'': HEAD_ONLY})
         except Exception as error:
             sys.exit(f"Cannot use {arguments.db}: {error}")
     if KEY_VARIABLE in os.environ:

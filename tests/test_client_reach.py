@@ -215,7 +215,7 @@ def test_a_cold_client_fetches_the_card_once(mock, status):
         # The card is held back until all the other calls wait for it, or one asks for its own.
         def all_wait():
             fetch, _ = client._session.fetches.get()["card"]
-            return len(fetch.finished) == 19
+            return len(fetch._done_callbacks) == 19
 
         eventually(lambda: len(server.seen) > 1 or all_wait())
         handler.reply(LOOSE, status)

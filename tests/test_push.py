@@ -14,7 +14,7 @@ from a2a_core import InputRequired, Limits, MemoryStore, Progress, Push, SQLiteS
 from a2a_core.errors import InvalidParams
 
 from .hosts import AsgiHost
-from .wire import Clock, echo, eventually, state_of, text_of, v03, v1
+from .wire import Clock, echo, eventually, state_of, stored_head, text_of, v03, v1
 
 QUICK = Limits(lease=0.2)  # the sweep, which starts retries, runs at a quarter of it
 
@@ -193,7 +193,7 @@ def test_configs_count_against_the_limits_and_never_evict_their_own_task(serve):
 def test_a_trickle_times_out_and_attempts_are_bounded(serve, receiver, caplog):
     host = serve(echo, push=push(timeout=0.1, attempts=2), limits=QUICK)
     task_id = host.send(hooked(receiver.url + "/slow"))["id"]
-    eventually(lambda: host.agent.tasks.store.read(task_id).head.due == float("inf"))
+    eventually(lambda: stored_head(host, task_id).push_due == float("inf"))
     assert (len(receiver.attempts), caplog.text.count("Gave up")) == (4, 2)  # the first event, and the last
 
 

@@ -1,29 +1,28 @@
 """Each test holds one thread at the point of a race, and fails without the guard against it."""
 
 import contextvars
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from a2a_core import Agent, InputRequired
-from a2a_core.tasks import journal
+from a2a_core.tasks import access
 
 from .test_streams import Puppet
 from .test_workers import Deaths, count, host_kind, new_store  # noqa: F401
-from .wire import NOW, eventually, state_of, text_of, v1
+from .wire import NOW, engine, eventually, state_of, text_of, v1
 
 
 def before_each_write(host, hook):
     """Call `hook` with the ids of the tasks in each group that the host is about to commit."""
     store = host.agent.tasks.store
-    transaction = store.transaction
+    write = store.write
 
-    def hooked(task_ids):
-        hook(set(task_ids))
-        return transaction(task_ids)
+    def hooked(writes):
+        hook({write.head.id for write in writes})
+        return write(writes)
 
-    store.transaction = hooked
+    store.write = hooked
 
 
 @contextmanager
@@ -53,33 +52,26 @@ def test_a_cancel_between_the_commit_and_the_run_stops_the_run():
     assert runs == []
 
 
-def test_a_new_run_of_a_task_stops_the_one_before_it(serve, monkeypatch):
+def test_a_new_run_of_a_task_stops_the_one_before_it(serve):
     deaths = Deaths(serve, restartable=True)
-    host = deaths.worker()
-    task_id = host.send(v1(configuration=NOW))["id"]
-    eventually(lambda: deaths.runs)
-    tasks = host.agent.tasks
-    monkeypatch.setattr(tasks, "_check_claim", lambda head: None)  # it has not heard of the restart
-    object.__setattr__(tasks._rules, "lapsed", lambda head: True)
-    with tasks.store.transaction([task_id]) as tx:
-        head = tx.head(task_id)
-        head.doubted = True
-        tx.save(head, ())
-    tasks.adopt(head)
+    first = deaths.worker()
+    first.send(v1(configuration=NOW))
+    engine(first.agent).journal._poller.stop()  # so it does not hear that it has lost the task
+    second = deaths.worker()
+    second.agent.tasks.sweep()
     eventually(lambda: len(deaths.runs) == 2)
-    assert [ctx.canceled for ctx in deaths.runs] == [True, False]
+    second.agent.close(0)
+    first.clock.now = deaths.now
+    first.agent.tasks.sweep()
+    eventually(lambda: len(deaths.runs) == 3)
+    assert [ctx.canceled for ctx in deaths.runs] == [True, True, False]
 
 
-def test_a_follower_learns_of_a_task_that_was_purged_between_two_polls(serve, tmp_path):
+def test_a_follower_learns_of_a_task_that_was_purged_between_two_polls(serve):
     host = serve(count)
     stream = host.call("SubscribeToTask", {"id": host.send(v1())["id"]})
     stream.next()
-    log = host.agent.tasks.journal
-    eventually(lambda: log._version)
-    with closing(sqlite3.connect(tmp_path / "tasks.db", isolation_level=None)) as database:
-        database.execute("DELETE FROM a2a_tasks")
-    log._polled = 0
-    log.poll()
+    host.agent.tasks.store._select("DELETE FROM @tasks")
     assert '"code":-32001' in stream.next_event(comments=True).get("data", "")
 
 
@@ -100,7 +92,7 @@ def test_a_write_that_cannot_succeed_is_parted_from_its_group(serve):
     eventually(lambda: good in failed)
     puppets["bad"].give("b", None)
     assert text_of(host.task(good, "completed")) == "a"
-    del host.agent.tasks.store.transaction
+    del host.agent.tasks.store.write
 
 
 def test_a_send_that_was_refused_while_it_waited_never_runs(serve, monkeypatch):
@@ -109,7 +101,7 @@ def test_a_send_that_was_refused_while_it_waited_never_runs(serve, monkeypatch):
     host.agent.skill(lambda ctx: runs.append(ctx.text), id="note")
     host.send(v1("first"))
     with held_at_its_next_write(host, lambda: host.call("SendMessage", v1("held"))):
-        monkeypatch.setattr(journal, "PATIENCE", 0.1)
+        monkeypatch.setattr(access, "STORE_TIMEOUT", 0.1)
         assert host.call("SendMessage", v1("refused")).status == 503
         monkeypatch.undo()
     host.send(v1("last"))
@@ -133,7 +125,7 @@ def test_a_worker_that_comes_back_just_in_time_is_not_restarted(serve):
     task_id = first.send(v1(configuration=NOW))["id"]
     second = deaths.worker()
     with held_at_its_next_write(second, second.agent.tasks.sweep):
-        first.agent.tasks.clock.now = deaths.now
+        first.clock.now = deaths.now
         first.give("back")
         eventually(lambda: text_of(first.task(task_id)))
     assert (text_of(second.task(task_id)), len(deaths.runs)) == ("back", 1)

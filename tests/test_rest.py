@@ -127,4 +127,4 @@ def test_credentials_ownership_and_the_switch_on_every_route(serve):
     assert {host.request(*request, {"Origin": "https://x.test"}, "a").status for request in everything} == {403}
     host.agent.enabled = False
     assert {host.request(*request, token="a").status for request in everything} == {503}
-    assert host.agent.tasks.store.read(task_id).head.seq == 3
+    assert len(host.agent.tasks.events(task_id)) == 3

@@ -316,7 +316,7 @@ def test_a_message_only_skill_fails_and_expires_with_an_error(serve):
     host.agent.skill(moody, task=False, ttl=0.05)
     assert "Not today" in host.error("SendMessage", v1())["message"]
     assert "Not today" in host.call("SendStreamingMessage", v1()).rest()[0]["error"]["message"]
-    assert "No output" in host.error("SendMessage", v1("hang"))["message"]
+    assert "no output" in host.error("SendMessage", v1("hang"))["message"]
 
 
 def recall(ctx):

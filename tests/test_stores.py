@@ -11,7 +11,7 @@ from a2a_core import Agent, MemoryStore, SQLiteStore, TaskManager
 from a2a_core.errors import Unavailable
 from a2a_core.stores.contract import StoreContract
 from a2a_core.stores.sql import sqlite
-from a2a_core.tasks import journal
+from a2a_core.tasks import access
 
 from .test_streams import Puppet, streamed_text
 from .wire import Clock, echo, eventually, text_of, v1
@@ -52,7 +52,7 @@ def test_workers_that_start_together_make_one_private_file(path):
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        ("CREATE TABLE a2a_schema (a2a_core_version); INSERT INTO a2a_schema VALUES (2)", "version 2, newer"),
+        ("CREATE TABLE a2a_schema (a2a_core_version); INSERT INTO a2a_schema VALUES (3)", "version 3, newer"),
         ("CREATE TABLE a2a_tasks (name)", r"did not make \(a2a_tasks\)"),
         (b"notes " * 100, "not a SQLite database"),
         (b"1", "not a SQLite database"),
@@ -101,13 +101,14 @@ def test_a_locked_database_gives_503_and_loses_nothing(serve, path, monkeypatch)
 
 
 def test_a_full_database_gives_503_never_a_false_success(serve, path, monkeypatch):
-    monkeypatch.setattr(journal, "PATIENCE", 0.5)
+    monkeypatch.setattr(access, "STORE_TIMEOUT", 0.5)
     pages = [40]
 
     class SmallDisk(SQLiteStore):
-        def _begin(self, connection, for_schema=False):
-            connection.execute(f"PRAGMA max_page_count = {pages[0]}")
-            super()._begin(connection)
+        def _execute(self, connection, sql, parameters=()):
+            if sql == "BEGIN IMMEDIATE":
+                connection.execute(f"PRAGMA max_page_count = {pages[0]}")
+            return super()._execute(connection, sql, parameters)
 
     host = serve(store=SmallDisk(path))
     host.agent.skill(lambda ctx: ctx.text * 500_000, id="grow")

@@ -10,7 +10,7 @@ import pytest
 from a2a_core import InputRequired, Limits, Progress
 from a2a_core.support.waiting import ON_THREAD, complete
 
-from .wire import NOW, echo, eventually, omni, rpc, sse_events, state_of, text_of, v03, v1
+from .wire import NOW, echo, engine, eventually, omni, rpc, sse_events, state_of, text_of, v03, v1
 
 
 def chunks(ctx):
@@ -72,13 +72,14 @@ def test_ids_and_chunks_that_look_like_placeholders_stay_text(serve):
     assert streamed_text(frame["result"] for frame in frames) == f"first{odd}3"
 
 
-def test_a_task_that_is_purged_as_a_subscription_begins_is_not_found(serve, monkeypatch):
+def test_a_task_that_is_purged_as_a_subscription_begins_is_still_served(serve, monkeypatch):
     host = serve(echo)
-    task_id, tasks = host.send(v1())["id"], host.agent.tasks
-    eventually(lambda: not tasks.journal._feeds)
-    watch = tasks.journal.watch
-    monkeypatch.setattr(tasks.journal, "watch", lambda head: tasks.store.purge(float("inf")) or watch(head))
-    assert host.error("SubscribeToTask", {"id": task_id})["code"] == -32001
+    task_id, journal = host.send(v1())["id"], engine(host.agent).journal
+    eventually(lambda: not journal.feeds.all())
+    follow = journal.follow
+    monkeypatch.setattr(journal, "follow", lambda record: journal.store.purge(float("inf")) or follow(record))
+    stream = host.call("SubscribeToTask", {"id": task_id}, headers={"last-event-id": "1"})
+    assert streamed_text(stream.results()) == "hi"  # it was read whole
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -242,7 +243,7 @@ def test_a_new_subscriber_wakes_no_other(serve):
     host = serve()
     host.agent.skill(lambda ctx: InputRequired("?"), id="ask")
     task_id, woken = host.send(v1())["id"], []
-    feed = complete(host.agent.tasks.watch(ON_THREAD, task_id))
+    feed = complete(engine(host.agent).lookup.follow(ON_THREAD, task_id, None))
     feed.grew.add(lambda: woken.append(True))
     assert state_of(host.call("SubscribeToTask", {"id": task_id}).next()["result"]["task"]) == "input-required"
     assert not woken

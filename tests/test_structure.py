@@ -10,7 +10,7 @@ from .envs import ROOT
 PACKAGE = ROOT / "a2a_core"
 # A module may import those that stand before it.
 LAYERS = [
-    *("errors", "support", "jsonrpc", "sse", "model", "signing", "stores", "skills", "tasks", "service"),
+    *("errors", "support", "jsonrpc", "sse", "model", "signing", "stores", "tasks", "skills", "service"),
     *("dialects", "push", "endpoint", "hosts", "agent"),
     *("client", "__init__", "demo", "launch", "cli", "__main__", "gateway"),
 ]

@@ -1,7 +1,4 @@
-import copy
-import os
 import threading
-import time
 import uuid
 from contextlib import suppress
 
@@ -181,15 +178,9 @@ def test_a_memory_store_is_not_shared_by_mistake():
         TaskManager(store)
 
 
-def test_ids_are_random_uuids_that_no_copy_of_the_process_shares(monkeypatch):
+def test_ids_are_random_uuids():
     tasks = TaskManager()
     ids = [tasks.create("hi").id for _ in range(300)]
     assert len(set(ids)) == 300
     assert {(str(uuid.UUID(text)) == text, uuid.UUID(text).version) for text in ids} == {(True, 4)}
-    later = time.time() + 1
-    for module, name, value in [(os, "getpid", 0), (time, "time", later)]:  # a fork, and a restored snapshot
-        tasks.create("hi")
-        stock = copy.copy(tasks._spare_ids[1])
-        monkeypatch.setattr(module, name, lambda value=value: value)
-        assert tasks.create("hi").id not in stock
     tasks.close()

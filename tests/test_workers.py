@@ -2,8 +2,8 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -12,7 +12,7 @@ from a2a_core import Artifact, BearerAuth, InputRequired, Limits, Metadata, SQLi
 from .hosts import AsgiHost
 from .test_skills import recall
 from .test_streams import Puppet, streamed_text
-from .wire import NOW, Clock, echo, eventually, omni, state_of, text_of, v03, v1
+from .wire import NOW, Clock, echo, eventually, omni, state_of, stored_head, text_of, v03, v1
 
 
 @pytest.fixture
@@ -75,14 +75,13 @@ def test_two_agents_do_not_see_each_other(serve):
     assert (one.agent.stats()["total"], other.agent.stats()["total"]) == (1, 0)
 
 
-def test_idle_streams_cost_no_reads(serve, monkeypatch):
+def test_all_streams_are_followed_with_one_read(serve, monkeypatch):
     host = serve(count)
     streams = [host.call("SubscribeToTask", {"id": host.send(v1())["id"]}) for _ in range(10)]
-    store, calls = host.agent.tasks.store, []
-    for name in ("read", "changes"):
-        method = getattr(store, name)
-        monkeypatch.setattr(store, name, lambda *args, name=name, method=method: calls.append(name) or method(*args))
-    eventually(lambda: calls[-5:] == ["changes"] * 5)
+    store, reads = host.agent.tasks.store, []
+    read = store.read
+    monkeypatch.setattr(store, "read", lambda *args: reads.append((len(args[0]), read(*args))) or reads[-1][1])
+    eventually(lambda: reads[-3:] == [(10, {})] * 3)
     assert all(state_of(stream.next()["result"]["task"]) == "input-required" for stream in streams)
 
 
@@ -103,7 +102,7 @@ class Deaths:
 
         host = self.serve(clock=clock, limits=self.limits)
         host.agent.skill(work, **self.options)
-        host.give = puppet.give
+        host.give, host.clock = puppet.give, clock
         host.agent.tasks.sweep()  # the last chance for leases that have run out
         clock.now = self.now = clock.now + 5
         return host
@@ -166,8 +165,7 @@ def test_a_caller_does_not_wait_for_a_task_that_was_purged(serve):
     puppet = Puppet()
     host = serve(puppet)
     stream = host.call("SendStreamingMessage", v1())
-    with host.agent.tasks.store.transaction([]) as tx:
-        tx.run("DELETE FROM @tasks")
+    host.agent.tasks.store._select("DELETE FROM @tasks")
     puppet.give("lost", None)
     assert stream.rest()[-1]["error"]["code"] == -32001
 
@@ -228,8 +226,8 @@ def test_a_blocked_loop_keeps_its_lease(serve):
     task_id = stream.next()["result"]["task"]["id"]
     opened.set()
     other.agent.start()
-    first_lease = other.agent.tasks.store.read(task_id).head.lease
-    eventually(lambda: other.agent.tasks.clock() > first_lease + 0.3)
+    first_lease = stored_head(other, task_id).lease_end
+    eventually(lambda: time.time() > first_lease + 0.3)
     assert state_of(other.task(task_id)) == "working"
     release.set()
     assert streamed_text(stream.results()) == "done"
@@ -240,19 +238,16 @@ def test_a_commit_whose_outcome_was_lost_is_not_doubled(serve, monkeypatch):
     host = serve(puppet)
     stream = host.call("SendStreamingMessage", v1())
     store = host.agent.tasks.store
-    transaction, failures = store.transaction, ["after", "before", "after"]
+    write, failures = store.write, ["after", "before", "after"]
 
-    @contextmanager
-    def unreliable(task_ids):
+    def unreliable(writes):
         failure = failures.pop() if failures else None
-        with transaction(task_ids) as tx:
-            yield tx
-            if failure == "before":
-                raise OSError("the connection broke before the commit")
+        outcomes = None if failure == "before" else write(writes)
         if failure:
-            raise OSError("the connection broke after the commit")
+            raise OSError(f"the connection broke {failure} the commit")
+        return outcomes
 
-    monkeypatch.setattr(store, "transaction", unreliable)
+    monkeypatch.setattr(store, "write", unreliable)
     puppet.give("a")
     eventually(lambda: len(failures) < 3)
     puppet.give("b", None)

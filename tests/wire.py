@@ -69,3 +69,11 @@ class Clock:
 
     def __call__(self):
         return self.now
+
+
+def stored_head(host, task_id):
+    return host.agent.tasks.store.read({task_id: 0})[task_id].head
+
+
+def engine(agent):
+    return agent.tasks._engine

@@ -11,11 +11,11 @@ from typing import Any, Self, Unpack
 from ..dialects.card import EXTENSION_HEADERS
 from ..model import JSONObject, Task, Webhook
 from ..model.limits import MIB
-from ..service.operations import Send
+from ..service.requests import Send
 from ..service.updates import Input, MessageOptions, Updates, compose
 from ..support import jsontext
+from ..support.background import is_async
 from ..support.outbound import lazy_tls, origin_of
-from ..support.threads import is_async
 from ..support.waiting import Waits
 from .credentials import Credentials, Headers, Token, checked_headers
 from .exchange import Network

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from ..model import JSONObject
-from ..support.threads import Background
+from ..support.background import Background
 from ..support.waiting import Waits
 from .failures import parsing
 from .process import PerProcess

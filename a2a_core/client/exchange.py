@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
@@ -17,7 +18,7 @@ from urllib.parse import quote, urlsplit
 from ..errors import A2AError, HTTPError, InvalidAgentResponse
 from ..support.outbound import TLS, Origin, cut
 from ..support.threads import Pool
-from ..support.waiting import Job, Waits
+from ..support.waiting import Waits
 from .connections import Connection, IdleConnections, connect
 from .failures import ConnectionLost
 from .process import PerProcess
@@ -114,8 +115,8 @@ class Exchange:
     async def _step(self, waits: Waits, work: Callable[..., T], *args: Any) -> T:
         try:
             if waits.on_loop:
-                job: Job[T] = self.network.threads.get().job(self._guarded, work, *args)
-                return await waits.result(job)
+                step: Future[T] = self.network.threads.get().future(self._guarded, work, *args)
+                return await waits.result(step)
             return self._guarded(work, *args)
         except BaseException:
             self.close()

@@ -12,8 +12,9 @@ from dataclasses import replace
 
 from ..errors import A2AError, InvalidAgentResponse
 from ..model import ACTIVE, COMPLETED, WAITING, WORKING, Artifact, Message, Status, Task
-from ..model.events import Event, weigh
-from ..service.operations import Send
+from ..model.events import Event
+from ..model.sizes import estimate_size
+from ..service.requests import Send
 from ..service.updates import Updates
 from ..support.waiting import ON_THREAD, Waits
 from . import answers
@@ -251,7 +252,7 @@ class RemoteUpdates(Updates):
             self._add(snapshot.status)
 
     def _add(self, event: Event) -> None:
-        self._size += weigh(event)
+        self._size += estimate_size(event)
         limit = self._call.session.transport.network.max_reply
         if self._size > 4 * limit:
             raise InvalidAgentResponse(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypedDict, TypeVar
@@ -11,7 +12,7 @@ from ..dialects.base import Operation
 from ..errors import A2AError, InvalidAgentResponse, brief
 from ..model import JSONObject, Task
 from ..support.jsontext import dumps
-from ..support.waiting import Job, Waits
+from ..support.waiting import Waits
 from .credentials import Credentials, checked_headers, merge_headers
 from .discovery import find_card, with_query_of
 from .exchange import Exchange
@@ -66,7 +67,7 @@ class Session:
     patience: float
     peer: Peer | None = None
     # The card fetch that is under way, with the options of the call that makes it.
-    fetches: PerProcess[dict[str, tuple[Job[Peer], object]]] = field(
+    fetches: PerProcess[dict[str, tuple[Future[A2AError | None], object]]] = field(
         default_factory=partial(PerProcess, dict)
     )
 
@@ -94,23 +95,26 @@ class Call:
         session = self.session
         own_options = (self._headers, self.deadline.seconds)
         while session.peer is None:
-            own: Job[Peer] = Job()
+            own: Future[A2AError | None] = Future()
             fetches = session.fetches.get()
             fetch, options = fetches.setdefault("card", (own, own_options))
             if fetch is own:
+                failure = None
                 try:
                     session.peer = session.peer or await self._discover()
                 except A2AError as error:
-                    own.error = error
+                    failure = error
                     raise
                 finally:
                     del fetches["card"]
-                    own.finish()
+                    own.set_result(failure)
             else:
-                await self._await_fetch(fetch)
+                if not await self.waits.done(fetch, self.deadline.timeout(None)):
+                    continue
                 # With other headers or more time, this call may succeed where that one failed.
-                if fetch.error and options == own_options:
-                    raise fetch.error
+                failure = fetch.result()
+                if failure and options == own_options:
+                    raise failure
         return session.peer
 
     async def wire(self) -> Wire:
@@ -151,9 +155,6 @@ class Call:
         task = await self.request(operation, params, wire.read_task)
         check_same_task(task_id, task)
         return task
-
-    async def _await_fetch(self, fetch: Job[Peer]) -> None:
-        await self.waits.until(fetch.finished, lambda: fetch.done, self.deadline.timeout(None))
 
     async def _discover(self) -> Peer:
         found = await find_card(self.waits, self.session.url, self._get_card)

@@ -9,10 +9,11 @@ from typing import Any, Literal
 from .. import jsonrpc
 from ..errors import A2AError, HTTPError, Unavailable
 from ..jsonrpc import Call
-from ..model.events import Event, Record, Turn
-from ..service.operations import Send
+from ..model.events import Event, Turn
+from ..model.snapshots import Record
+from ..service.requests import Send
 from ..support.jsontext import JSONText
-from ..tasks import Feed
+from ..tasks.feeds import Feed
 
 Operation = Literal[
     "send",

@@ -12,7 +12,8 @@ from itertools import groupby
 from typing import Literal
 
 from ..model import COMPLETED, TERMINAL, WAITING, WORKING, Artifact, Message, Part, Status, Task
-from ..model.events import Event, Record, Turn
+from ..model.events import Event, Turn
+from ..model.snapshots import Record
 from ..support.jsontext import readable
 
 

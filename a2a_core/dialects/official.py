@@ -14,10 +14,11 @@ from typing import Any
 from ..errors import A2AError, invalid
 from ..jsonrpc import Call
 from ..model import Artifact, JSONObject, Message, Part, Status, Task, TaskState, Webhook, new_id
-from ..model.events import Chunk, Event, Head, Record, SavedState, Turn
-from ..service.operations import Send, as_message
+from ..model.events import Chunk, Event, Head, SavedState, Turn
+from ..model.snapshots import Record
+from ..service.requests import Send, as_message
 from ..support.jsontext import JSONText, dumps, elements, members, quote
-from ..tasks import Feed
+from ..tasks.feeds import Feed
 from . import callers
 from .base import Dialect, Frame
 from .fields import MAX_ITEMS, Shape, count, each, header_text, identifier, one_of, read_time, strings, write_time

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import invalid
 from ..model import JSONObject, Part, TaskState, Webhook
-from ..service.operations import Page
+from ..service.requests import Page
 from ..stores.base import Query
 from ..support.jsontext import JSONText, dumps, extended, members, quote
 from .fields import Shape, anything, count, identifier, one_of, present, read_bytes, read_time, write_bytes

@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import HTTPError, brief
 from ..model import JSONObject, principal_name
 from ..model.web import Request
-from ..support.threads import Background
+from ..support.background import Background
 from ..support.waiting import Waits
 from .auth import TokenAuth
 

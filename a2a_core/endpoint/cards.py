@@ -19,8 +19,8 @@ from ..model import JSONObject
 from ..model.web import Request, Response, json_response
 from ..skills.context import Caller
 from ..skills.registry import SkillRegistry
+from ..support.background import Background
 from ..support.jsontext import dumps, loads
-from ..support.threads import Background
 
 _HOST = re.compile(r"([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:\d{1,5})?", re.ASCII)
 ExtendedCard = bool | Mapping[str, Any] | Callable[[str | None], Any]

@@ -50,35 +50,47 @@ async def _create(exchange: Exchange) -> Response:
         if call.error:
             raise call.error
         _admit(exchange)
-        if not operations.service.skills.get(call.method):
+        if not operations.service.engine.chooser.skills.get(call.method):
             raise unknown_method(call.method)
         send = operations.read_send(dialect, call, exchange)
         send.wait, send.needs_task = False, True
         record, _ = await operations.service.send(exchange, send)
     except A2AError as error:
         # A bad envelope is refused as at the endpoint, with HTTP 200.
-        return rpc.Refusal(call, error, operations.dialects.v1 if call.error else dialect).response()
+        return rpc.Refusal(
+            call, error, operations.dialects.v1 if call.error else dialect
+        ).response()
     return json_response(dialect.accepted(call, record))
 
 
 async def _report(exchange: Exchange) -> Response:
-    return json_response(wire.TaskRoutes().report(await _admit(exchange).get(exchange, exchange.place["id"])))
+    return json_response(
+        wire.TaskRoutes().report(await _admit(exchange).get(exchange, exchange.place["id"]))
+    )
 
 
 async def _cancel(exchange: Exchange) -> Response:
-    return json_response(wire.TaskRoutes().report(await _admit(exchange).cancel(exchange, exchange.place["id"])))
+    return json_response(
+        wire.TaskRoutes().report(
+            await _admit(exchange).cancel(exchange.waits, exchange.place["id"], exchange.principal)
+        )
+    )
 
 
 async def _stream(exchange: Exchange) -> Response:
     exchange.operations.check_streaming()
     cursor = await _admit(exchange).replay(exchange, exchange.place["id"])
-    return EventStream(cursor, wire.TaskRoutes(), Call(""), exchange.operations.limits.heartbeat, False).response()
+    return EventStream(
+        cursor, wire.TaskRoutes(), Call(""), exchange.operations.limits.heartbeat, False
+    ).response()
 
 
 async def _api_status(exchange: Exchange) -> Response:
-    stats = await exchange.operations.service.stats(exchange)
+    stats = await exchange.operations.service.stats(exchange.waits, exchange.principal)
     return _json(
-        wire.write_status(stats, exchange.operations.cards.plain(exchange.request) if exchange.enabled else None)
+        wire.write_status(
+            stats, exchange.operations.cards.plain(exchange.request) if exchange.enabled else None
+        )
     )
 
 
@@ -91,7 +103,9 @@ async def _api_list(exchange: Exchange) -> Response:
 async def _api_history(exchange: Exchange) -> Response:
     query = wire.read_history_query(exchange.query, exchange.principal)
     page = await _admit(exchange).list(exchange, query, logs=False)
-    return _page([wire.write_history_entry(record.head) for record in page.records], page.total, query)
+    return _page(
+        [wire.write_history_entry(record.head) for record in page.records], page.total, query
+    )
 
 
 async def _api_get(exchange: Exchange) -> Response:
@@ -100,7 +114,7 @@ async def _api_get(exchange: Exchange) -> Response:
 
 
 async def _api_cancel(exchange: Exchange) -> Response:
-    record = await _admit(exchange).cancel(exchange, exchange.place["id"])
+    record = await _admit(exchange).cancel(exchange.waits, exchange.place["id"], exchange.principal)
     return json_response(exchange.operations.dialects.omniroute.canceled(record))
 
 

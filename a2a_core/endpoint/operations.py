@@ -13,7 +13,8 @@ from ..dialects.v1 import V1
 from ..errors import ExtensionSupportRequired, UnsupportedOperation, brief, invalid
 from ..jsonrpc import Call
 from ..model.events import Event, Turn
-from ..service.operations import Send, Service
+from ..service.operations import Service
+from ..service.requests import Send
 from ..skills.context import Caller
 from ..support.jsontext import JSONText, dumps
 from .cards import Cards
@@ -27,11 +28,15 @@ class Operations:
 
     def __init__(self, service: Service, dialects: Dialects, cards: Cards) -> None:
         self.service, self.dialects, self.cards = service, dialects, cards
-        self.limits = service.tasks.limits
+        self.limits = service.engine.limits
         self._profile = cards.profile
-        self.required_extensions = [extension.uri for extension in cards.profile.extensions if extension.required]
+        self.required_extensions = [
+            extension.uri for extension in cards.profile.extensions if extension.required
+        ]
 
-    def perform(self, operation: Operation, dialect: Dialect, call: Call, caller: Caller) -> Awaitable[Any]:
+    def perform(
+        self, operation: Operation, dialect: Dialect, call: Call, caller: Caller
+    ) -> Awaitable[Any]:
         if (tenant := dialect.tenant(call.params)) and tenant != self._profile.tenant:
             raise invalid("tenant", f"is {brief(tenant)}, which is not served here")
         if self.required_extensions:
@@ -41,7 +46,9 @@ class Operations:
 
     def check_extensions(self, caller: Caller) -> None:
         if missing := [uri for uri in self.required_extensions if uri not in caller.extensions]:
-            raise ExtensionSupportRequired(f"This agent needs the header A2A-Extensions: {', '.join(missing)}")
+            raise ExtensionSupportRequired(
+                f"This agent needs the header A2A-Extensions: {', '.join(missing)}"
+            )
 
     def check_streaming(self) -> None:
         if not self._profile.streaming:
@@ -73,7 +80,11 @@ class Operations:
         return dialect.got(await self.service.get(caller, task_id), history_length)
 
     async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONText:
-        return dialect.canceled(await self.service.cancel(caller, dialect.read_task_query(call.params)[0]))
+        return dialect.canceled(
+            await self.service.cancel(
+                caller.waits, dialect.read_task_query(call.params)[0], caller.principal
+            )
+        )
 
     async def subscribe(self, dialect: Dialect, call: Call, caller: Caller) -> EventStream:
         self.check_streaming()
@@ -89,26 +100,28 @@ class Operations:
 
     async def list(self, dialect: V1, call: Call, caller: Caller) -> JSONText:
         query, history_length, artifacts = dialect.read_list(call.params, caller.principal)
-        return dialect.listed(await self.service.list(caller, query), query, history_length, artifacts)
+        return dialect.listed(
+            await self.service.list(caller, query), query, history_length, artifacts
+        )
 
     async def set_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
-        configs = self.service.webhooks()
+        configs = self.service.push_configs()
         task_id, webhook = dialect.read_set_webhook(call.params)
         await configs.put(caller, task_id, webhook)
         return dumps(dialect.write_webhook(task_id, webhook))
 
     async def get_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
-        configs = self.service.webhooks()
+        configs = self.service.push_configs()
         task_id, webhook_id = dialect.read_webhook_query(call.params)
         return dumps(dialect.write_webhook(task_id, await configs.get(caller, task_id, webhook_id)))
 
     async def list_webhooks(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
-        configs = self.service.webhooks()
+        configs = self.service.push_configs()
         task_id, _ = dialect.read_webhook_query(call.params)
         return dumps(dialect.write_webhooks(task_id, await configs.all(caller, task_id)))
 
     async def delete_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
-        configs = self.service.webhooks()
+        configs = self.service.push_configs()
         task_id, webhook_id = dialect.read_webhook_query(call.params)
         if webhook_id is None:
             raise invalid(dialect.webhook_id_field, "is required")
@@ -116,7 +129,9 @@ class Operations:
         return dumps(None)
 
     async def extended_card(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
-        return dumps(await self.cards.extended(caller, self.service.background, dialect.name))
+        return dumps(
+            await self.cards.extended(caller, self.service.engine.background, dialect.name)
+        )
 
 
 def _for_caller(dialect: Dialect, caller: Caller, *events: Event) -> Dialect:

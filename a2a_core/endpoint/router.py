@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from time import monotonic
 
 from ..dialects import Dialects
 from ..dialects.card import CARD_PATHS, EXTENSION_HEADERS
@@ -16,15 +13,21 @@ from ..errors import HTTPError, brief, invalid
 from ..jsonrpc import public
 from ..model.limits import Limits
 from ..model.web import Request, Response, check_length
-from ..service.operations import GRACE, Service
+from ..service.operations import Service
 from ..skills.context import Caller
 from ..support.waiting import Waits
 from . import cards, omniroute, rest, rpc
 from .access import Access, Auth
 from .exchange import Exchange, Route, refused
+from .lifecycle import Lifecycle
 from .operations import Operations
 
-_READ_AS_JSON = ("application/json", "", "application/json-rpc", "application/x-www-form-urlencoded")
+_READ_AS_JSON = (
+    "application/json",
+    "",
+    "application/json-rpc",
+    "application/x-www-form-urlencoded",
+)
 _TENANT_PATH = re.compile("(/tenants/([^/]+))(/.*)?")
 Found = tuple[Route, Mapping[str, str]]
 
@@ -32,7 +35,7 @@ Found = tuple[Route, Mapping[str, str]]
 class Endpoint:
     def __init__(
         self,
-        new_service: Callable[[], Service],
+        lifecycle: Lifecycle,
         dialects: Dialects,
         card: cards.Cards,
         access: Access,
@@ -43,49 +46,46 @@ class Endpoint:
         self.enabled = True
         self.cards, self.limits = card, limits
         self._dialects, self._access, self._path, self._tenants = dialects, access, path, tenants
-        self._new_process: Callable[[], Operations] = lambda: Operations(new_service(), dialects, card)
-        self._processes = {os.getpid(): self._new_process()}
-        self._forking = threading.Lock()
+        self.lifecycle = lifecycle
+        self._operations = Operations(Service(lifecycle.engine), dialects, card)
         self._extensions = [extension.uri for extension in card.profile.extensions]
         card_route = Route({"GET": _serve_card, "HEAD": _serve_card}, rpc.refuse, public=True)
         routes = {path or "/": rpc.ROUTE, path + "/": rpc.ROUTE}
-        for base in ("", path, f"{path}/rest"):  # some callers look for the card under the URL that they call
+        for base in (
+            "",
+            path,
+            f"{path}/rest",
+        ):  # some callers look for the card under the URL that they call
             routes |= {base + card_path: card_route for card_path in CARD_PATHS}
         self._fixed: dict[str, Found] = {path: (route, {}) for path, route in routes.items()}
         self._patterns = rest.routes(re.escape(path)) if "1.0" in dialects.names else {}
         self._patterns |= omniroute.routes(re.escape(path)) if "omniroute" in dialects.names else {}
 
     @property
-    def process(self) -> Operations:
-        """All threads, locks and connections hang on this object. A forked child makes its own."""
-        process = self._processes.get(os.getpid())
-        if process is None:
-            with self._forking:
-                if os.getpid() not in self._processes:
-                    self._processes[os.getpid()] = self._new_process()
-            return self.process
-        return process
+    def operations(self) -> Operations:
+        """The operations of this process."""
+        engine = self.lifecycle.engine
+        if self._operations.service.engine is not engine:
+            self._operations = Operations(Service(engine), self._dialects, self.cards)
+        return self._operations
 
-    def start(self) -> None:
-        for endpoint in self._family():
-            endpoint.process.service.start()
-
-    async def close(self, waits: Waits, grace: float = GRACE) -> None:
-        deadline = monotonic() + grace
-        services = [endpoint.process.service for endpoint in self._family()]
-        for service in services:
-            service.runner.closing = True
-        for service in services:
-            await service.close(waits, deadline - monotonic())
-
-    def _family(self) -> list[Endpoint]:
-        return [self, *(member for tenant in self._tenants.values() for member in tenant._family())]
+    def serving(self) -> Operations:
+        """The operations, for a host's request. The first one starts the agent, if nothing has."""
+        operations = self.operations
+        engine = operations.service.engine
+        if engine.is_serving:
+            engine.note_host_loop()
+        else:
+            engine.start()
+        return operations
 
     def protect(self, auth: Auth) -> None:
         """Require `auth` here and at each tenant, except where an agent has authentication of its own."""
         if not self._access.checks:
             self._access = Access(auth, None, self._access.origins)
-            self.cards.profile = replace(self.cards.profile, schemes=self._access.schemes, security=())
+            self.cards.profile = replace(
+                self.cards.profile, schemes=self._access.schemes, security=()
+            )
         for tenant in self._tenants.values():
             tenant.protect(auth)
 
@@ -93,7 +93,9 @@ class Endpoint:
         mounted = _TENANT_PATH.fullmatch(path)
         return bool(self._find(path) or (mounted and mounted[2] in self._tenants))
 
-    async def handle(self, request: Request, waits: Waits, unread: HTTPError | None = None) -> Response:
+    async def handle(
+        self, request: Request, waits: Waits, unread: HTTPError | None = None
+    ) -> Response:
         """`unread` is why the host could not read the body."""
         route, place = self._find(request.path) or (_fallback(request), {})
         headers: dict[str, str] = {}
@@ -105,13 +107,15 @@ class Endpoint:
                 if unread:
                     raise unread
                 check_length(len(request.body), self.limits)
-                process = self.process
-                if not process.service.tasks.started:
-                    process.service.start()
-                exchange = Exchange(waits, None, (), request, self._access.key_headers, process, self.enabled, place)
+                process = self.serving()
+                exchange = Exchange(
+                    waits, None, (), request, self._access.key_headers, process, self.enabled, place
+                )
                 if not route.public:
                     if self._access.checks or request.principal is not None:
-                        exchange.principal = await self._access.principal(request, waits, process.service.background)
+                        exchange.principal = await self._access.principal(
+                            request, waits, process.service.engine.background
+                        )
                     _check_json(request)
                     if self._extensions:
                         headers |= self._activate_extensions(request, exchange)
@@ -138,7 +142,9 @@ class Endpoint:
                     return route, match.groupdict()
         return None
 
-    def _for_tenant(self, request: Request, route: Route, place: Mapping[str, str]) -> tuple[Endpoint, Request] | None:
+    def _for_tenant(
+        self, request: Request, route: Route, place: Mapping[str, str]
+    ) -> tuple[Endpoint, Request] | None:
         """The agent that a request is for, if that is another, and the request as that agent should see it."""
         passed = copy(request)
         if (mounted := _TENANT_PATH.fullmatch(request.path)) and mounted[2] in self._tenants:
@@ -147,7 +153,9 @@ class Endpoint:
         else:
             name = place.get("tenant") or self._named_tenant(request, route) or ""
             if name in self._tenants:
-                passed.path = self._tenants[name]._path + request.path.removeprefix(self._path) or "/"
+                passed.path = (
+                    self._tenants[name]._path + request.path.removeprefix(self._path) or "/"
+                )
         if name not in self._tenants:
             return None
         passed.prefix = f"{request.prefix}/tenants/{name}"
@@ -157,7 +165,10 @@ class Endpoint:
         if route is not rpc.ROUTE or len(request.body) > self.limits.body:
             return None
         calls = rpc.parse(request.body, self.limits)
-        names = {self._dialects.v1.tenant(call.params) for call in (calls if isinstance(calls, list) else [calls])}
+        names = {
+            self._dialects.v1.tenant(call.params)
+            for call in (calls if isinstance(calls, list) else [calls])
+        }
         if len(names) > 1:
             raise invalid("tenant", "must be the same in all the requests of a batch")
         return names.pop()
@@ -177,7 +188,10 @@ class Endpoint:
         if request.method != "OPTIONS":
             message = f"Invalid request: this path takes {allowed}, not {brief(request.method)}"
             raise HTTPError(405, message, {"allow": allowed})
-        cors = {"access-control-allow-methods": allowed, "access-control-allow-headers": "Content-Type, Authorization"}
+        cors = {
+            "access-control-allow-methods": allowed,
+            "access-control-allow-headers": "Content-Type, Authorization",
+        }
         return Response(204, {"allow": allowed, **cors})
 
 
@@ -190,7 +204,9 @@ def _fallback(request: Request) -> Route:
 
 async def _serve_card(exchange: Exchange) -> Response:
     operations = exchange.operations
-    return await operations.cards.response(exchange.request, exchange, operations.service.background)
+    return await operations.cards.response(
+        exchange.request, exchange, operations.service.engine.background
+    )
 
 
 def _check_json(request: Request) -> None:
@@ -198,6 +214,10 @@ def _check_json(request: Request) -> None:
     if media_type not in _READ_AS_JSON and request.body:
         media_type = media_type.partition(";")[0].strip().lower()
         if media_type not in _READ_AS_JSON and not media_type.endswith("+json"):
-            raise HTTPError(415, f"Invalid request: Content-Type is {brief(media_type)}; send application/json")
+            raise HTTPError(
+                415, f"Invalid request: Content-Type is {brief(media_type)}; send application/json"
+            )
     if (encoding := request.headers.lower("content-encoding", "identity")) != "identity":
-        raise HTTPError(415, f"Invalid request: Content-Encoding is {brief(encoding)}; send the body as it is")
+        raise HTTPError(
+            415, f"Invalid request: Content-Encoding is {brief(encoding)}; send the body as it is"
+        )

@@ -20,7 +20,9 @@ from .streams import EventStream, sse_frame
 class Refusal:
     """An error, in the form that its dialect gives it."""
 
-    def __init__(self, call: Call, error: Exception, dialect: Dialect, streaming: bool = False) -> None:
+    def __init__(
+        self, call: Call, error: Exception, dialect: Dialect, streaming: bool = False
+    ) -> None:
         self.error = jsonrpc.public(error)
         self.status, self.text = dialect.refusal(call, self.error)
         self.as_event = streaming and dialect.streams_errors and self.status == 200
@@ -73,7 +75,9 @@ async def batch(
     size = 0
     for call in calls:
         if size > operations.limits.output:
-            call.error = InvalidRequest("Invalid request: not run, as the batch's replies have passed Limits.output")
+            call.error = InvalidRequest(
+                "Invalid request: not run, as the batch's replies have passed Limits.output"
+            )
         reply = await answer(operations, call, caller, version, enabled, in_batch=True)
         assert not isinstance(reply, EventStream)
         if call.id:
@@ -85,7 +89,12 @@ async def batch(
 
 
 async def answer(
-    operations: Operations, call: Call, caller: Caller, version: str | None, enabled: bool, in_batch: bool = False
+    operations: Operations,
+    call: Call,
+    caller: Caller,
+    version: str | None,
+    enabled: bool,
+    in_batch: bool = False,
 ) -> str | Refusal | EventStream:
     dialect, streaming = None, False
     try:
@@ -94,12 +103,18 @@ async def answer(
         if not enabled:
             raise Unavailable(DISABLED)
         operations.dialects.check_version(version)
-        dialect, operation = operations.dialects.choose(call.method, call.params, operations.service.skills)
+        dialect, operation = operations.dialects.choose(
+            call.method, call.params, operations.service.engine.chooser.skills
+        )
         if operation in STREAMING:
             if in_batch:
-                raise InvalidRequest(f"Invalid request: {call.method} streams, so it cannot be in a batch")
+                raise InvalidRequest(
+                    f"Invalid request: {call.method} streams, so it cannot be in a batch"
+                )
             streaming = call.id is not None
-            if not streaming:  # nobody would read the stream, but the work and the checks still count
+            if (
+                not streaming
+            ):  # nobody would read the stream, but the work and the checks still count
                 operation = "send" if operation == "stream" else "get"
         result = await operations.perform(operation, dialect, call, caller)
         return result if streaming else dialect.success(call, result)

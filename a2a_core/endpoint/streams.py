@@ -16,7 +16,7 @@ from ..model.events import Chunk, Event
 from ..model.web import Response
 from ..support.jsontext import quote
 from ..support.waiting import Waits
-from ..tasks import Cursor
+from ..tasks.cursors import Cursor
 
 Encode = Callable[[Frame, int | None], bytes]
 

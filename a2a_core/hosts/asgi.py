@@ -8,8 +8,10 @@ from contextlib import closing
 from typing import Any
 
 from ..endpoint import Endpoint
+from ..endpoint.lifecycle import Lifecycle
 from ..errors import HTTPError
 from ..model.web import Headers, Request, Stream, check_length
+from ..stores.base import UnusableStore
 from ..support.logs import log_failure
 from ..support.waiting import ON_LOOP
 from . import PRINCIPAL, declared_length, truncated
@@ -86,7 +88,7 @@ class ASGI:
 
     async def _other_protocol(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await _Lifespan(self._endpoint, receive, send).run(self._app, scope)
+            await _Lifespan(self._endpoint.lifecycle, receive, send).run(self._app, scope)
         elif self._app:
             await self._app(scope, receive, send)
         else:
@@ -96,11 +98,11 @@ class ASGI:
 class _Lifespan:
     """Starts the agent early and closes it with grace, whether or not the wrapped app takes part."""
 
-    def __init__(self, endpoint: Endpoint, receive: Receive, send: Send) -> None:
-        self._endpoint = endpoint
+    def __init__(self, lifecycle: Lifecycle, receive: Receive, send: Send) -> None:
+        self._lifecycle = lifecycle
         self._receive = receive
         self._send = send
-        self._shutdown = Shutdown(endpoint)
+        self._shutdown = Shutdown(lifecycle)
         self._unanswered: str | None = None  # the type of the event that the server waits on
         self._last_answer: str | None = None
 
@@ -123,7 +125,7 @@ class _Lifespan:
         event = await self._receive()
         self._unanswered = event["type"]
         if event["type"] == "lifespan.startup":
-            self._endpoint.start()
+            self._lifecycle.hold_restarts()
             self._shutdown.watch_signals()
         elif event["type"] == "lifespan.shutdown":
             self._shutdown.leave_signals()
@@ -131,6 +133,12 @@ class _Lifespan:
         return event
 
     async def send(self, event: Event) -> None:
+        if event["type"] == "lifespan.startup.complete":  # only now has the app set up what skills use
+            try:
+                await self._lifecycle.check_stores(ON_LOOP)
+                self._lifecycle.start()
+            except UnusableStore as error:
+                event = {"type": "lifespan.startup.failed", "message": str(error)}
         await self._send(event)
         self._unanswered = None
         self._last_answer = event["type"]

@@ -10,11 +10,12 @@ from ..endpoint.exchange import DISABLED
 from ..errors import Unavailable
 from ..model import Message, Task, principal_name
 from ..model.events import Chunk, Event
-from ..service.operations import Send, Service, as_message
+from ..service.operations import Service
+from ..service.requests import Send, as_message
 from ..service.updates import Input, MessageOptions, Updates, compose
 from ..skills.context import Caller
 from ..support.waiting import Waits, running_loop
-from ..tasks import Cursor
+from ..tasks.cursors import Cursor
 
 
 class SendOptions(MessageOptions, total=False):
@@ -29,9 +30,11 @@ class LocalCall:
     def connect(self, waits: Waits) -> tuple[Service, Caller]:
         if not self._endpoint.enabled:
             raise Unavailable(DISABLED)
-        service = self._endpoint.process.service
+        service = self._endpoint.operations.service
+        if not service.engine.is_awake:
+            service.engine.wake()
         if not waits.on_loop:
-            service.background.refuse_to_block_loop(running_loop())
+            service.engine.background.refuse_to_block_loop(running_loop())
         return service, Caller.local(waits, self._principal)
 
     async def send(self, waits: Waits, wait: bool) -> Task | Message:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import signal
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
-from ..endpoint import Endpoint
-from ..service.operations import GRACE
-from ..support.waiting import ON_THREAD, Job, complete
+from ..endpoint.lifecycle import Lifecycle
+from ..support.threads import settle
+from ..support.waiting import ON_THREAD, complete
 
 
 class Shutdown:
@@ -18,10 +19,10 @@ class Shutdown:
     So the closing begins at the server's own signal, whose handler still runs.
     """
 
-    def __init__(self, endpoint: Endpoint, grace: float = GRACE) -> None:
-        self._endpoint, self._grace = endpoint, grace
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle = lifecycle
         self._handlers: dict[int, Callable[[int, Any], object]] = {}
-        self._closing: Job[None] | None = None
+        self._closing: Future[None] | None = None
 
     def watch_signals(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
@@ -34,12 +35,12 @@ class Shutdown:
             if signal.getsignal(number) == self._on_signal:
                 signal.signal(number, handler)
 
-    def begin(self) -> Job[None]:
+    def begin(self) -> Future[None]:
         if self._closing is None:
-            self._closing = Job()
-            work = complete, self._endpoint.close(ON_THREAD, self._grace)
+            self._closing = Future()
+            work = (self._closing, complete, self._lifecycle.close(ON_THREAD))
             # Not a daemon: a server with no open request would exit before the tasks have had their grace.
-            threading.Thread(target=self._closing.run, args=work, name="a2a-close", daemon=False).start()
+            threading.Thread(target=settle, args=work, name="a2a-close", daemon=False).start()
         return self._closing
 
     def _on_signal(self, number: int, frame: Any) -> None:

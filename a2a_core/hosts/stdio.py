@@ -43,7 +43,7 @@ class Session:
 
     def __init__(self, endpoint: Endpoint, source: BinaryIO, sink: BinaryIO, principal: str) -> None:
         self._endpoint, self._source, self._sink = endpoint, source, sink
-        self._caller = Caller.local(ON_THREAD, principal, tuple(endpoint.process.required_extensions))
+        self._caller = Caller.local(ON_THREAD, principal, tuple(endpoint.serving().required_extensions))
         self._threads = Pool("stdio")
         self._writing = threading.Lock()
         self._calls: dict[object, EventStream | None] = {}
@@ -76,16 +76,16 @@ class Session:
             self._threads.submit(partial(self._serve, key, calls))
         elif isinstance(calls, list) or calls.id:
             call = Call("") if isinstance(calls, list) else calls
-            dialect = self._endpoint.process.dialects.presume(call.method, None)
+            dialect = self._endpoint.operations.dialects.presume(call.method, None)
             self._write(rpc.Refusal(call, Unavailable("Too many calls are open"), dialect).text)
 
     def _serve(self, key: object, calls: Call | list[Call]) -> None:
         endpoint, caller = self._endpoint, self._caller
         try:
             if isinstance(calls, list):
-                self._write(complete(rpc.batch(endpoint.process, calls, caller, None, endpoint.enabled)))
+                self._write(complete(rpc.batch(endpoint.operations, calls, caller, None, endpoint.enabled)))
                 return
-            reply = complete(rpc.answer(endpoint.process, calls, caller, None, endpoint.enabled))
+            reply = complete(rpc.answer(endpoint.operations, calls, caller, None, endpoint.enabled))
             if isinstance(reply, EventStream):
                 self._calls[key] = reply
                 self._stream(reply)

@@ -22,7 +22,6 @@ from .values import (
     TaskState,
     Webhook,
     new_id,
-    new_ids,
     principal_name,
 )
 
@@ -48,6 +47,5 @@ __all__ = [
     "WORKING",
     "Webhook",
     "new_id",
-    "new_ids",
     "principal_name",
 ]

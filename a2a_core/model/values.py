@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -12,19 +11,10 @@ from uuid import UUID, uuid4
 from ..errors import TaskFailed
 
 JSONObject = dict[str, Any]
-_VARIANTS = bytes.maketrans(b"0123456789abcdef", b"89ab" * 4)
-
-
-def new_ids(count: int) -> list[str]:
-    """Version 4 UUIDs, at a small part of the cost of as many calls of `new_id`."""
-    text = bytearray(os.urandom(19 * count).hex(), "ascii")  # 38 places for each, the last two for a gap
-    for place, mark in zip((8, 13, 14, 18, 23, 36, 37), b"--4--  ", strict=True):
-        text[place::38] = [mark] * count
-    text[19::38] = text[19::38].translate(_VARIANTS)
-    return text.decode().split()
 
 
 def new_id() -> str:
+    """A random UUID of version 4."""
     return str(uuid4())
 
 
@@ -262,6 +252,7 @@ class Webhook:
     credentials: str | None = field(default=None, repr=False)
     dialect: str = field(default="1.0", compare=False)
     delivery: Delivery = field(default=Delivery(), repr=False)
+    unknown: JSONObject | None = field(default=None, repr=False)  # what a later release stored
 
     @property
     def size(self) -> int:

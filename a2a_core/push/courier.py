@@ -1,147 +1,183 @@
-"""Delivery: in order for each webhook, at least once, and by one worker at a time."""
+"""Delivery: in order for each webhook, at least once, and by one worker at a time.
+
+A webhook is a cursor on its task's log, kept in the head, so what is undelivered survives a crash.
+"""
 
 from __future__ import annotations
 
 import http.client
-from collections import Counter, deque
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from threading import Lock
 
 from ..dialects import Dialects
 from ..errors import A2AError
 from ..model import ACTIVE, Delivery, Status, Webhook, new_id
-from ..model.events import Chunk, Head, Record
+from ..model.events import Chunk, Event, Head
+from ..model.snapshots import Record
+from ..stores.base import HEAD_ONLY, Write
 from ..support.jsontext import JSONText
 from ..support.logs import logger
-from ..support.threads import Pool
+from ..support.threads import Ticker
 from ..support.waiting import ON_THREAD, complete
-from ..tasks import TaskManager, webhooks
-from ..tasks.manager import HEAD_ONLY
+from ..tasks.edits import find_webhook
+from ..tasks.journal import Journal
 from .sender import Push
+from .shares import Shares
 
-# Deliveries at once for a URL, a host, a principal and all, so that no slow receiver can take every thread.
-_SHARES = (4, 32, 128, 512)
 _LONGEST_PAUSE = 600
-Lane = tuple[str, str | None]  # a URL, and the owner of the tasks
+_BATCH = 500
+Step = Callable[[Head, Delivery], Delivery]
+Notification = tuple[int, JSONText | None]  # the last event that it covers, and what to post
 
 
 class Courier:
-    def __init__(self, tasks: TaskManager, push: Push, dialects: Dialects) -> None:
-        self._tasks, self._push, self._dialects = tasks, push, dialects
-        self._lock = Lock()
-        self._threads = Pool("push")
-        self._known: set[tuple[str, str]] = set()  # the tasks and webhooks that wait or are being served
-        self._waiting: dict[Lane, deque[tuple[str, str]]] = {}
-        self._busy: Counter[object] = Counter()
-        tasks.deliver = self._consider
+    """It learns of this process's commits at once, and of all else from its own sweep."""
+
+    def __init__(self, journal: Journal, push: Push, dialects: Dialects) -> None:
+        self.ticker = Ticker("push-sweep", self.sweep, min(1, journal.limits.lease / 4))
+        self._journal = journal
+        self._push = push
+        self._dialects = dialects
+        self._shares = Shares()
+        self._lock = threading.Lock()
+        self._pending: dict[str, set[str]] = {}  # by task, the webhooks queued or being served
+        journal.feeds.listeners.append(lambda write, head: self._consider(head))
 
     def check(self, url: str) -> None:
+        """Raise if the URL may not be called."""
         self._push.addresses(url)
+
+    def sweep(self) -> None:
+        """Begin the deliveries that are due: retries, and those that a dead worker left."""
+        access = self._journal.access
+        with suppress(A2AError):  # it is logged, and the next sweep tries again
+            due = access.call(access.store.due, "push_due", self._journal.clock())
+            # A task whose deliveries are queued is looked at again when they are done.
+            new = [task_id for task_id in due if task_id not in self._pending]
+            for start in range(0, len(new), _BATCH):
+                wanted = dict.fromkeys(new[start : start + _BATCH], HEAD_ONLY)
+                for record in access.call(access.store.read, wanted).values():
+                    if isinstance(record, Record):
+                        self._consider(record.head)
 
     def _consider(self, head: Head) -> None:
         for webhook in head.webhooks:
-            if webhook.delivery.seq < head.seq and webhook.delivery.not_before <= self._tasks.clock():
-                with self._lock:
-                    if (key := (head.id, webhook.id)) not in self._known:
-                        self._known.add(key)
-                        self._waiting.setdefault(lane := (webhook.url, head.owner), deque()).append(key)
-                        self._start(lane)
+            delivery = webhook.delivery
+            if delivery.seq >= head.seq or delivery.not_before > self._journal.clock():
+                continue
+            with self._lock:
+                pending = self._pending.setdefault(head.id, set())
+                if webhook.id in pending:
+                    continue
+                pending.add(webhook.id)
+            self._shares.submit(webhook.url, head.owner, partial(self._serve, head, webhook.id))
 
-    def _start(self, lane: Lane) -> None:
-        accounts = _accounts(lane)
-        if any(self._busy[account] >= share for account, share in zip(accounts, _SHARES, strict=True)):
-            return
-        queue = self._waiting[lane]
-        self._threads.submit(partial(self._serve, lane, *queue[0]))
-        self._busy.update(accounts)
-        queue.popleft()
-        del self._waiting[lane]
-        if queue:
-            self._waiting[lane] = queue  # at the back
-
-    def _serve(self, lane: Lane, task_id: str, webhook_id: str) -> None:
-        with suppress(A2AError):  # the task is gone, or the store is away and the sweep will try again
+    def _serve(self, head: Head, webhook_id: str) -> None:
+        with suppress(A2AError):  # the task is gone, or the store is away and a sweep will return
             try:
-                self._deliver(task_id, webhook_id)
+                self._deliver(head, webhook_id)
             finally:
                 with self._lock:
-                    self._known.remove((task_id, webhook_id))
-                    self._busy -= Counter(_accounts(lane))
-                    for waiting in list(self._waiting):
-                        self._start(waiting)
-            if not self._tasks.journal.closed:
-                self._consider(self._read(task_id, HEAD_ONLY).head)
+                    self._pending[head.id].remove(webhook_id)
+                    if not self._pending[head.id]:
+                        del self._pending[head.id]
+            if not self._journal.closed:
+                self._consider(self._read(head.id, HEAD_ONLY).head)
 
-    def _deliver(self, task_id: str, webhook_id: str) -> None:
+    def _deliver(self, head: Head, webhook_id: str) -> None:
         holder = new_id()
 
-        def note(step: Callable[[Head, Delivery], Delivery]) -> Webhook | None:
-            """Save how the delivery stands. None means that this thread has no more to do."""
-
-            def change(head: Head, webhook: Webhook) -> Webhook:
-                mine = webhook.delivery.holder == holder or webhook.delivery.not_before <= self._tasks.clock()
-                return replace(webhook, delivery=step(head, webhook.delivery)) if mine else webhook
-
-            if self._tasks.journal.closed:
+        def save(step: Step) -> Webhook | None:
+            """Commit how the delivery stands. None means that this thread has no more to do."""
+            nonlocal head
+            if self._journal.closed:
                 return None
-            edit = partial(webhooks.advance, task_id, webhook_id, change)
-            webhook = webhooks.find(complete(self._tasks.journal.write(ON_THREAD, task_id, edit)).head, webhook_id)
+            edit = partial(self._advance, webhook_id, holder, step)
+            head = complete(self._journal.commit(ON_THREAD, head, edit))
+            webhook = find_webhook(head, webhook_id)
             return webhook if webhook and webhook.delivery.holder == holder else None
 
-        webhook = note(partial(self._reached, holder, 0))
+        webhook = save(partial(self._reached, holder, 0))
         while webhook:
-            for seq, payload in self._notifications(task_id, webhook):
-                delivered = payload is None or self._post(task_id, webhook, payload)
-                webhook = note(partial(self._reached, holder, seq) if delivered else partial(self._failed, seq))
+            record = self._read(head.id, webhook.delivery.seq)
+            head = record.head
+            for seq, payload in self._notifications(record, webhook):
+                if payload is None or self._post(head.id, webhook, payload):
+                    webhook = save(partial(self._reached, holder, seq))
+                else:
+                    webhook = save(partial(self._failed, seq))
                 if not webhook:
                     return
+
+    def _advance(self, webhook_id: str, holder: str, step: Step, base: Head) -> Write | None:
+        webhook = find_webhook(base, webhook_id)
+        if webhook is None:
+            return None
+        delivery = webhook.delivery
+        if delivery.holder != holder and delivery.not_before > self._journal.clock():
+            return None  # another worker has it
+        moved = replace(webhook, delivery=step(base, delivery))
+        return self._journal.edits.replace_webhook(webhook, moved, base)
 
     def _reached(self, holder: str, seq: int, head: Head, delivery: Delivery) -> Delivery:
         if seq > delivery.seq:
             delivery = Delivery(seq)
         if delivery.seq >= head.seq:
             return Delivery(delivery.seq)
-        lease = 2 * self._push.timeout + self._tasks.limits.lease
-        return replace(delivery, holder=holder, not_before=self._tasks.clock() + lease)
+        lease = 2 * self._push.timeout + self._journal.limits.lease
+        return replace(delivery, holder=holder, not_before=self._journal.clock() + lease)
 
     def _failed(self, seq: int, head: Head, delivery: Delivery) -> Delivery:
-        if delivery.failures + 1 < self._push.attempts:
+        attempts = self._push.attempts
+        if delivery.failures + 1 < attempts:
             pause = min(self._push.backoff * 2 ** min(delivery.failures, 30), _LONGEST_PAUSE)
-            return Delivery(delivery.seq, delivery.failures + 1, self._tasks.clock() + pause)
-        logger.warning("Gave up on a notification for task %s after %d attempts", head.id, self._push.attempts)
+            return Delivery(delivery.seq, delivery.failures + 1, self._journal.clock() + pause)
+        logger.warning("Gave up on a notification for task %s after %d attempts", head.id, attempts)
         # The latest event, usually the task's end, still gets its own attempts.
         return Delivery(max(seq, head.seq - 1))
 
-    def _notifications(self, task_id: str, webhook: Webhook) -> Iterator[tuple[int, JSONText | None]]:
-        """What is due, each with the number of the last event that it covers. None has nothing to send."""
-        seq = webhook.delivery.seq
-        record = self._read(task_id, seq)
-        end = seq + len(record.log)
-        if webhook.dialect == "0.3":  # its receivers expect the whole task, which is too much to send for mere progress
-            whole = None
-            for place, event in enumerate(record.log, seq + 1):
-                if type(event) is Status and not (event.state in ACTIVE and (event.message or event.metadata)):
-                    whole = whole or self._read(task_id, 0)
-                    yield place, self._dialects.v03.got(Record(whole.head, whole.log[:place]), None)
-                    seq = place
+    def _notifications(self, news: Record, webhook: Webhook) -> Iterator[Notification]:
+        """What to post for the events that the webhook has not had."""
+        if webhook.dialect == "0.3":
+            notifications = self._whole_tasks(news, webhook.delivery.seq)
         else:
-            for artifact_id, group in groupby(record.log, lambda event: type(event) is Chunk and event.artifact_id):
-                events = list(group)
-                if artifact_id:  # a receiver that is behind gets the chunks joined
-                    seq += len(events) - 1
-                    events = [Chunk(artifact_id, "".join(e.text for e in events if type(e) is Chunk))]
+            notifications = self._updates(news, webhook.delivery.seq)
+        reached = None
+        for reached, payload in notifications:
+            yield reached, payload
+        if reached != news.head.seq:
+            yield news.head.seq, None
+
+    def _whole_tasks(self, news: Record, after: int) -> Iterator[Notification]:
+        """Receivers of 0.3 expect the whole task, which is too much to send for mere progress."""
+        whole = None
+        for seq, event in enumerate(news.log, after + 1):
+            if type(event) is Status and not _is_progress(event):
+                whole = whole or self._read(news.head.id, 0)
+                yield seq, self._dialects.v03.got(Record(whole.head, whole.log[:seq]), None)
+
+    def _updates(self, news: Record, after: int) -> Iterator[Notification]:
+        """A receiver that is behind gets the chunks joined."""
+        write = self._dialects.v1.write_update
+        seq = after
+        for artifact_id, group in groupby(news.log, _chunked_artifact):
+            events = list(group)
+            if artifact_id is None:
                 for event in events:
                     seq += 1
-                    yield seq, self._dialects.v1.write_update(record.head, event, False)
-        if seq < end or not record.log:
-            yield end, None
+                    yield seq, write(news.head, event, False)
+            else:
+                seq += len(events)
+                text = "".join(event.text for event in events if type(event) is Chunk)
+                yield seq, write(news.head, Chunk(artifact_id, text), False)
 
     def _post(self, task_id: str, webhook: Webhook, payload: JSONText) -> bool:
-        headers = {"Content-Type": "application/json" if webhook.dialect == "0.3" else "application/a2a+json"}
+        media_type = "application/json" if webhook.dialect == "0.3" else "application/a2a+json"
+        headers = {"Content-Type": media_type}
         if webhook.token:
             headers["X-A2A-Notification-Token"] = webhook.token
         if webhook.schemes and webhook.credentials:
@@ -156,10 +192,12 @@ class Courier:
         return delivered
 
     def _read(self, task_id: str, after: int) -> Record:
-        return complete(self._tasks.load(ON_THREAD, task_id, after=after))
+        return complete(self._journal.read(ON_THREAD, task_id, after))
 
 
-def _accounts(lane: Lane) -> tuple[object, ...]:
-    """What a delivery counts against, in the order of `_SHARES`."""
-    url, owner = lane
-    return ("url", url), ("host", url.split("/")[2].partition("?")[0].lower()), ("owner", owner), "all"
+def _is_progress(status: Status) -> bool:
+    return status.state in ACTIVE and bool(status.message or status.metadata)
+
+
+def _chunked_artifact(event: Event) -> str | None:
+    return event.artifact_id if type(event) is Chunk else None

@@ -2,47 +2,92 @@
 
 from __future__ import annotations
 
-from ..errors import invalid
-from ..model import WAITING, Message, Status, Task, TaskState
-from ..model.events import Event, Head, Record, Turn, fold, standing
-from ..model.limits import Limits
-from ..stores.base import Query, Store
+from concurrent.futures import Future
 
-UNGUESSABLE = 32
+from ..errors import A2AError, invalid
+from ..model import WAITING, WORKING, Message, Status, Task
+from ..model.events import Event, Head, Turn
+from ..model.snapshots import Record, fold, without_restarted_output
+from ..skills.registry import Skill
+from ..stores.base import Query
+from ..support.waiting import Waits
+from ..tasks.journal import Journal
+
+_UNGUESSABLE = 32
 
 
-def check_context(head: Head) -> None:
-    if head.owner is None and len(head.context_id) < UNGUESSABLE:
+class Conversations:
+    """Reads a context's tasks with one query, and only as many as the limits admit."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def before(self, record: Record, other_tasks: list[Message] | None) -> list[Message]:
+        """What was said before the last message of `record`. Without `other_tasks`, it blocks."""
+        journal = self._journal
+        head = record.head
+        _check_context(head)
+        journal.store.remember(head)
+        if other_tasks is None:
+            started = record.task(0).status.timestamp or 0
+            found = journal.access.call(journal.store.find, self._query(head, started))
+            other_tasks = self._messages(head, found)
+        return [*other_tasks, *_dialogue(record)[:-1]][-journal.limits.conversation :]
+
+    def must_read_ahead(self, skill: Skill) -> bool:
+        """Whether `before` would block a loop, so that the other tasks are needed in advance."""
+        return skill.is_async and self._journal.store.shared
+
+    def begin_reading(self, head: Head) -> Future[list[Record | A2AError]]:
+        """Start to fetch the context's other tasks."""
+        journal = self._journal
+        return journal.access.begin_read(journal.store.find, self._query(head, journal.clock()))
+
+    async def other_tasks(
+        self, waits: Waits, head: Head, reading: Future[list[Record | A2AError]]
+    ) -> list[Message]:
+        """The messages that `begin_reading` has fetched."""
+        return self._messages(head, await self._journal.access.result(waits, reading))
+
+    def _query(self, head: Head, until: float) -> Query:
+        limits = self._journal.limits
+        return Query(
+            head.owner,
+            head.context_id,
+            order="created",
+            before=(until, "z"),  # after any id
+            limit=limits.conversation + 1,
+            log_bytes=limits.output,
+        )
+
+    def _messages(self, head: Head, newest_first: list[Record | A2AError]) -> list[Message]:
+        messages: list[Message] = []
+        for record in newest_first:
+            if len(messages) >= self._journal.limits.conversation:
+                break
+            if isinstance(record, Record) and record.head.id != head.id:
+                messages[:0] = _dialogue(record)
+        return messages
+
+
+def _check_context(head: Head) -> None:
+    if head.owner is None and len(head.context_id) < _UNGUESSABLE:
         raise invalid(
             "contextId",
-            f"needs {UNGUESSABLE} characters or more: this skill reads the conversation, and without "
-            "authentication anyone who guesses the id would share it. Leave it out to be given one",
+            f"needs {_UNGUESSABLE} characters or more: this skill reads the conversation, and "
+            "without authentication anyone who guesses the id would share it. "
+            "Leave it out to be given one",
         )
 
 
-def earlier_tasks(store: Store, head: Head, until: float, limits: Limits) -> list[Message]:
-    """The messages of the context's other tasks, oldest first. It reads only as many as the limits admit."""
-    messages: list[Message] = []
-    size = 0
-    query = Query(head.owner, head.context_id, order="created", before=(until, "z"), limit=limits.conversation + 1)
-    for other in store.find(query):
-        if other.id == head.id:
-            continue
-        size += other.size
-        if len(messages) >= limits.conversation or size > limits.output:
-            break
-        if record := store.read(other.id):
-            messages[:0] = exchange(record)
-    return messages
-
-
-def exchange(record: Record) -> list[Message]:
-    """One task as a dialogue: each turn's messages, then the agent's answer and question."""
+def _dialogue(record: Record) -> list[Message]:
+    """Each turn's messages, then the agent's answer and question."""
     messages: list[Message] = []
     output: list[Event] = []
-    for event in standing(record.log):
+    for event in without_restarted_output(record.log):
         if type(event) is Turn:
-            messages += [*_answer(record.head, output), *event.messages]
+            messages += _answer(record.head, output)
+            messages += event.messages
             output = []
         else:
             output.append(event)
@@ -50,9 +95,11 @@ def exchange(record: Record) -> list[Message]:
 
 
 def _answer(head: Head, output: list[Event]) -> list[Message]:
-    task = Task(head.id, head.context_id, Status(TaskState.WORKING))
+    task = Task(head.id, head.context_id, Status(WORKING))
     fold(task, output)
     parts = task.output_parts()
     if task.state in WAITING and task.status.message:
         parts += task.status.message.parts
-    return [Message(parts, "agent", task_id=head.id, context_id=head.context_id)] if parts else []
+    if not parts:
+        return []
+    return [Message(parts, "agent", task_id=head.id, context_id=head.context_id)]

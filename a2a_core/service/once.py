@@ -10,28 +10,32 @@ from ..model.events import Event, Turn
 
 
 def key(principal: str | None, turn: Turn) -> str:
+    """What no two tasks may share."""
     return _hash([principal, turn.messages[-1].message_id])
 
 
-def is_retry(turn: Turn, log: list[Event]) -> int | None:
-    """The place in `log` of the turn that has this message id. The same id with other content is an error."""
+def find_original(turn: Turn, log: list[Event]) -> int | None:
+    """The number of the event that has this turn's message id. Other content is an error."""
     message = turn.messages[-1]
-    for index, event in enumerate(log):
-        if type(event) is Turn and (earlier := event.messages[-1]).message_id == message.message_id:
-            if _content(event) != _content(turn) or message.context_id not in (None, earlier.context_id):
+    for number, event in enumerate(log, 1):
+        if type(event) is Turn and event.messages[-1].message_id == message.message_id:
+            same_context = message.context_id in (None, event.messages[-1].context_id)
+            if not same_context or _content(event) != _content(turn):
                 raise reused_id()
-            return index + 1
+            return number
     return None
 
 
 def reused_id() -> Exception:
+    """The error for a message that has an earlier one's id, but is no retry of it."""
     return invalid("message.messageId", "was already used for a message with other content")
 
 
 def _content(turn: Turn) -> str:
     message = turn.messages[-1]
     parts = [
-        [p.text, p.data, p.raw and p.raw.hex(), p.url, p.filename, p.media_type, p.metadata] for p in message.parts
+        [p.text, p.data, p.raw and p.raw.hex(), p.url, p.filename, p.media_type, p.metadata]
+        for p in message.parts
     ]
     return _hash([parts, message.metadata or None, turn.params or None, turn.metadata or None])
 

@@ -9,7 +9,8 @@ from typing import Any, Self, TypedDict
 
 from ..errors import TaskFailed
 from ..model import UNANSWERED, Artifact, Message, Part, Result, Status, Task, TaskState
-from ..model.events import Chunk, Event, Turn, fold
+from ..model.events import Chunk, Event, Turn
+from ..model.snapshots import fold
 from ..skills.outputs import as_object, as_part, checked_message
 from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from ..errors import InvalidParams
 from ..model import JSONObject, Message, Part
-from ..model.events import Turn
+from ..model.events import Head, Turn
 from ..model.web import Request
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
 
@@ -84,6 +84,12 @@ class Context:
         self.text: str = turn.messages[-1].text
         self._turn = turn
         self._caller = caller
+
+    def _begin(self, head: Head, lasting: bool, resumed: bool) -> None:
+        self.task_id = head.id if lasting else None
+        self.context_id = head.context_id
+        self.skill = head.skill
+        self.resumed = resumed
 
     @property
     def _run(self) -> Line:

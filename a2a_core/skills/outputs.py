@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ..model import Artifact, JSONObject, Message, Part, Status, TaskState, new_id
-from ..model.events import Chunk, Event, Turn
+from ..model.events import Chunk, Event
+from ..model.snapshots import Checkpoint
 from ..support import jsontext
 
 Content = str | dict[str, Any] | Part
@@ -50,18 +51,15 @@ class AuthRequired(Question):
 class Outputs:
     """Turns one run's values into events. Bare values go to one artifact, the turn's answer."""
 
-    __slots__ = ("_answer_id", "_known", "_unnamed", "turn_number")
+    __slots__ = ("_answer_id", "_known", "_unnamed")
 
-    def __init__(self, earlier: Sequence[Event]) -> None:
-        self.turn_number, self._unnamed = 0, 0
-        self._known: set[str] = set()
-        for event in earlier:
-            if type(event) is Turn:
-                self.turn_number += 1
-            elif type(event) is Artifact:
-                self._known.add(event.artifact_id)
-        # A restarted run uses the same ids, so that its artifacts replace those of the run that died.
-        self._answer_id = "answer" if self.turn_number == 1 else f"answer-{self.turn_number}"
+    def __init__(self, earlier: Checkpoint) -> None:
+        self._unnamed = 0
+        self._known: set[str] = set()  # the ids of the task's artifacts
+        if earlier.task:
+            self._known.update(artifact.artifact_id for artifact in earlier.task.artifacts)
+        # A restarted run uses the same ids, so that its artifacts replace those of the dead one.
+        self._answer_id = f"answer-{earlier.turns + 1}" if earlier.turns else "answer"
 
     def event(self, value: object, last: bool = False) -> Event | None:
         if type(value) is str:

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from ..errors import UnknownSkill, brief
+from ..support.background import is_async
 from ..support.markdown import table
-from ..support.threads import is_async
 from .outputs import Metadata
 
 F = TypeVar("F", bound=Callable[..., Any])

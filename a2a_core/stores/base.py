@@ -1,20 +1,68 @@
-"""The interface of a store. It keeps heads and logs; the rules for changing them are `TaskManager`'s."""
+"""The interface of a store. It keeps heads and logs; the rules for changing them are in tasks/."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from enum import Enum
+from typing import Literal
 
+from ..errors import A2AError
 from ..model import TaskState
-from ..model.events import Event, Head, Record
+from ..model.events import Event, Head
 from ..model.limits import Limits
+from ..model.snapshots import Record
+
+HEAD_ONLY = 2**62  # as the number of events to skip: all of them
 
 
-class UnusableStore(Exception):
-    """The database is another program's or a newer release's. Callers see the text, so it names no path or host."""
+class NotCommitted(Exception):
+    """A write failed, and the store is sure that none of it was kept."""
+
+
+class UnusableStore(NotCommitted):
+    """No retry will help. Callers see the text, so it names no path or host."""
+
+
+@dataclass(slots=True)
+class Write:
+    """A change to one task, which holds only if the task is still as `base` has it.
+
+    A `base` with revision 0 makes a new task. A write that is `at_end` also holds if the task has
+    had more output since: its events then follow that output.
+    """
+
+    base: Head
+    head: Head
+    events: Sequence[Event] = ()
+    at_end: bool = False
+    repeated: bool = False  # an earlier attempt may have been kept, so no limit may refuse it
+
+    def applied_to(self, stored: Head | None) -> Head | None:
+        """The head to keep in place of `stored`, or None if this write is stale."""
+        base = self.base
+        if stored is None:
+            return None if base.revision else self.head
+        if stored.revision != base.revision:
+            return None
+        if not self.at_end:
+            return self.head if stored.seq == base.seq else None
+        head = self.head.copy()
+        head.seq += stored.seq - base.seq
+        head.size += stored.size - base.size
+        if head.lease_id:  # the run goes on, and may have renewed its lease
+            head.lease_end = stored.lease_end
+            head.in_grace_period = stored.in_grace_period
+        return head
+
+
+class Refusal(Enum):
+    """Why a store did not keep a write."""
+
+    STALE = "The task has changed or is gone, or its id or once key is taken"
+    TOO_MANY = "The owner of a new task has Limits.unfinished of them"
+    FULL = "The store has no room"
 
 
 @dataclass(frozen=True)
@@ -27,43 +75,40 @@ class Query:
     states: Collection[TaskState] | None = None
     updated_since: float | None = None
     created: tuple[float, float] | None = None  # from the first, up to but without the second
+    once_key: str | None = None
     order: Literal["updated", "created"] = "updated"
     before: tuple[float, str] | None = None  # a place in the order; it does not narrow a census
     offset: int = 0
     limit: int = 50
+    # Logs come with the first task, and with the next ones while their sizes add up to this.
+    log_bytes: int = 0  # 0: no logs at all
 
 
 @dataclass(frozen=True)
 class Census:
+    """How many tasks there are in each state, and when one last changed."""
+
     counts: dict[TaskState, int]
     last_update: float | None
 
     @property
     def total(self) -> int:
+        """The number of tasks."""
         return sum(self.counts.values())
 
 
-class Transaction(Protocol):
-    """Exclusive access to an agent's tasks. It sees its own saves."""
-
-    def head(self, task_id: str) -> Head | None: ...
-
-    def head_by_key(self, once_key: str) -> Head | None: ...
-
-    def unfinished(self, owner: str | None) -> int: ...
-
-    def reserve(self, size: int, new_task: bool) -> None:
-        """Make room before a save, or raise `Unavailable`."""
-
-    def save(self, head: Head, events: Sequence[Event]) -> None:
-        """Keep `head`, and `events` as the last entries of its log."""
-
-
 class Store(ABC):
-    """Any method may be called from any thread. An exception means that the store is unavailable for now."""
+    """Where tasks are kept. Any thread may call any method, and no call waits for another task.
+
+    An exception means that the store is unavailable for now. An error in place of a record
+    concerns that task alone: it is `TaskNotFound`, or says that the task cannot be read.
+    """
 
     shared = False
-    """True if calls block and other processes use the same tasks. It turns on group commit, leases and polling."""
+    """Whether calls block and other processes use the same tasks.
+
+    It turns on group commit, leases and polling.
+    """
 
     def __init__(self, retention: float | None) -> None:
         if retention is not None and not retention >= 0:
@@ -75,37 +120,46 @@ class Store(ABC):
         """The store as one agent in this process uses it. It must not block or connect."""
 
     @abstractmethod
-    def transaction(self, task_ids: Collection[str]) -> AbstractContextManager[Transaction]:
-        """Leaving the block commits all its saves. `task_ids` are those that it is likely to read."""
+    def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
+        """Commit the writes that hold, each to another task, and give each one's outcome.
+
+        Raise `NotCommitted` if none was kept. After any other exception, all may have been.
+        """
 
     @abstractmethod
-    def read(self, task_id: str, after: int = 0) -> Record | None:
-        """A task's head and, in a new list, its events from number `after` + 1 to the head's `seq`."""
+    def read(
+        self, after: Mapping[str, int], news_only: bool = False
+    ) -> dict[str, Record | A2AError]:
+        """For each id: the head, and in a new list the events that follow the given number.
+
+        With `news_only`, leave out the tasks that have no such events.
+        """
 
     @abstractmethod
-    def find(self, query: Query) -> list[Head]: ...
+    def find(self, query: Query) -> list[Record | A2AError]:
+        """The tasks that match. Those past `query.log_bytes` have an empty log."""
 
     @abstractmethod
     def census(self, query: Query | None = None) -> Census:
-        """Of the tasks that match, or of every owner's."""
+        """Count the tasks that match, or every owner's."""
 
     @abstractmethod
-    def due(self, now: float) -> list[str]:
-        """The ids of tasks whose `Head.due` has come."""
+    def due(self, kind: Literal["expiry", "push_due"], now: float) -> list[str]:
+        """The ids of the tasks for which that time of their `Head` has come, earliest first."""
 
     @abstractmethod
     def purge(self, before: float) -> None:
-        """Delete tasks that finished before that time and have nothing due."""
+        """Delete tasks that finished before that time and have no notification to send."""
 
-    def changes(self, since: int | None) -> tuple[int, dict[str, int]]:
-        """Of a shared store: its version, and the `seq` of each task saved after version `since` (None: of none)."""
-        return 0, {}
+    def renew(self, leases: Mapping[str, str], until: float) -> None:
+        """Of a shared store: extend each task's lease if it still has that id, and end its grace."""
+        raise NotImplementedError
 
     def release(self, task_id: str) -> None:  # noqa: B027
-        """A caller has this task's final result, so a full store may drop it early. It must not block."""
+        """A hint, which must not block: a caller has the result, so a full store may drop it."""
 
-    def check(self) -> None:  # noqa: B027
-        """Connect, and raise if the store cannot be used."""
+    def remember(self, head: Head) -> None:  # noqa: B027
+        """A hint, which must not block: a skill reads this task's conversation, so keep that."""
 
     def close(self) -> None:  # noqa: B027
         """Give up connections. A later call may open new ones."""

@@ -1,4 +1,8 @@
-"""Heads and events as stored JSON. This is format version 1: a change here needs a migration."""
+"""The stored form of heads and events: JSON with the keys that are declared here.
+
+To change a key or its meaning takes a new format version and a migration. To add one does not:
+a reader skips what it does not know in an event, and writes it back in a head.
+"""
 
 from __future__ import annotations
 
@@ -7,90 +11,261 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ..model import Artifact, Delivery, Message, Part, Status, TaskState, Webhook
-from ..model.events import Chunk, Event, Head, SavedState, Turn
+from ..model import Artifact, Delivery, JSONObject, Message, Part, Status, TaskState, Webhook
+from ..model.events import Chunk, Event, Head, SavedState, Turn, UnknownEvent
 from ..support.jsontext import dumps_exact
 
-_FIELDS: dict[type, tuple[str, ...]] = {
-    kind: kind.__match_args__ for kind in (Head, Turn, Status, Artifact, SavedState, Message, Part, Webhook, Delivery)
+# Each maps a stored key to an attribute. A key is left out where the value is None.
+_HEAD = {
+    "id": "id",
+    "context_id": "context_id",
+    "owner": "owner",
+    "skill": "skill",
+    "created": "created",
+    "ttl": "ttl",
+    "updated": "updated",
+    "deadline": "deadline",
+    "restartable": "restartable",
+    "restarts": "restarts",
+    "once_key": "once_key",
 }
+_WEBHOOK = {
+    "url": "url",
+    "id": "id",
+    "token": "token",
+    "credentials": "credentials",
+    "dialect": "dialect",
+}
+_DELIVERY = {"seq": "seq", "failures": "failures", "not_before": "not_before", "holder": "holder"}
 
 
 def write_head(head: Head) -> str:
-    return dumps_exact(_plain(head))
+    """A head without its counters and its lease, which a store changes without reading the rest."""
+    stored = {**(head.unknown or {}), **_write_fields(head, _HEAD), "state": head.state.value}
+    if head.webhooks:
+        stored["webhooks"] = [_write_webhook(webhook) for webhook in head.webhooks]
+    return dumps_exact(stored)
 
 
 def read_head(text: str) -> Head:
-    fields = json.loads(text)
-    fields["state"] = TaskState(fields["state"])
-    fields["webhooks"] = tuple(map(_webhook, fields.get("webhooks", ())))
-    return Head(owner=fields.pop("owner", None), **fields)
+    """The reverse of `write_head`."""
+    stored = json.loads(text)
+    fields: dict[str, Any] = {"owner": None, **_take_fields(stored, _HEAD)}
+    state = TaskState(stored.pop("state"))
+    webhooks = tuple(map(_read_webhook, stored.pop("webhooks", ())))
+    return Head(state=state, webhooks=webhooks, unknown=stored or None, **fields)
 
 
 def write_events(events: Sequence[Event]) -> str:
-    """A chunk is `[artifact id, text]`, or just its text after another chunk of the same artifact."""
+    """An array. A chunk is `[artifact id, text]`, or only its text if the last had the same id."""
     entries: list[Any] = []
     artifact_id = None
     for event in events:
         if type(event) is Chunk:
-            entries.append(event.text if event.artifact_id == artifact_id else [event.artifact_id, event.text])
+            if event.artifact_id == artifact_id:
+                entries.append(event.text)
+            else:
+                entries.append([event.artifact_id, event.text])
             artifact_id = event.artifact_id
-        else:
-            entries.append({type(event).__name__: _plain(event)})
+        elif type(event) is Status:
+            entries.append({"Status": _write_status(event)})
+        elif type(event) is Turn:
+            entries.append({"Turn": _write_turn(event)})
+        elif type(event) is Artifact:
+            entries.append({"Artifact": _write_artifact(event)})
+        elif type(event) is SavedState:
+            entries.append({"SavedState": {"text": event.text}})
+        elif type(event) is UnknownEvent:
+            entries.append(event.stored)
     return dumps_exact(entries)
 
 
-def read_events(text: str) -> list[Event]:
+def read_events(text: str | bytes) -> list[Event]:
+    """The reverse of `write_events`."""
     events: list[Event] = []
     artifact_id = ""
     for entry in json.loads(text):
-        if type(entry) is list:
-            artifact_id, entry = entry
         if type(entry) is str:
             events.append(Chunk(artifact_id, entry))
-        elif fields := entry.get("Status"):
-            state, message = TaskState(fields.pop("state")), fields.pop("message", None)
-            events.append(Status(state, message=message and _message(message), **fields))
-        elif fields := entry.get("Turn"):
-            messages = [_message(message) for message in fields.pop("messages")]
-            events.append(Turn(messages, **_tuples(fields)))
-        elif fields := entry.get("SavedState"):
-            events.append(SavedState(**fields))
+        elif type(entry) is list:
+            artifact_id = entry[0]
+            events.append(Chunk(artifact_id, entry[1]))
+        elif "Status" in entry:
+            events.append(_read_status(entry["Status"]))
+        elif "Turn" in entry:
+            events.append(_read_turn(entry["Turn"]))
+        elif "Artifact" in entry:
+            events.append(_read_artifact(entry["Artifact"]))
+        elif "SavedState" in entry:
+            events.append(SavedState(entry["SavedState"]["text"]))
         else:
-            events.append(Artifact(**_with_parts(entry["Artifact"])))
+            events.append(UnknownEvent(entry))
     return events
 
 
-def _plain(value: Any) -> dict[str, Any]:
-    """The fields that are set."""
-    fields = {}
-    for name in _FIELDS[type(value)]:
-        item = getattr(value, name)
-        if item is None or item == () or (item is False and name != "data"):
-            continue
-        if name in ("parts", "messages", "webhooks"):
-            item = [_plain(element) for element in item]
-        elif name in ("message", "delivery"):
-            item = _plain(item)
-        elif name == "raw":
-            item = base64.b64encode(item).decode()
-        fields[name] = item
-    return fields
+def _write_turn(turn: Turn) -> JSONObject:
+    stored: JSONObject = {"messages": list(map(_write_message, turn.messages))}
+    if turn.params is not None:
+        stored["params"] = turn.params
+    if turn.metadata is not None:
+        stored["metadata"] = turn.metadata
+    if turn.output_modes:
+        stored["output_modes"] = turn.output_modes
+    if turn.extensions:
+        stored["extensions"] = turn.extensions
+    if turn.request_id is not None:
+        stored["request_id"] = turn.request_id
+    return stored
 
 
-def _webhook(fields: dict[str, Any]) -> Webhook:
-    delivery = Delivery(**fields.pop("delivery"))
-    return Webhook(delivery=delivery, **_tuples(fields))
+def _read_turn(stored: JSONObject) -> Turn:
+    return Turn(
+        messages=list(map(_read_message, stored["messages"])),
+        params=stored.get("params"),
+        metadata=stored.get("metadata"),
+        output_modes=tuple(stored.get("output_modes", ())),
+        extensions=tuple(stored.get("extensions", ())),
+        request_id=stored.get("request_id"),
+    )
 
 
-def _message(fields: dict[str, Any]) -> Message:
-    return Message(**_with_parts(fields))
+def _write_status(status: Status) -> JSONObject:
+    stored: JSONObject = {"state": status.state, "timestamp": status.timestamp}
+    if status.message:
+        stored["message"] = _write_message(status.message)
+    if status.metadata is not None:
+        stored["metadata"] = status.metadata
+    if status.error_code is not None:
+        stored["error_code"] = status.error_code
+    if status.restarted:
+        stored["restarted"] = True
+    return stored
 
 
-def _with_parts(fields: dict[str, Any]) -> dict[str, Any]:
-    parts = [part | {"raw": base64.b64decode(part["raw"])} if "raw" in part else part for part in fields["parts"]]
-    return _tuples(fields) | {"parts": [Part(**part) for part in parts]}
+def _read_status(stored: JSONObject) -> Status:
+    message = stored.get("message")
+    return Status(
+        state=TaskState(stored["state"]),
+        timestamp=stored.get("timestamp"),
+        message=message and _read_message(message),
+        metadata=stored.get("metadata"),
+        error_code=stored.get("error_code"),
+        restarted=stored.get("restarted", False),
+    )
 
 
-def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if type(value) is list else value for name, value in fields.items()}
+def _write_artifact(artifact: Artifact) -> JSONObject:
+    stored = _write_content(artifact)
+    stored["artifact_id"] = artifact.artifact_id
+    if artifact.name is not None:
+        stored["name"] = artifact.name
+    if artifact.description is not None:
+        stored["description"] = artifact.description
+    if artifact.append:
+        stored["append"] = True
+    if artifact.last_chunk:
+        stored["last_chunk"] = True
+    return stored
+
+
+def _read_artifact(stored: JSONObject) -> Artifact:
+    return Artifact(
+        parts=list(map(_read_part, stored["parts"])),
+        artifact_id=stored["artifact_id"],
+        name=stored.get("name"),
+        description=stored.get("description"),
+        metadata=stored.get("metadata"),
+        extensions=tuple(stored.get("extensions", ())),
+        append=stored.get("append", False),
+        last_chunk=stored.get("last_chunk", False),
+    )
+
+
+def _write_message(message: Message) -> JSONObject:
+    stored = _write_content(message)
+    stored["role"] = message.role
+    stored["message_id"] = message.message_id
+    stored["task_id"] = message.task_id
+    stored["context_id"] = message.context_id
+    if message.reference_task_ids:
+        stored["reference_task_ids"] = message.reference_task_ids
+    return stored
+
+
+def _read_message(stored: JSONObject) -> Message:
+    return Message(
+        parts=list(map(_read_part, stored["parts"])),
+        role=stored["role"],
+        message_id=stored["message_id"],
+        task_id=stored.get("task_id"),
+        context_id=stored.get("context_id"),
+        metadata=stored.get("metadata"),
+        extensions=tuple(stored.get("extensions", ())),
+        reference_task_ids=tuple(stored.get("reference_task_ids", ())),
+    )
+
+
+def _write_content(content: Message | Artifact) -> JSONObject:
+    stored: JSONObject = {"parts": list(map(_write_part, content.parts))}
+    if content.metadata is not None:
+        stored["metadata"] = content.metadata
+    if content.extensions:
+        stored["extensions"] = content.extensions
+    return stored
+
+
+def _write_part(part: Part) -> JSONObject:
+    stored: JSONObject = {}
+    if part.text is not None:
+        stored["text"] = part.text
+    if part.data is not None:
+        stored["data"] = part.data
+    if part.raw is not None:
+        stored["raw"] = base64.b64encode(part.raw).decode()
+    if part.url is not None:
+        stored["url"] = part.url
+    if part.filename is not None:
+        stored["filename"] = part.filename
+    if part.media_type is not None:
+        stored["media_type"] = part.media_type
+    if part.metadata is not None:
+        stored["metadata"] = part.metadata
+    return stored
+
+
+def _read_part(stored: JSONObject) -> Part:
+    return Part(
+        text=stored.get("text"),
+        data=stored.get("data"),
+        raw=base64.b64decode(stored["raw"]) if "raw" in stored else None,
+        url=stored.get("url"),
+        filename=stored.get("filename"),
+        media_type=stored.get("media_type"),
+        metadata=stored.get("metadata"),
+    )
+
+
+def _write_webhook(webhook: Webhook) -> JSONObject:
+    return {
+        **(webhook.unknown or {}),
+        **_write_fields(webhook, _WEBHOOK),
+        "schemes": webhook.schemes,
+        "delivery": _write_fields(webhook.delivery, _DELIVERY),
+    }
+
+
+def _read_webhook(stored: JSONObject) -> Webhook:
+    fields = _take_fields(stored, _WEBHOOK)
+    schemes = tuple(stored.pop("schemes", ()))
+    delivery = Delivery(**_take_fields(stored.pop("delivery"), _DELIVERY))
+    return Webhook(schemes=schemes, delivery=delivery, unknown=stored or None, **fields)
+
+
+def _write_fields(value: object, keys: dict[str, str]) -> JSONObject:
+    stored = {key: getattr(value, attribute) for key, attribute in keys.items()}
+    return {key: item for key, item in stored.items() if item is not None}
+
+
+def _take_fields(stored: JSONObject, keys: dict[str, str]) -> dict[str, Any]:
+    """Remove the known keys from `stored`, and give their values by attribute."""
+    return {attribute: stored.pop(key) for key, attribute in keys.items() if key in stored}

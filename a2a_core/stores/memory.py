@@ -5,225 +5,221 @@ from __future__ import annotations
 import os
 import threading
 from collections import Counter, OrderedDict, deque
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from heapq import nlargest
-from itertools import chain
 from math import inf
 from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from typing import Literal
 
-from ..errors import Unavailable
-from ..model import TERMINAL, TaskState
-from ..model.events import Event, Head, Record
+from ..errors import A2AError, not_found
+from ..model import TERMINAL, UNSUCCESSFUL, TaskState
+from ..model.events import Head
 from ..model.limits import Limits
-from .base import Census, Query, Store
-from .packing import COLUMNS, Row, pack_head, pack_log, unpack_head, unpack_log
+from ..model.snapshots import Record
+from .base import Census, Query, Refusal, Store, Write
+from .table import CONTEXT, CREATED, ID, OWNER, SKILL, STATE, UPDATED, Row, Table
 
-T = TypeVar("T")
-_RECENT = 64  # finished tasks that are not packed yet, since most reads come soon after the end
-_ID, _OWNER, _SKILL, _STATE, _CREATED, _UPDATED, _CONTEXT, _KEY, _SIZE, _LOG = map(
-    COLUMNS.index, ("id", "owner", "skill", "state", "created", "updated", "context_id", "once_key", "size", "log")
-)
-
-
-@dataclass(slots=True)
-class _Entry:
-    head: Head
-    log: list[Event]
-    size: int = 0  # as counted in the store's total
-    over: bool = False  # finished, with nothing due
-
-
-class _Shards(Generic[T]):
-    """A large dict in pieces. As tasks come and go, a whole one is rebuilt in long pauses, each in new memory."""
-
-    def __init__(self) -> None:
-        self.all: list[dict[str, T]] = [{} for _ in range(64)]
-
-    def of(self, key: str) -> dict[str, T]:
-        return self.all[hash(key) % 64]
+Conversation = tuple[str | None, str]  # an owner and a context
 
 
 class MemoryStore(Store):
-    """For one worker. It keeps finished tasks for `retention` seconds, and nothing across a restart."""
+    """For one worker. It keeps nothing across a restart.
 
-    def __init__(self, retention: float | None = 300) -> None:
+    Args:
+        retention: Seconds for which a finished task is kept, or None for as long as there is room.
+        conversations: Seconds after its last turn for which a conversation's tasks are kept, if a
+            skill has read it.
+    """
+
+    def __init__(self, retention: float | None = 300, *, conversations: float = 24 * 3600) -> None:
         super().__init__(retention)
+        if not conversations >= 0:
+            raise ValueError(f"conversations must be a number of seconds, not {conversations!r}")
+        self._conversation_retention = conversations
         self._process: int | None = None
-        self._entries: dict[str, _Entry] = {}
-        self._packed = _Shards[Row]()  # the other tasks
-        self._count = self._bytes = 0
-        self._editing = ""  # the task that must not be dropped to make room for itself
-        self._by_context = _Shards[str | dict[str, None]]()  # most contexts have one task: a bare id is smaller
-        self._by_key: dict[str, str] = {}
-        self._unfinished: dict[str | None, set[str]] = {}
-        self._recent: deque[str] = deque()
-        # A task that is over stands in one of these two, oldest first.
-        self._kept: OrderedDict[str, bool] = OrderedDict()  # True if it may be released
-        self._released: deque[str] = deque()
+        self._table = Table()
+        self._unfinished: dict[str | None, int] = {}  # by owner
+        # A task that is finished and has nothing to deliver is in one of these, oldest first.
+        self._unread: OrderedDict[str, None] = OrderedDict()
+        self._released: deque[str] = deque()  # these make room in a full store
+        self._outlived: OrderedDict[str, None] = OrderedDict()  # kept only for a conversation
+        self._last_turns: OrderedDict[Conversation, float] = OrderedDict()  # of those, oldest first
 
     def open(self, agent: str, limits: Limits) -> MemoryStore:
+        """This same store: it serves one agent."""
         if self._process == os.getpid():
             raise ValueError("This MemoryStore is in use: give each Agent or TaskManager its own")
         self._process = os.getpid()
         self._limits = limits
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()  # never held during a call out of the store
         return self
 
-    def transaction(self, task_ids: Collection[str]) -> MemoryStore:
-        return self
-
-    def __enter__(self) -> MemoryStore:
-        self._lock.acquire()
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self._editing = ""
-        self._lock.release()
-
-    def head(self, task_id: str) -> Head | None:
-        self._editing = task_id
-        if entry := self._entries.get(task_id):
-            return entry.head
-        return unpack_head(row) if (row := self._packed.of(task_id).get(task_id)) else None
-
-    def head_by_key(self, once_key: str) -> Head | None:
-        return self.head(self._by_key[once_key]) if once_key in self._by_key else None
-
-    def unfinished(self, owner: str | None) -> int:
-        return len(self._unfinished.get(owner, ()))
-
-    def reserve(self, size: int, new_task: bool) -> None:
-        limits, released = self._limits, self._released
-        while self._bytes + size > limits.stored_bytes or self._count + new_task > limits.stored_tasks:
-            oldest = 1 if released and released[0] == self._editing else 0
-            if len(released) <= oldest or size > limits.stored_bytes:
-                raise Unavailable("The task store is full (Limits.stored_tasks, Limits.stored_bytes)")
-            self._drop(released[oldest])
-            del released[oldest]
-
-    def save(self, head: Head, events: Sequence[Event]) -> None:
-        entry = self._entries.get(head.id)
-        if entry is None:
-            if row := self._packed.of(head.id).get(head.id):  # its log is complete, but its webhooks can change
-                self._bytes += head.size - row[_SIZE]
-                self._packed.of(head.id)[head.id] = pack_head(head, row[_LOG])
-                return
-            entry = self._add(head)
-        entry.head = head
-        entry.log += events
-        self._bytes += head.size - entry.size
-        entry.size = head.size
-        if head.state in TERMINAL and not entry.over:
-            self._finish(entry)
-
-    def read(self, task_id: str, after: int = 0) -> Record | None:
+    def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
         with self._lock:
-            if entry := self._entries.get(task_id):
-                return Record(entry.head, entry.log[after:])
-            row = self._packed.of(task_id).get(task_id)
-        if row is None:
-            return None
-        head = unpack_head(row)
-        return Record(head, unpack_log(row[_LOG])[after:] if after < head.seq else [])
+            return list(map(self._write, writes))
 
-    def find(self, query: Query) -> list[Head]:
-        place = itemgetter(COLUMNS.index(query.order), _ID)
-        rows = [row for row in self._matching(query) if query.before is None or place(row) < query.before]
-        return list(map(unpack_head, nlargest(query.offset + query.limit, rows, place)[query.offset :]))
+    def read(
+        self, after: Mapping[str, int], news_only: bool = False
+    ) -> dict[str, Record | A2AError]:
+        found: dict[str, Record | A2AError] = {}
+        for task_id, skipped in after.items():
+            with self._lock:
+                record = self._table.record(task_id, skipped)
+            if record is None:
+                found[task_id] = not_found(task_id)
+            elif record.log or not news_only:
+                found[task_id] = record
+        return found
+
+    def find(self, query: Query) -> list[Record | A2AError]:
+        place = itemgetter(CREATED if query.order == "created" else UPDATED, ID)
+        rows = self._matching(query)
+        if query.before:
+            rows = [row for row in rows if place(row) < query.before]
+        found: list[Record | A2AError] = []
+        size = 0
+        for row in nlargest(query.offset + query.limit, rows, place)[query.offset :]:
+            head = self._table.head_of(row)
+            size += head.size
+            if query.log_bytes and (size <= query.log_bytes or not found):
+                found.append(Record(head, self._table.log_of(row)))
+            else:
+                found.append(Record(head, []))
+        return found
 
     def census(self, query: Query | None = None) -> Census:
-        rows = self._matching(query) if query else self._rows(None)
-        counts = {TaskState(state): count for state, count in Counter(map(itemgetter(_STATE), rows)).items()}
-        return Census(counts, max(map(itemgetter(_UPDATED), rows), default=None))
+        if query:
+            rows = self._matching(query)
+        else:
+            with self._lock:
+                rows = self._table.rows()
+        counts = Counter(map(itemgetter(STATE), rows))
+        last_update = max(map(itemgetter(UPDATED), rows), default=None)
+        return Census({TaskState(state): count for state, count in counts.items()}, last_update)
 
-    def due(self, now: float) -> list[str]:
+    def due(self, kind: Literal["expiry", "push_due"], now: float) -> list[str]:
         with self._lock:
-            return [task_id for task_id, entry in self._entries.items() if entry.head.due <= now]
+            heads = self._table.unpacked_heads()
+        times = [(getattr(head, kind), head.id) for head in heads]
+        return [task_id for _, task_id in sorted(entry for entry in times if entry[0] <= now)]
 
     def purge(self, before: float) -> None:
         with self._lock:
-            while self._kept and self._row(next(iter(self._kept)))[_UPDATED] < before:
-                self._drop(self._kept.popitem(last=False)[0])
-            while self._released and self._row(self._released[0])[_UPDATED] < before:
-                self._drop(self._released.popleft())
-            tables: list[dict[str, Any]] = [self._entries, self._by_key, self._kept]
-            for table in tables + self._packed.all + self._by_context.all:
-                if not table:
-                    table.clear()  # until then, a dict keeps its largest table
+            while self._unread and self._finished_at(next(iter(self._unread))) < before:
+                self._retire(self._unread.popitem(last=False)[0])
+            while self._released and self._finished_at(self._released[0]) < before:
+                self._retire(self._released.popleft())
+            self._forget_conversations(before + (self.retention or 0))
+            self._table.shrink()
 
     def release(self, task_id: str) -> None:
         with self._lock:
-            if self._kept.get(task_id):
-                del self._kept[task_id]
+            # A retry of a `once` message must still find its task.
+            if task_id in self._unread and not self._table.has_once_key(task_id):
+                del self._unread[task_id]
                 self._released.append(task_id)
 
-    def _add(self, head: Head) -> _Entry:
-        self._count += 1
-        contexts = self._by_context.of(head.context_id)
-        siblings = contexts.setdefault(head.context_id, head.id)
-        if isinstance(siblings, dict):
-            siblings[head.id] = None
-        elif siblings != head.id:
-            contexts[head.context_id] = {siblings: None, head.id: None}
-        if head.once_key:
-            self._by_key[head.once_key] = head.id
-        self._unfinished.setdefault(head.owner, set()).add(head.id)
-        entry = self._entries[head.id] = _Entry(head, [])
-        return entry
-
-    def _finish(self, entry: _Entry) -> None:
-        head = entry.head
-        if unfinished := self._unfinished.get(head.owner):
-            unfinished.discard(head.id)
-            if not unfinished:
-                del self._unfinished[head.owner]
-        if head.webhooks and head.due < inf:
-            return
-        entry.over = True
-        self._kept[head.id] = not head.once_key  # a retry of a `once` message must still find its task
-        self._recent.append(head.id)
-        if len(self._recent) > _RECENT and (oldest := self._entries.get(self._recent.popleft())):
-            self._pack(oldest)
-
-    def _pack(self, entry: _Entry) -> None:
-        head = entry.head
-        try:
-            self._packed.of(head.id)[head.id] = pack_head(head, pack_log(entry.log))
-        except Exception:  # a value of a program's own type, or far too deep: it stays as it is
-            return
-        del self._entries[head.id]
-
-    def _drop(self, task_id: str) -> None:
-        row = self._packed.of(task_id).pop(task_id, None) or pack_head(self._entries.pop(task_id).head)
-        self._count -= 1
-        self._bytes -= row[_SIZE]
-        self._by_key.pop(row[_KEY], None)
-        contexts = self._by_context.of(row[_CONTEXT])
-        siblings = contexts[row[_CONTEXT]]
-        if isinstance(siblings, dict) and len(siblings) > 1:
-            del siblings[task_id]
-        else:
-            del contexts[row[_CONTEXT]]
-
-    def _row(self, task_id: str) -> Row:
-        return self._packed.of(task_id).get(task_id) or pack_head(self._entries[task_id].head)
-
-    def _rows(self, context_id: str | None) -> list[Row]:
+    def remember(self, head: Head) -> None:
         with self._lock:
-            if context_id is None:
-                return [*chain.from_iterable(map(dict.values, self._packed.all)), *map(self._row, self._entries)]
-            ids = self._by_context.of(context_id).get(context_id, ())
-            return list(map(self._row, [ids] if isinstance(ids, str) else ids))
+            self._note_turn((head.owner, head.context_id), head.updated)
+
+    def _write(self, write: Write) -> Head | Refusal:
+        stored = self._table.head(write.head.id)
+        head = write.applied_to(stored)
+        if head is None:
+            return Refusal.STALE
+        if stored is None:
+            if head.once_key and self._table.id_with_key(head.once_key):
+                return Refusal.STALE
+            if self._unfinished.get(head.owner, 0) >= self._limits.unfinished:
+                return Refusal.TOO_MANY
+        growth = head.size - write.base.size if stored is None else head.size - stored.size
+        is_stopped = bool(write.events) and head.state in UNSUCCESSFUL  # that is always possible
+        if not (is_stopped or self._make_room(head.id, growth, stored is None)):
+            return Refusal.FULL
+        self._table.save(head, write.events)
+        if stored is None:
+            self._count_unfinished(head.owner, 1)
+        if head.state in TERMINAL:
+            self._finished(head, stored)
+        return head
+
+    def _finished(self, head: Head, before: Head | None) -> None:
+        if before is None or before.state not in TERMINAL:
+            self._count_unfinished(head.owner, -1)
+            if (head.owner, head.context_id) in self._last_turns:
+                self._note_turn((head.owner, head.context_id), head.updated)
+        elif before.push_due == inf:
+            return  # it is on a list already
+        if head.push_due == inf:
+            self._unread[head.id] = None
+            self._table.close(head.id)
+
+    def _count_unfinished(self, owner: str | None, change: int) -> None:
+        count = self._unfinished.pop(owner, 0) + change
+        if count:
+            self._unfinished[owner] = count
+
+    def _make_room(self, task_id: str, growth: int, is_new: bool) -> bool:
+        """Drop tasks that nobody waits for, but not this one, until its growth fits."""
+        table = self._table
+        limits = self._limits
+        if growth <= 0 and not is_new:
+            return True
+        if growth > limits.stored_bytes:
+            return False
+        while table.size + growth > limits.stored_bytes or table.count + is_new > limits.stored_tasks:
+            if self._outlived and next(iter(self._outlived)) != task_id:
+                table.drop(self._outlived.popitem(last=False)[0])
+            elif self._released and self._released[0] != task_id:
+                table.drop(self._released.popleft())
+            else:
+                return False
+        return True
+
+    def _finished_at(self, task_id: str) -> float:
+        updated: float = self._table.row(task_id)[UPDATED]
+        return updated
+
+    def _retire(self, task_id: str) -> None:
+        row = self._table.row(task_id)
+        if (row[OWNER], row[CONTEXT]) in self._last_turns:
+            self._outlived[task_id] = None
+        else:
+            self._table.drop(task_id)
+
+    def _note_turn(self, conversation: Conversation, time: float) -> None:
+        self._last_turns[conversation] = time
+        self._last_turns.move_to_end(conversation)
+        if len(self._last_turns) > self._limits.stored_tasks:
+            self._forget_oldest_conversation()
+
+    def _forget_conversations(self, now: float) -> None:
+        before = now - self._conversation_retention
+        while self._last_turns and next(iter(self._last_turns.values())) < before:
+            self._forget_oldest_conversation()
+
+    def _forget_oldest_conversation(self) -> None:
+        (owner, context_id), _ = self._last_turns.popitem(last=False)
+        for row in self._table.rows(context_id):
+            if row[OWNER] == owner and row[ID] in self._outlived:
+                del self._outlived[row[ID]]
+                self._table.drop(row[ID])
 
     def _matching(self, query: Query) -> list[Row]:
+        with self._lock:
+            if query.once_key is None:
+                rows = self._table.rows(query.context_id)
+            elif task_id := self._table.id_with_key(query.once_key):
+                rows = [self._table.row(task_id)]
+            else:
+                rows = []
         return [
             row
-            for row in self._rows(query.context_id)
-            if row[_OWNER] == query.owner
-            and query.skill in (None, row[_SKILL])
-            and (query.states is None or row[_STATE] in query.states)
-            and (query.updated_since is None or row[_UPDATED] >= query.updated_since)
-            and (query.created is None or query.created[0] <= row[_CREATED] < query.created[1])
+            for row in rows
+            if row[OWNER] == query.owner
+            and query.skill in (None, row[SKILL])
+            and (query.states is None or row[STATE] in query.states)
+            and (query.updated_since is None or row[UPDATED] >= query.updated_since)
+            and (query.created is None or query.created[0] <= row[CREATED] < query.created[1])
         ]

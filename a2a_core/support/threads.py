@@ -1,4 +1,4 @@
-"""Daemon threads that start on first use. `ThreadPoolExecutor` would keep the process from exiting.
+"""Daemon threads that start on first use. `ThreadPoolExecutor` would keep the process alive.
 
 The package writes `threading.Lock` and never imports `Lock` itself, and the same for `queue`:
 under `gunicorn --preload`, gevent replaces those names after the package is loaded.
@@ -6,194 +6,203 @@ under `gunicorn --preload`, gevent replaces those names after the package is loa
 
 from __future__ import annotations
 
-import asyncio
-import inspect
 import queue
 import threading
 import weakref
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from math import inf
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from ..errors import UnsupportedOperation
 from .logs import log_failure
-from .waiting import Job, Waits
+from .waiting import Signal
 
 T = TypeVar("T")
 Work = Callable[[], object]
+_IDLE_SECONDS = 5
 
 
 class Pool:
     """Threads that are reused while there is work, and end when there has been none for a while.
 
-    While work waits, one more thread is always on its way, so nothing queues behind slow work. Only one is,
-    so a burst of quick work is done by a thread or two, and not by many that fight over the GIL.
+    While work waits, one more thread is always on its way, so nothing queues behind slow work.
+    Only one is, so a burst of quick work is not done by many threads that fight over the GIL.
     """
 
-    def __init__(self, name: str, limit: float = inf, idle_seconds: float = 5) -> None:
+    def __init__(self, name: str, limit: float = inf) -> None:
         self._name = f"a2a-{name}"
         self._limit = limit
-        self._idle_seconds = idle_seconds
         self._lock = threading.Lock()
         self._threads = 0
-        self._idle: list[queue.SimpleQueue[None]] = []  # last in, first out, so that spare threads time out
+        self._reserved = 0
+        self._idle: list[queue.SimpleQueue[None]] = []  # a stack, so that spare threads time out
         self._waiting: deque[Work] = deque()
         self._one_is_coming = False
 
-    def submit(self, work: Work) -> None:
+    def reserve(self) -> None:
+        """Keep one more thread alive until `release`. Raises RuntimeError if none can start."""
         with self._lock:
-            self._call_thread()
+            if self._threads <= self._reserved:
+                wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
+                self._start_thread(wakes)
+                self._idle.append(wakes)
+            self._reserved += 1
+
+    def release(self) -> None:
+        """Undo one `reserve`."""
+        with self._lock:
+            self._reserved -= 1
+
+    def submit(self, work: Work) -> None:
+        """Have `work` done. Raises RuntimeError if there is no thread, and none can start."""
+        with self._lock:
+            self._wake_one()
             self._waiting.append(work)
 
-    def job(self, function: Callable[..., T], *args: Any) -> Job[T]:
-        job: Job[T] = Job()
-        self.submit(partial(copy_context().run, job.run, function, *args))
-        return job
+    def future(self, function: Callable[..., T], *args: Any) -> Future[T]:
+        """Call `function` on a thread, with the caller's context variables."""
+        future: Future[T] = Future()
+        self.submit(partial(copy_context().run, settle, future, function, *args))
+        return future
 
-    def _call_thread(self) -> None:
+    def _wake_one(self) -> None:
         if self._one_is_coming:
             return
         if self._idle:
-            self._idle.pop().put(None)
+            wakes = self._idle.pop()
         elif self._threads < self._limit:
-            threading.Thread(target=self._serve, name=self._name, daemon=True).start()
-            self._threads += 1
+            wakes = queue.SimpleQueue()
+            try:
+                self._start_thread(wakes)
+            except RuntimeError:
+                if self._threads:  # the work waits for one of those
+                    return
+                raise
         else:
             return
+        wakes.put(None)
         self._one_is_coming = True
 
-    def _serve(self) -> None:
-        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
-        called = True
-        while True:
-            with self._lock:
-                self._one_is_coming &= not called
-                work = self._waiting.popleft() if self._waiting else None
-                if work is None:
-                    self._idle.append(bell)
-                elif self._waiting and not self._one_is_coming:
-                    with suppress(RuntimeError):  # out of threads: the work waits for this one
-                        self._call_thread()
-            called = work is None
-            try:
-                if work:
+    def _start_thread(self, wakes: queue.SimpleQueue[None]) -> None:
+        threading.Thread(target=self._serve, args=(wakes,), name=self._name, daemon=True).start()
+        self._threads += 1
+
+    def _serve(self, wakes: queue.SimpleQueue[None]) -> None:
+        while self._sleep(wakes):
+            work = self._take(wakes, just_woken=True)
+            while work:
+                try:
                     work()
-                elif not self._rest(bell):
-                    return
+                except BaseException as error:
+                    log_failure(error, "Background work failed")
+                work = self._take(wakes, just_woken=False)
+
+    def _take(self, wakes: queue.SimpleQueue[None], just_woken: bool) -> Work | None:
+        with self._lock:
+            if just_woken:
+                self._one_is_coming = False
+            if not self._waiting:
+                self._idle.append(wakes)
+                return None
+            work = self._waiting.popleft()
+            if self._waiting:
+                self._wake_one()
+            return work
+
+    def _sleep(self, wakes: queue.SimpleQueue[None]) -> bool:
+        """False means that the thread is needed no more."""
+        while True:
+            with suppress(queue.Empty):
+                wakes.get(timeout=_IDLE_SECONDS)
+                return True
+            with self._lock:
+                if wakes in self._idle and self._threads > self._reserved:
+                    self._idle.remove(wakes)
+                    self._threads -= 1
+                    return False
+
+
+class Batcher(Generic[T]):
+    """A queue that one thread at a time empties, in batches of whatever has gathered."""
+
+    def __init__(self, pool: Pool, handle: Callable[[list[T]], object], size: int) -> None:
+        self.size = size  # the most items in a batch
+        self.busy = False
+        self.emptied = Signal()
+        self._pool = pool
+        self._handle = handle
+        self._lock = threading.Lock()
+        self._items: deque[T] = deque()
+
+    def put(self, item: T) -> None:
+        """Queue an item."""
+        with self._lock:
+            if not self.busy:
+                self._pool.submit(self._drain)
+                self.busy = True
+            self._items.append(item)
+
+    def _drain(self) -> None:
+        while batch := self._take():
+            try:
+                self._handle(batch)
             except BaseException as error:
                 log_failure(error, "Background work failed")
+        self.emptied.notify()
 
-    def _rest(self, bell: queue.SimpleQueue[None]) -> bool:
-        """False means that the thread is needed no more."""
-        with suppress(queue.Empty):
-            bell.get(timeout=self._idle_seconds)
-            return True
+    def _take(self) -> list[T]:
         with self._lock:
-            if bell not in self._idle:  # it was called just now
-                bell.get()
-                return True
-            self._idle.remove(bell)
-            self._threads -= 1
-            return False
+            count = min(self.size, len(self._items))
+            self.busy = count > 0
+            return [self._items.popleft() for _ in range(count)]
 
 
 class Ticker:
     """Calls a method at an interval, until it is stopped or the method's object is gone."""
 
     def __init__(self, name: str, method: Work, interval: float) -> None:
+        self.interval = interval
         self._name = f"a2a-{name}"
         self._method = weakref.WeakMethod(method)
-        self._interval = interval
         self._lock = threading.Lock()
         self._stopped: threading.Event | None = None
 
     def start(self) -> None:
-        if self._stopped is None:
-            with self._lock:
-                if self._stopped is None:
-                    stopped = threading.Event()
-                    threading.Thread(target=self._tick, args=(stopped,), name=self._name, daemon=True).start()
-                    self._stopped = stopped
+        """Begin, unless it has begun."""
+        with self._lock:
+            if self._stopped is None:
+                stopped = threading.Event()
+                tick = partial(self._tick, stopped)
+                threading.Thread(target=tick, name=self._name, daemon=True).start()
+                self._stopped = stopped
 
     def stop(self) -> None:
+        """End after the call that is under way, if any."""
         with self._lock:
             if self._stopped:
                 self._stopped.set()
             self._stopped = None
 
     def _tick(self, stopped: threading.Event) -> None:
-        while not stopped.wait(self._interval) and (method := self._method()):
+        while not stopped.wait(self.interval):
+            method = self._method()
+            if method is None:
+                return
             try:
                 method()
             except Exception as error:
                 log_failure(error, "Background work failed")
-            del method
+            del method  # or its object would live on through the pause
 
 
-class Background:
-    """Where a program's code runs when the host's own thread or loop does not suit it."""
-
-    def __init__(self) -> None:
-        self._hooks = Pool("hook", limit=64)
-        self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
-
-    def loop(self) -> asyncio.AbstractEventLoop:
-        """The one loop for async code under a sync host."""
-        with self._lock:
-            if self._loop is None:
-                _check_real_threads()
-                loop = asyncio.new_event_loop()
-                threading.Thread(target=_run_loop, args=(loop,), name="a2a-loop", daemon=True).start()
-                weakref.finalize(self, loop.call_soon_threadsafe, loop.stop).atexit = False
-                self._loop = loop
-            return self._loop
-
-    def refuse_to_block_loop(self, current: asyncio.AbstractEventLoop | None) -> None:
-        if current is not None and current is self._loop:
-            raise RuntimeError("An async skill cannot wait for its own agent with a blocking call; use send_async")
-
-    async def call(self, waits: Waits, hook: Callable[[Any], Any], argument: object) -> Any:
-        """Call a sync or async `hook` without blocking the host's loop."""
-        if waits.on_loop and not is_async(hook):
-            result = await waits.result(self._hooks.job(hook, argument))
-        else:
-            result = hook(argument)
-        if not inspect.isawaitable(result):
-            return result
-        if waits.on_loop:
-            return await result
-        return asyncio.run_coroutine_threadsafe(_awaited(result), self.loop()).result()
-
-
-def is_async(function: object) -> bool:
-    return any(
-        inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
-        for candidate in (function, type(function).__call__)
-    )
-
-
-def _check_real_threads() -> None:
-    """Green threads share one real thread, and asyncio takes them all for its own: it would hang."""
-    ids = {threading.get_native_id()}
-    probe = threading.Thread(target=lambda: ids.add(threading.get_native_id()), daemon=True)
-    probe.start()
-    probe.join()
-    if len(ids) == 1:
-        raise UnsupportedOperation(
-            "Async skills and hooks cannot run under gevent or eventlet. Make them plain "
-            "functions, or serve the agent with real threads (gunicorn --threads) or with ASGI"
-        )
-
-
-async def _awaited(awaitable: Awaitable[T]) -> T:
-    return await awaitable
-
-
-def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
-    loop.run_forever()
-    loop.close()
+def settle(future: Future[T], function: Callable[..., T], *args: Any) -> None:
+    """Give `future` the outcome of a call, unless it was canceled first."""
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)

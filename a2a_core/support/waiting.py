@@ -9,132 +9,111 @@ from __future__ import annotations
 import asyncio
 import queue
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
-Wake = Callable[[], object]
 
 
-class Signal(set[Wake]):
+class Signal(set[Callable[[], object]]):
     """Those who wait for something to change. Any thread may notify them."""
 
     __slots__ = ()
 
     def notify(self) -> None:
+        """Wake all who wait now, once."""
         for wake in self.copy():
             self.discard(wake)
             wake()
 
 
-class Job(Generic[T]):
-    """The outcome of work that another thread does."""
-
-    value: T
-    error: BaseException | None = None
-    done = False
-    abandoned = False  # nobody waits any more, so work that has not begun should not
+class _ThreadSleeper:
+    __slots__ = ("_wakes",)
 
     def __init__(self) -> None:
-        self.finished = Signal()
+        self._wakes: queue.SimpleQueue[bool] = queue.SimpleQueue()
 
-    def run(self, work: Callable[..., T], *args: Any) -> None:
+    def wake(self) -> None:
+        self._wakes.put(True)
+
+    async def sleep(self, seconds: float | None) -> bool:
+        if seconds is not None:
+            seconds = min(seconds, threading.TIMEOUT_MAX / 2)
         try:
-            if not self.abandoned:
-                self.value = work(*args)
-        except BaseException as error:
-            self.error = error
-        self.finish()
-
-    def finish(self) -> None:
-        self.done = True
-        self.finished.notify()
-
-
-class Waits(ABC):
-    on_loop: bool
-
-    async def until(self, signal: Signal, ready: Callable[[], object], timeout: float | None = None) -> bool:
-        """Wait until `ready()`, looking again at each signal. False means that the time ran out."""
-        deadline = None if timeout is None else monotonic() + timeout
-        while not ready():
-            left = None if deadline is None else deadline - monotonic()
-            if left is not None and left <= 0:
-                return False
-            wake, sleep = self._sleeper()
-            signal.add(wake)
-            try:
-                # The change may have come before `wake` was in place.
-                if not ready() and not await sleep(left):
-                    return bool(ready())
-            finally:
-                signal.discard(wake)
-        return True
-
-    async def result(self, job: Job[T], timeout: float | None = None) -> T:
-        if not await self.until(job.finished, lambda: job.done, timeout):
-            job.abandoned = True
-            raise TimeoutError
-        if job.error:
-            raise job.error
-        return job.value
-
-    @abstractmethod
-    def _sleeper(self) -> tuple[Wake, Callable[[float | None], Awaitable[bool]]]:
-        """A function that any thread may call, and a sleep that it ends. The sleep says whether it was woken."""
-
-
-class _ThreadWaits(Waits):
-    on_loop = False
-
-    def _sleeper(self) -> tuple[Wake, Callable[[float | None], Awaitable[bool]]]:
-        bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
-
-        async def sleep(seconds: float | None) -> bool:
-            with suppress(queue.Empty):
-                return bell.get(timeout=seconds and min(seconds, threading.TIMEOUT_MAX / 2))
+            return self._wakes.get(timeout=seconds)
+        except queue.Empty:
             return False
 
-        return partial(bell.put, True), sleep
 
-
-class _LoopWaits(Waits):
-    on_loop = True
-
-    def _sleeper(self) -> tuple[Wake, Callable[[float | None], Awaitable[bool]]]:
-        alarm = _Alarm()
-        return alarm.wake, alarm.sleep
-
-
-class _Alarm:
-    __slots__ = ("_future", "_loop", "_thread")
+class _LoopSleeper:
+    __slots__ = ("_loop", "_thread", "_woken")
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._future: asyncio.Future[bool] = self._loop.create_future()
+        self._woken: asyncio.Future[bool] = self._loop.create_future()
         self._thread = threading.get_ident()
 
     def wake(self, by_signal: bool = True) -> None:
         if threading.get_ident() != self._thread:
             call_on(self._loop, self.wake)
-        elif not self._future.done():
-            self._future.set_result(by_signal)
+        elif not self._woken.done():
+            self._woken.set_result(by_signal)
 
     async def sleep(self, seconds: float | None) -> bool:
-        timer = None if seconds is None else self._loop.call_later(seconds, self.wake, False)
+        if seconds is None:
+            return await self._woken
+        timer = self._loop.call_later(seconds, self.wake, False)
         try:
-            return await self._future
+            return await self._woken
         finally:
-            if timer:
-                timer.cancel()
+            timer.cancel()
 
 
-ON_THREAD: Waits = _ThreadWaits()
-ON_LOOP: Waits = _LoopWaits()
+@dataclass(frozen=True)
+class Waits:
+    """A way to wait: `ON_THREAD` or `ON_LOOP`."""
+
+    on_loop: bool
+    _sleeper: type[_ThreadSleeper | _LoopSleeper]
+
+    async def until(
+        self, signal: Signal, ready: Callable[[], object], timeout: float | None = None
+    ) -> bool:
+        """Wait until `ready()`, looking again at each signal. False means that time ran out."""
+        started = monotonic()
+        left = timeout
+        while not ready():
+            if timeout is not None:
+                left = timeout - (monotonic() - started)
+                if left <= 0:
+                    return False
+            sleeper = self._sleeper()
+            signal.add(sleeper.wake)
+            try:
+                # The change may have come before the sleeper was in place.
+                if not ready() and not await sleeper.sleep(left):
+                    return bool(ready())
+            finally:
+                signal.discard(sleeper.wake)
+        return True
+
+    async def done(self, future: Future[Any], timeout: float | None = None) -> bool:
+        """Wait for another thread's work. False means that time ran out."""
+        finished = Signal()
+        future.add_done_callback(lambda _: finished.notify())
+        return await self.until(finished, future.done, timeout)
+
+    async def result(self, future: Future[T]) -> T:
+        """What another thread's work returns or raises."""
+        await self.done(future)
+        return future.result()
+
+
+ON_THREAD = Waits(False, _ThreadSleeper)
+ON_LOOP = Waits(True, _LoopSleeper)
 
 
 def complete(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -158,6 +137,7 @@ def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *a
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
+    """This thread's event loop, if it is running one."""
     try:
         return asyncio.get_running_loop()
     except RuntimeError:

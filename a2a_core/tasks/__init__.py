@@ -1,7 +1,5 @@
-"""The only place that changes a task."""
+"""The only place that changes a task: its states, its log, its lease and its readers.
 
-from .feed import Claim, Cursor, Feed
-from .manager import Notice, TaskManager
-from .rules import TRANSITIONS
-
-__all__ = ["TRANSITIONS", "Claim", "Cursor", "Feed", "Notice", "TaskManager"]
+Locks: a feed's, the registry's and the store's are each held alone, and never during a call out.
+So they need no order.
+"""

@@ -1,286 +1,257 @@
-"""The way between a store and this process: commits in groups, and feeds kept up to date."""
+"""Commit task changes and wake their readers. Nothing reaches a reader before it is committed."""
 
 from __future__ import annotations
 
-import threading
-import time
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from time import monotonic
+from typing import Any
 
-from ..errors import A2AError, Unavailable, not_found
+from ..errors import A2AError, Unavailable
+from ..model import SUBMITTED, new_id
 from ..model.events import Head
-from ..stores.base import Store, Transaction, UnusableStore
-from ..support.logs import log_failure, logger
-from ..support.threads import Pool
-from ..support.waiting import Job, Signal, Waits
-from .feed import Feed
-from .rules import Change
+from ..model.limits import Limits
+from ..model.snapshots import Record
+from ..stores.base import Refusal, Store
+from ..support.threads import Ticker
+from ..support.waiting import Waits
+from . import access
+from .access import StoreAccess, store_down, write_timeout
+from .committer import Committer, refusal_error, undecided
+from .edits import Edit, Edits
+from .feeds import Feed, Feeds
+from .leases import Lease, LeaseRules
 
-T = TypeVar("T")
-Edit = Callable[[Transaction], Change]
-Then = Callable[[Change | A2AError], None]
-
-PATIENCE = 8.0  # seconds for which a caller waits on a store that does not answer
-_GROUP, _GROUP_BYTES = 500, 4 << 20
-_RETRY_PAUSE = 0.2
-_OUTPUT_PAUSE = 0.002
-
-
-class _Write(Job[Change]):
-    def __init__(self, task_id: str, edit: Edit, then: Then | None, retry: bool) -> None:
-        super().__init__()
-        self.task_id, self.edit, self.then, self.retry = task_id, edit, then, retry
+_POLL_INTERVAL = 0.05
+_POLL_INTERVAL_PER_TASK = 25e-6  # so that thousands of idle streams do not keep the database busy
+_COMMITTED: Future[None] = Future()
+_COMMITTED.set_result(None)
 
 
 class Journal:
-    """Nothing reaches a feed, and so a caller, before the store has committed it."""
+    """One store's tasks, as this process reads and writes them.
 
-    def __init__(self, store: Store, committed: Callable[[Change], None]) -> None:
+    A private store is written on the caller's thread. A shared one is written by a `Committer`,
+    and polled for what other workers write.
+    """
+
+    def __init__(self, store: Store, limits: Limits, clock: Callable[[], float]) -> None:
         self.store = store
+        self.limits = limits
+        self.clock = clock
         self.closed = False
-        self._last_failure = -float("inf")
-        self.drained = Signal()
-        self.writing = False
-        self._committed = committed
-        self._lock = threading.RLock()
-        self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
-        self._queue: list[_Write] = []
-        self._writer = Pool("writer", limit=1)
-        self._readers = Pool("reader", limit=8)
-        self._version: int | None = None
-        self._polled = 0.0
-        self._unanswered: dict[str, float] = {}  # since when the "write", the "poll" or a task's output waits
+        self.access = StoreAccess(store)
+        self.feeds = Feeds()
+        self.edits = Edits(limits, clock, LeaseRules(limits.lease if store.shared else 0))
+        self._committer = Committer(self.access, self.feeds, limits)
+        self._poller = Ticker("poll", self._poll, _POLL_INTERVAL)
+        self._renewer = Ticker("lease", self._renew_leases, self.edits.leases.renewal_interval)
 
-    def trouble(self, task_id: str) -> A2AError | None:
-        if self.closed:
-            return Unavailable("The agent is shutting down")
-        if self._unanswered:
-            now = time.monotonic()
-            if now - min(self._unanswered.get(key, now) for key in ("write", "poll", task_id)) > PATIENCE:
-                return _store_down()
-        return None
-
-    async def read(self, waits: Waits, function: Callable[..., T], *args: Any, scans: bool = False) -> T:
-        """Call a function that reads the store, on another thread if it may block, or keep a loop for a whole scan."""
-        try:
-            if not (self.store.shared or (scans and waits.on_loop)):
-                return function(*args)
-            return await waits.result(self._readers.job(function, *args), PATIENCE)
-        except A2AError:
-            raise
-        except Exception as error:
-            raise self.failed(error) from error
-
-    async def write(self, waits: Waits, task_id: str, edit: Edit, then: Then | None = None) -> Change:
-        """Commit an edit. `then` gets the outcome exactly once, even if the caller stops waiting."""
+    def start(self) -> None:
+        """Begin the background work, or begin it again after `close`."""
+        self.closed = False
         if self.store.shared:
-            try:
-                return await waits.result(self._enqueue(_Write(task_id, edit, then, retry=False)), PATIENCE)
-            except TimeoutError:
-                raise _store_down() from None
-        outcome = self._commit_now(task_id, edit, then)
-        if isinstance(outcome, A2AError):
-            raise outcome
-        return outcome
+            self._committer.start()
+            self._poller.start()
+            self._renewer.start()
 
-    def post(self, task_id: str, edit: Edit, then: Then | None = None) -> None:
-        """Commit an edit without waiting. It must be safe to repeat: it is retried until the store is back."""
-        if self.store.shared:
-            self._enqueue(_Write(task_id, edit, then, retry=True))
-        else:
-            self._commit_now(task_id, edit, then)
-
-    def new_feed(self, head: Head) -> Feed:
-        feed = self._feeds[head.id] = Feed(head, self.trouble)
-        return feed
-
-    def watch(self, head: Head) -> Feed:
-        """A task's feed, up to date. It blocks, and it lives for as long as someone holds it."""
-        with self._lock:
-            feed = self._feeds.get(head.id) or self.new_feed(head)
-        self._refresh(feed)
-        if not feed.log:  # purged since its head was read
-            raise not_found(head.id)
-        return feed
-
-    def poll(self) -> None:
-        """Fetch what other workers wrote: one query, however many feeds there are."""
-        if not self._feeds:
-            self._version = None
-            self._unanswered.pop("poll", None)
-            return
-        self._unanswered.setdefault("poll", time.monotonic())
-        # After a long pause, a task may have changed and been purged, which no list of changes shows.
-        since = self._version if time.monotonic() - self._polled < PATIENCE / 2 else None
-        self._version, self._polled = None, time.monotonic()
-        version, changed = self.store.changes(since)
-        if since is None:
-            changed = {feed.head.id: len(feed.log) + 1 for feed in self._live_feeds()}
-        for task_id, seq in changed.items():
-            feed = self._feeds.get(task_id)
-            if feed and seq > len(feed.log):
-                self._refresh(feed)
-                self._unanswered["poll"] = time.monotonic()
-        self._version = version
-        del self._unanswered["poll"]
-
-    def close(self) -> None:
+    async def close(self, waits: Waits) -> None:
+        """Commit what is queued, end every wait, and give up the store's connections."""
+        await self._committer.close(waits, access.STORE_TIMEOUT)
+        self._poller.stop()
+        self._renewer.stop()
         self.closed = True
-        for feed in self._live_feeds():
-            feed.notify()
+        for feed in self.feeds.all():
+            feed.wake_all()
+        await self.access.read(waits, self.store.close)
 
-    def failed(self, error: BaseException) -> Unavailable:
-        now = time.monotonic()
-        if now - self._last_failure > PATIENCE:
-            log_failure(error, "The task store is unavailable")
-        else:
-            logger.debug("The task store is still unavailable: %r", error)
-        self._last_failure = now
-        return _store_down(error)
+    def new_head(
+        self, context_id: str | None, owner: str | None, skill: str, ttl: float | None
+    ) -> Head:
+        """The base for the write that makes a task."""
+        now = self.clock()
+        ttl = ttl or self.limits.ttl
+        return Head(new_id(), context_id or new_id(), owner, skill, now, ttl, SUBMITTED, now)
 
-    def _live_feeds(self) -> list[Feed]:
-        return [feed for reference in self._feeds.valuerefs() if (feed := reference())]
+    # Writing
 
-    def _refresh(self, feed: Feed) -> None:
-        # A private store has no poll to fill a gap, so no write may come between the read and the feed.
-        with nullcontext() if self.store.shared else self._lock:
-            after = len(feed.log)
-            record = self.store.read(feed.head.id, after)
-            if record is None:
-                if after:
-                    feed.vanish()
-                return
-            change = Change(record.head, after, record.log)
-            with self._lock:
-                grown = self._extend(change)
-        self._announce(grown, change, None)
+    async def commit(self, waits: Waits, base: Head, edit: Edit) -> Head:
+        """Commit an edit, and give the head after it."""
+        if not self.store.shared:
+            return self._commit_now(base, edit)
+        commit = self._committer.submit(base, edit, persists=False)
+        await self.wait(waits, commit, base.id)
+        return commit.result()
 
-    def _commit_now(self, task_id: str, edit: Edit, then: Then | None) -> Change | A2AError:
-        outcome: Change | A2AError
-        feed = None
-        try:
-            with self._lock:
-                with self.store.transaction((task_id,)) as tx:
-                    outcome = edit(tx)
-                feed = self._extend(outcome)
-        except A2AError as error:
-            outcome = error
-        except Exception as error:
-            outcome = self.failed(error)
-        self._announce(feed, outcome, then)
-        return outcome
+    def submit(self, base: Head, edit: Edit, persists: bool = False) -> Future[Any]:
+        """Begin to commit an edit. One that `persists` is tried until the store is back."""
+        if self.store.shared:
+            return self._committer.submit(base, edit, persists)
+        self._commit_now(base, edit)
+        return _COMMITTED
 
-    def _extend(self, change: Change) -> Feed | None:
-        """The feed, if it has grown and its readers should wake."""
-        feed = self._feeds.get(change.head.id)
-        if feed is None:
-            return None
-        if change.head.seq >= feed.head.seq:
-            feed.head = change.head
-        length = len(feed.log)
-        feed.extend(change.after, change.events)
-        return feed if len(feed.log) > length else None
+    async def wait(self, waits: Waits, commit: Future[Any], task_id: str, size: int = 0) -> None:
+        """Wait for the commit of `size` bytes. An error from here means that it will never happen.
 
-    def _announce(self, feed: Feed | None, outcome: Change | A2AError, then: Then | None) -> None:
-        try:
-            if type(outcome) is Change:
-                self._committed(outcome)
-        except Exception as error:
-            log_failure(error, "Could not act on a change to a task")
-        if then:
-            then(outcome)
-        if feed:
-            feed.notify()
-
-    def _enqueue(self, write: _Write) -> _Write:
-        with self._lock:
-            self._queue.append(write)
-            if not self.writing:
-                self._writer.submit(self._drain)
-                self.writing = True
-        return write
-
-    def _drain(self) -> None:
-        """Whatever queues up during one commit goes into the next.
-
-        Writes that have failed are retried apart from the others, in groups that halve with each failure,
-        so that one which can never succeed holds up nothing else.
+        The one exception is `undecided`, which names the task.
         """
-        failed: list[_Write] = []
-        retry_at, retry_size = 0.0, _GROUP
-        while True:
-            with self._lock:
-                group = self._queue[:_GROUP]
-                del self._queue[:_GROUP]
-                if not (group or failed):
-                    self.writing = False
-                    break
-            if group:
-                failed += self._commit_group(group)
-            if failed and time.monotonic() >= retry_at:
-                retried, failed = failed[:retry_size], failed[retry_size:]
-                again = self._commit_group(retried)
-                failed += again
-                retry_size = max(len(retried) // 2, 1) if again else min(retry_size * 4, _GROUP)
-                retry_at = time.monotonic() + _RETRY_PAUSE if again else 0
-            elif len(group) < 8 and (self._queue or failed) and all(write.retry for write in self._queue[:8]):
-                # A lone stream of chunks would take the write lock again at once, and starve other workers.
-                time.sleep(_OUTPUT_PAUSE)
-        self.drained.notify()
-
-    def _commit_group(self, group: list[_Write]) -> list[_Write]:
-        """Returns the writes to try again."""
-        started = self._unanswered["write"] = time.monotonic()
-        outcomes: list[Change | A2AError] = []
+        if commit is _COMMITTED:
+            return
         try:
-            with self.store.transaction({write.task_id for write in group}) as tx:
-                size = 0
-                for write in group:
-                    outcomes.append(outcome := _attempt(write, tx))
-                    if (size := size + getattr(outcome, "size", 0)) > _GROUP_BYTES:
-                        break
-        except Exception as error:
-            self.failed(error)
-            again = []
-            for write in group:
-                if write.retry and not self.closed:
-                    self._unanswered.setdefault(write.task_id, started)
-                    again.append(write)
-                else:
-                    self._finish(write, _store_down(error))
-            return again
+            is_done = await waits.done(commit, write_timeout(size))
         finally:
-            del self._unanswered["write"]
-        with self._lock:
-            self._queue[:0] = group[len(outcomes) :]
-        for write, outcome in zip(group, outcomes, strict=False):
-            self._finish(write, outcome)
-        return []
+            is_withdrawn = commit.cancel()
+        if is_withdrawn:
+            raise store_down()
+        if not (is_done or commit.done()):
+            raise undecided(task_id)
+        commit.result()
 
-    def _finish(self, write: _Write, outcome: Change | A2AError) -> None:
-        feed = None
-        if write.retry:
-            self._unanswered.pop(write.task_id, None)
-        if isinstance(outcome, A2AError):
-            write.error = outcome
+    def flush(self, feed: Feed, lease: Lease) -> None:
+        """Commit a run's output, without waiting for a shared store. Any thread may call it."""
+        if feed.lease is not lease:
+            return
+        edit = partial(self.edits.add_output, lease)
+        if not self.store.shared:
+            self._flush_now(feed, lease, edit)
+        elif lease.flushing_since is None and lease.has_more_than(feed.head):
+            lease.flushing_since = monotonic()
+            commit = self._committer.submit(feed.head, edit, persists=True)
+            commit.add_done_callback(partial(self._flushed, feed, lease))
+
+    def _flush_now(self, feed: Feed, lease: Lease, edit: Edit) -> None:
+        try:
+            while lease.has_more_than(feed.head):
+                self._commit_now(feed.head, edit)
+        except A2AError as error:
+            self._fail_run(feed, lease, error)
+
+    def _flushed(self, feed: Feed, lease: Lease, commit: Future[Head]) -> None:
+        lease.flushing_since = None
+        if error := commit.exception():
+            self._fail_run(feed, lease, error)
         else:
-            write.value = outcome
-            with self._lock:
-                feed = self._extend(outcome)
-        self._announce(feed, outcome, write.then)
-        write.finish()
+            self.flush(feed, lease)
 
+    def _fail_run(self, feed: Feed, lease: Lease, error: BaseException) -> None:
+        """For output that the store will never take."""
+        if not isinstance(error, Unavailable):
+            feed.fail(error if isinstance(error, A2AError) else store_down())
+        elif not self.closed:
+            with suppress(A2AError):
+                edit = partial(self.edits.fail_run, lease, error.message)
+                self.submit(feed.head, edit, persists=True)
 
-def _attempt(write: _Write, tx: Transaction) -> Change | A2AError:
-    try:
-        return _store_down() if write.abandoned else write.edit(tx)
-    except A2AError as error:
+    def _commit_now(self, base: Head, edit: Edit) -> Head:
+        while write := edit(base):
+            (outcome,) = self.access.call(self.store.write, (write,))
+            if isinstance(outcome, Head):
+                self.feeds.publish(outcome, write.events, write)
+                self._fill_gap(outcome)
+                return outcome
+            if outcome is not Refusal.STALE:
+                raise refusal_error(outcome, self.limits)
+            record = _found(self.access.call(self.store.read, {base.id: base.seq})[base.id])
+            self.feeds.publish(record.head, record.log)
+            base = record.head
+        return base
+
+    def _fill_gap(self, head: Head) -> None:
+        """Two threads may publish out of order, and a private store has no poll to mend that."""
+        feed = self.feeds.get(head.id)
+        if feed and len(feed.log) < head.seq:
+            self._refresh([feed])
+
+    # Reading
+
+    async def read(self, waits: Waits, task_id: str, after: int = 0) -> Record:
+        """A task's head, and its events after that number."""
+        found = await self.access.read(waits, self.store.read, {task_id: after})
+        return _found(found[task_id])
+
+    async def read_whole(self, waits: Waits, task_id: str) -> Record:
+        """A task with its whole log. Only what this process lacks is fetched."""
+        known = self.feeds.known(task_id)
+        if known is None:
+            return await self.read(waits, task_id)
+        news = await self.read(waits, task_id, len(known.log))
+        return Record(news.head, known.log + news.log, known.checkpoint)
+
+    def follow(self, record: Record) -> Feed:
+        """The feed of a task that was just read whole. It is kept up to date while it is held."""
+        feed = self.feeds.open(record)
+        if not self.store.shared:  # a write may have come between the read and the feed
+            self._refresh([feed])
+        return feed
+
+    def error(self, feed: Feed) -> A2AError | None:
+        """Why no more events can be expected, if that is so."""
+        if feed.error:
+            error = type(feed.error)(feed.error.message)
+        elif self.closed:
+            error = Unavailable("The agent is shutting down")
+        elif self.store.shared and (self.access.is_silent or _is_stuck(feed)):
+            error = store_down()
+        else:
+            return None
+        error.task_id = feed.head.id
         return error
 
+    async def outcome(self, waits: Waits, feed: Feed, after: int) -> Record:
+        """Wait until the task finishes or asks a question, later than event number `after`."""
+        recheck = 1 if self.store.shared else None  # nothing signals that a store is silent
+        while feed.settled <= after:
+            error = self.error(feed)
+            if error and feed.settled <= after:
+                raise error
+            await waits.until(
+                feed.stopped, lambda: feed.settled > after or self.error(feed), recheck
+            )
+        return feed.record(feed.settled)
 
-def _store_down(cause: BaseException | None = None) -> Unavailable:
-    if isinstance(cause, UnusableStore):
-        return Unavailable(str(cause))
-    return Unavailable("The task store is unavailable; try again shortly")
+    def _poll(self) -> None:
+        """Fetch what other workers wrote: one query, however many feeds there are."""
+        # A task that is being written to here learns of others' writes when its own is stale.
+        feeds = [
+            feed
+            for feed in self.feeds.all()
+            if feed.log and not feed.error and not (feed.lease and feed.lease.flushing_since)
+        ]
+        self._poller.interval = _POLL_INTERVAL + _POLL_INTERVAL_PER_TASK * len(feeds)
+        if feeds:
+            with suppress(Unavailable):  # it is logged, and the next poll asks the same
+                self._refresh(feeds)
+
+    def _refresh(self, feeds: Sequence[Feed]) -> None:
+        after = {feed.head.id: len(feed.log) for feed in feeds}
+        news = self.access.call(self.store.read, after, True)
+        for feed in feeds:
+            found = news.get(feed.head.id)
+            if isinstance(found, Record):
+                self.feeds.publish(found.head, found.log)
+            elif found:
+                feed.fail(found)
+
+    def _renew_leases(self) -> None:
+        """On a thread of its own, so that no blocked loop or slow write costs a run its lease."""
+        leases = {feed.head.id: lease.id for feed in self.feeds.all() if (lease := feed.lease)}
+        if leases:
+            with suppress(Unavailable):
+                self.access.call(self.store.renew, leases, self.clock() + self.limits.lease)
+
+
+def _is_stuck(feed: Feed) -> bool:
+    """Whether the output of this process's run has waited too long for the store."""
+    lease = feed.lease
+    since = lease and lease.flushing_since
+    if not (lease and since):
+        return False
+    return monotonic() - since > write_timeout(lease.size - feed.head.size)
+
+
+def _found(result: Record | A2AError) -> Record:
+    if isinstance(result, A2AError):
+        raise result
+    return result

@@ -47,7 +47,7 @@ async def vitals(ctx):
         **memory,
         **held,
         "blocks": sys.getallocatedblocks(),
-        "feeds": len(agent.tasks.journal._feeds),
+        "feeds": len(agent.tasks._engine.journal.feeds.all()),
     }
 
 

@@ -14,6 +14,7 @@ from a2a_core.errors import Unavailable
 from a2a_core.stores.contract import StoreContract
 
 from ..test_bad_input import test_any_text_comes_back_whole  # noqa: F401
+from ..test_races import *  # noqa: F403
 from ..test_stored_formats import VERSION_1, test_a_version_1_database_opens_whole  # noqa: F401
 from ..test_workers import *  # noqa: F403
 
@@ -71,7 +72,7 @@ def test_a_connection_as_an_application_sets_it_up(url):
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        ("CREATE TABLE a2a_schema AS SELECT 2 AS a2a_core_version", "version 2, newer"),
+        ("CREATE TABLE a2a_schema AS SELECT 3 AS a2a_core_version", "version 3, newer"),
         ("CREATE TABLE a2a_events (name TEXT)", "did not make"),
     ],
 )
@@ -83,12 +84,3 @@ def test_a_newer_or_foreign_database_is_refused_and_untouched(url, new_store, sc
             tasks.create("hi")
         tasks.close()
         assert connection.execute("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'").fetchone() == (1,)
-
-
-def test_a_worker_that_freezes_in_a_transaction_holds_nobody_up_for_long(new_store):
-    frozen, other = TaskManager(new_store()), TaskManager(new_store())
-    with pytest.raises(psycopg.Error), frozen.store.transaction([]):
-        task_id = other.create("hi").id
-    assert frozen.get(task_id).state == "submitted"
-    frozen.close()
-    other.close()

@@ -10,7 +10,7 @@ from ...dialects.base import Operation
 from ...errors import A2AError, UnsupportedOperation
 from ...model import JSONObject, Message, Status, Task, TaskState, new_id
 from ...model.events import Event
-from ...service.operations import Send
+from ...service.requests import Send
 from ...stores.base import Query
 from .refusals import read_error
 

@@ -15,7 +15,7 @@ from ...dialects.rest import PATHS
 from ...dialects.v03 import V03
 from ...dialects.v1 import V1
 from ...model import JSONObject, Task, Webhook
-from ...service.operations import Send
+from ...service.requests import Send
 from ...stores.base import Query
 from . import reading
 from .base import Item, TaskPage, Wire, WireRequest

@@ -14,7 +14,7 @@ from ...dialects.fields import present
 from ...dialects.omniroute import calls
 from ...errors import A2AError
 from ...model import ACTIVE, UNSUCCESSFUL, WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState, new_id
-from ...service.operations import Send
+from ...service.requests import Send
 from ...stores.base import Query
 from .base import Item, TaskPage, Wire, WireRequest, mention
 

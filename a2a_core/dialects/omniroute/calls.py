@@ -18,10 +18,11 @@ from ...errors import (
 )
 from ...jsonrpc import Call, failure
 from ...model import WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState
-from ...model.events import Chunk, Event, Record, Turn
-from ...service.operations import Send, failure_of
+from ...model.events import Chunk, Event, Turn
+from ...model.snapshots import Record
+from ...service.requests import Send, failure_of
 from ...support.jsontext import JSONText, dumps, dumps_exact
-from ...tasks import Feed
+from ...tasks.feeds import Feed
 from ..base import Dialect, Frame, Operation
 from ..fields import MAX_ITEMS, Shape, anything, each, identifier, present, write_time
 from ..v03 import write_file

@@ -9,10 +9,11 @@ from typing import Any
 from ...errors import A2AError, InternalError, invalid
 from ...jsonrpc import Call, failure, success
 from ...model import ACTIVE, TERMINAL, UNSUCCESSFUL, JSONObject, Status, TaskState
-from ...model.events import Event, Head, Record, Turn
+from ...model.events import Event, Head, Turn
+from ...model.snapshots import Record
 from ...stores.base import Query
 from ...support.jsontext import dumps
-from ...tasks import Feed
+from ...tasks.feeds import Feed
 from ..base import Frame
 from ..fields import Shape, count, read_time, write_time
 from .calls import STATES, Direct, chunks, write_output

@@ -8,82 +8,87 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from time import monotonic
 from typing import Any
 
-_READERS = 4
-_WAIT = 5.0
+_FORK_WAIT = 5.0
 
 
 class Connections:
-    """A few for reading and one for writing, made when needed and dropped at the first error."""
+    """A pool that grows on demand. Its size is bounded by the threads that call the store."""
 
     def __init__(self, connect: Callable[[], Any]) -> None:
         self._connect = connect
+        self._changed = threading.Condition()
         self._idle: list[Any] = []
-        self._readers, self._writer = threading.Semaphore(_READERS), threading.Semaphore(1)
+        self._in_use = 0
+        self._forks = 0  # under way
         self._process = os.getpid()
-        self._watching_forks = threading.Lock()
-        self._held_for_fork: list[threading.Semaphore] = []
+        self._watches_forks = not hasattr(os, "register_at_fork")
+
+    @property
+    def has_idle(self) -> bool:
+        """Whether the next `use` is likely to get an old connection, which may have gone stale."""
+        return bool(self._idle)
 
     @contextmanager
-    def use(self, first: Callable[[Any], Any], writing: bool = False) -> Iterator[tuple[Any, Any]]:
-        """A connection, and what `first` made of it. If an idle one has gone stale, `first` runs again."""
-        places = self._writer if writing else self._readers
-        if not places.acquire(timeout=_WAIT):
-            raise TimeoutError("every connection to the database is busy")
-        connection = None
+    def use(self) -> Iterator[Any]:
+        """Borrow a connection. An exception closes it, and the idle ones, which may be as bad."""
+        connection = self._borrow()
         try:
-            with suppress(IndexError):
-                connection = self._idle.pop()
-            if connection:
-                started = monotonic()
-                try:
-                    result = first(connection)
-                except Exception:
-                    if monotonic() - started > 1:  # a time-out, not a stale connection
-                        raise
-                    connection = self._discard(connection)
-            if not connection:
-                connection = self._new()
-                result = first(connection)
-            yield connection, result
-            self._idle.append(connection)
+            if connection is None:
+                connection = self._connect()
+            yield connection
         except BaseException:
-            self._discard(connection)  # closing it also rolls back
+            _close(connection)  # which also rolls back
+            connection = None
+            self.close()
             raise
         finally:
-            places.release()
+            with self._changed:
+                if connection is not None:
+                    self._idle.append(connection)
+                self._in_use -= 1
+                self._changed.notify_all()
 
     def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._discard(self._idle.pop())
+        """Close the idle connections."""
+        with self._changed:
+            while self._idle:
+                _close(self._idle.pop())
 
-    def _discard(self, connection: Any) -> Any:
-        if connection:
-            with suppress(Exception):
-                connection.close()
-
-    def _new(self) -> Any:
-        if hasattr(os, "register_at_fork") and self._watching_forks.acquire(blocking=False):
-            hook = partial(_at_fork, weakref.ref(self))
-            os.register_at_fork(before=partial(hook, True), after_in_parent=partial(hook, False))
-        return self._connect()
+    def _borrow(self) -> Any:
+        with self._changed:
+            if not self._watches_forks:
+                self._watches_forks = True
+                hook = partial(_at_fork, weakref.ref(self))
+                os.register_at_fork(
+                    before=partial(hook, Connections._pause),
+                    after_in_parent=partial(hook, Connections._resume),
+                )
+            self._changed.wait_for(lambda: not self._forks)
+            self._in_use += 1
+            return self._idle.pop() if self._idle else None
 
     def _pause(self) -> None:
-        """No connection may cross a fork: a child's copy would corrupt SQLite's locks or end the parent's session."""
-        deadline = monotonic() + _WAIT
-        for places in (self._writer, *[self._readers] * _READERS):
-            if places.acquire(timeout=max(0, deadline - monotonic())):
-                self._held_for_fork.append(places)
-        self.close()
+        """A child's copy of a connection would break SQLite's locks, or end the parent's session."""
+        with self._changed:
+            self._forks += 1
+            self._changed.wait_for(lambda: not self._in_use, _FORK_WAIT)
+            self.close()
 
     def _resume(self) -> None:
-        while self._held_for_fork:
-            self._held_for_fork.pop().release()
+        with self._changed:
+            self._forks = max(self._forks - 1, 0)
+            self._changed.notify_all()
 
 
-def _at_fork(reference: weakref.ref[Connections], before: bool) -> None:
-    if (connections := reference()) and connections._process == os.getpid():
-        connections._pause() if before else connections._resume()
+def _close(connection: Any) -> None:
+    if connection is not None:
+        with suppress(Exception):
+            connection.close()
+
+
+def _at_fork(reference: weakref.ref[Connections], step: Callable[[Connections], None]) -> None:
+    connections = reference()
+    if connections and connections._process == os.getpid():
+        step(connections)

@@ -5,17 +5,42 @@ from __future__ import annotations
 import os
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+from ...model.events import Head
+from ...support.logs import log_failure
+from .. import codec
+from ..base import NotCommitted, Refusal, Write
 from ..files import claim_file, not_a_database
-from .store import Rows, SQLStore
+from .rows import CHANGING, HEAD_COLUMNS, Rows, batches, insert, key, marks, owner_key, to_head, to_row
+from .schema import Run
+from .store import SQLStore
 
 _LOCK_WAIT = 3.0
+_WAL_BYTES = 4 << 20
+_SETTINGS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "wal_autocheckpoint = 0",  # see `_checkpoint`
+    f"journal_size_limit = {_WAL_BYTES}",
+)
+_UPSERT = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in CHANGING)
 
 
 class SQLiteStore(SQLStore):
-    """It keeps finished tasks for `retention` seconds, or for good. `namespace` defaults to the agent's name."""
+    """Tasks in a SQLite file.
+
+    Args:
+        path: The file, which is made if it is missing.
+        retention: Seconds for which a finished task is kept, or None for good.
+        prefix: What the names of the tables begin with.
+        namespace: What tells this agent's tasks from others'. The default is the agent's name.
+    """
 
     def __init__(
         self,
@@ -27,15 +52,115 @@ class SQLiteStore(SQLStore):
     ) -> None:
         super().__init__(retention, prefix, namespace)
         if os.fspath(path) in ("", ":memory:"):
-            raise ValueError("SQLiteStore needs the path of a file; to keep tasks in memory, use MemoryStore")
+            raise ValueError(
+                "SQLiteStore needs the path of a file; to keep tasks in memory, use MemoryStore"
+            )
         self.path = os.path.realpath(os.path.expanduser(path))
+
+    def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
+        # A group takes a few statements, not some for each write: each one gives up the GIL.
+        with self._transaction() as run:
+            outcomes = self._decide(run, writes)
+            tasks: Rows = []
+            logs: Rows = []
+            for write, head in zip(writes, outcomes, strict=True):
+                if isinstance(head, Head):
+                    tasks.append(tuple(to_row(self._agent, head).values()))
+                    if write.events:
+                        logs.append((key(head.id), head.seq, codec.write_events(write.events)))
+            for statement, parameters in insert("@tasks", tasks):
+                run(f"{statement} {_UPSERT}", *parameters)
+            for statement, parameters in insert("@events", logs):
+                run(statement, *parameters)
+        return outcomes
+
+    def renew(self, leases: Mapping[str, str], until: float) -> None:
+        with self._transaction() as run:
+            for ids in batches(list(leases), 450):
+                sql = f"""
+                    UPDATE @tasks SET lease_end = ?, expiry = ?, in_grace_period = FALSE
+                    WHERE id IN ({marks(ids)}) AND lease_id IN ({marks(ids)})"""
+                run(sql, until, until, *map(key, ids), *map(leases.get, ids))
+
+    def _decide(self, run: Run, writes: Sequence[Write]) -> list[Head | Refusal]:
+        new = [write.head for write in writes if not write.base.revision]
+        sql = f"SELECT id, agent, {HEAD_COLUMNS} FROM @tasks WHERE id IN ({{}})"
+        rows = _among(run, sql, [key(write.head.id) for write in writes])
+        stored = {row[0]: row[1:] for row in rows}
+        sql = "SELECT once FROM @tasks WHERE agent = ? AND once IN ({})"
+        keys = [key(head.once_key) for head in new if head.once_key]
+        taken = {once for (once,) in _among(run, sql, keys, self._agent)}
+        sql = """
+            SELECT owner, count(*) FROM @tasks INDEXED BY @tasks_open
+            WHERE agent = ? AND owner IN ({}) AND expiry IS NOT NULL GROUP BY owner"""
+        owners = list({owner_key(head.owner) for head in new})
+        unfinished: Counter[str] = Counter(dict(_among(run, sql, owners, self._agent)))
+
+        def decide(write: Write) -> Head | Refusal:
+            head = write.head
+            if row := stored.get(key(head.id)):
+                if row[0] != self._agent:
+                    return Refusal.STALE
+                return write.applied_to(to_head(row[1:])) or Refusal.STALE
+            if write.base.revision or (head.once_key and key(head.once_key) in taken):
+                return Refusal.STALE
+            if unfinished[owner_key(head.owner)] >= self._limits.unfinished and not write.repeated:
+                return Refusal.TOO_MANY
+            unfinished[owner_key(head.owner)] += 1
+            if head.once_key:
+                taken.add(key(head.once_key))
+            return head
+
+        return [decide(write) for write in writes]
+
+    def _delete(self, ids: Sequence[str]) -> None:
+        with self._transaction() as run:
+            _among(run, "DELETE FROM @events WHERE task IN ({})", ids)
+            _among(run, "DELETE FROM @tasks WHERE id IN ({})", ids)
+
+    def _pairs(self, pairs: Mapping[str, int]) -> Iterator[tuple[str, list[Any]]]:
+        for batch in batches(list(pairs.items()), 450):
+            values = ",".join(["(?,?)"] * len(batch))
+            yield f"VALUES {values}", [value for pair in batch for value in pair]
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Run]:
+        with self._connections.use() as connection:
+            run = partial(self._run, connection)
+            try:
+                run("BEGIN IMMEDIATE")
+                yield run
+            except sqlite3.Error as error:
+                raise NotCommitted("The database refused the write") from error
+            try:
+                run("COMMIT")
+            except sqlite3.Error as error:
+                if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+                    raise NotCommitted("The disk is full") from error
+                raise
+        try:
+            if os.path.getsize(self.path + "-wal") > _WAL_BYTES:
+                self._checkpoint()
+        except Exception as error:  # the commit stands, and the next one tries again
+            log_failure(error, "Could not checkpoint the database")
+
+    def _checkpoint(self) -> None:
+        """Copy the write-ahead log into the database, while no one can write.
+
+        Before 3.51.3, a checkpoint that races with another connection's commit can corrupt the
+        file (https://sqlite.org/wal.html#walresetbug). SQLite's own checkpoints take no write lock.
+        """
+        with self._connections.use() as guard, self._connections.use() as connection:
+            self._execute(guard, "BEGIN IMMEDIATE")
+            self._execute(connection, "PRAGMA wal_checkpoint(PASSIVE)")
+            self._execute(guard, "ROLLBACK")
 
     def _connect(self) -> sqlite3.Connection:
         claim_file(self.path)
         return sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
 
     def _configure(self, connection: Any) -> None:
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
+        for setting in _SETTINGS:
             self._execute(connection, f"PRAGMA {setting}")
 
     def _execute(self, connection: Any, sql: str, parameters: Sequence[Any] = ()) -> Rows:
@@ -49,11 +174,22 @@ class SQLiteStore(SQLStore):
                     raise not_a_database() from None
                 if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
-            # SQLite's own wait backs off to 100 ms, in which a busy worker takes the lock again and again.
+            # SQLite's own wait backs off to 100 ms, while a busy worker takes the lock many times.
             time.sleep(0.001)
 
-    def _begin(self, connection: Any, for_schema: bool = False) -> None:
+    def _lock_schema(self, connection: Any) -> None:
         self._execute(connection, "BEGIN IMMEDIATE")
 
-    def _columns(self, connection: Any, table: str) -> list[str]:
-        return [row[0] for row in self._execute(connection, "SELECT name FROM pragma_table_info(?)", (table,))]
+    def _columns(self, connection: Any, tables: Sequence[str]) -> Rows:
+        sql = f"""
+            SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
+            WHERE t.name IN ({marks(tables)})"""
+        return self._execute(connection, sql, tables)
+
+
+def _among(run: Run, sql: str, values: Sequence[str], *first: Any) -> Rows:
+    """Run `sql` for all `values`, which go in its `{}`, after the `first` parameters."""
+    rows: Rows = []
+    for batch in batches(values, 900):
+        rows += run(sql.format(marks(batch)), *first, *batch)
+    return rows

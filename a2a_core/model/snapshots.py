@@ -1,0 +1,143 @@
+"""A snapshot of a task is the fold of its log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from .events import Chunk, Event, Head, SavedState, Turn
+from .values import SUBMITTED, WAITING, WORKING, Artifact, Part, Status, Task
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """The fold of a task's finished turns, so that a later turn need not go through them again."""
+
+    length: int = 0  # how many events it covers
+    task: Task | None = None
+    turns: int = 0
+    saved_state: str = "{}"
+
+
+START = Checkpoint()
+
+
+@dataclass(slots=True)
+class Record:
+    """A task's head, and its log or a part of that."""
+
+    head: Head
+    log: list[Event]
+    checkpoint: Checkpoint = START
+
+    def task(self, history_length: int | None = None) -> Task:
+        """The snapshot, with at most `history_length` messages."""
+        head = self.head
+        earlier = self.checkpoint.task
+        if earlier is None:
+            task = Task(head.id, head.context_id, Status(SUBMITTED, head.created), [], [], {})
+        else:
+            task = replace(earlier, history=earlier.history[:], metadata=dict(earlier.metadata))
+        fold(task, self._since_checkpoint())
+        if history_length == 0:
+            task.history = []
+        elif history_length is not None:
+            task.history = task.history[-history_length:]
+        return task
+
+    def next_checkpoint(self) -> Checkpoint:
+        """A checkpoint at the end of the log, which must be the end of a turn."""
+        turns = self.checkpoint.turns
+        saved_state = self.checkpoint.saved_state
+        for event in self._since_checkpoint():
+            if type(event) is Turn:
+                turns += 1
+            elif type(event) is SavedState:
+                saved_state = event.text
+        return Checkpoint(len(self.log), self.task(), turns, saved_state)
+
+    def _since_checkpoint(self) -> list[Event]:
+        events = self.log[self.checkpoint.length :]
+        return without_restarted_output(events) if self.head.restarts else events
+
+
+def without_restarted_output(log: Iterable[Event]) -> list[Event]:
+    """`log` without the output of runs that were started again."""
+    events: list[Event] = []
+    output_start: int | None = 0  # None between a turn and the start of its run
+    for event in log:
+        if type(event) is Status and event.restarted and output_start is not None:
+            del events[output_start:]
+        events.append(event)
+        if type(event) is Turn:
+            output_start = None
+        elif output_start is None and type(event) is Status and event.state is WORKING:
+            output_start = len(events)
+    return events
+
+
+def last_turn(log: Sequence[Event]) -> int:
+    """The index of the last turn in `log`."""
+    return next(index for index in reversed(range(len(log))) if type(log[index]) is Turn)
+
+
+def fold(task: Task, events: Iterable[Event]) -> None:
+    """Bring `task` up to date with `events`."""
+    pieces: dict[str, list[Any]] = {}
+    for artifact in task.artifacts:
+        pieces[artifact.artifact_id] = [artifact]
+    for event in events:
+        if type(event) is Chunk:
+            pieces[event.artifact_id].append(event.text)
+        elif type(event) is Status:
+            _set_status(task, event)
+        elif type(event) is Artifact:
+            if event.append and event.artifact_id in pieces:
+                pieces[event.artifact_id].append(event)
+            else:
+                pieces[event.artifact_id] = [event]
+        elif type(event) is Turn:
+            task.history += event.messages
+    task.artifacts = []
+    for group in pieces.values():
+        task.artifacts.append(group[0] if len(group) == 1 else _joined(group))
+
+
+def _set_status(task: Task, status: Status) -> None:
+    if status.metadata:
+        task.metadata.update(status.metadata)
+        if not status.message and status.state is task.status.state:  # the last note still holds
+            status = replace(status, message=task.status.message)
+    if status.message and status.state in WAITING and status.message not in task.history[-1:]:
+        task.history.append(status.message)
+    task.status = status
+
+
+def _joined(pieces: list[Artifact | str]) -> Artifact:
+    """One artifact from its pieces, with adjacent plain text in one part."""
+    whole = Artifact([])
+    items: list[Any] = []  # plain text as str, and other parts as they are
+    for piece in pieces:
+        if isinstance(piece, str):
+            items.append(piece)
+            continue
+        for part in piece.parts:
+            is_plain = part.text and part == Part(part.text)
+            items.append(part.text if is_plain else part)
+        whole.artifact_id = piece.artifact_id
+        whole.name = piece.name or whole.name
+        whole.description = piece.description or whole.description
+        whole.extensions = piece.extensions or whole.extensions
+        if piece.metadata:
+            whole.metadata = whole.metadata or {}
+            whole.metadata.update(piece.metadata)
+    parts: list[Part] = []
+    for kind, alike in groupby(items, type):
+        if kind is str:
+            parts.append(Part("".join(alike)))
+        else:
+            parts += alike
+    whole.parts = parts
+    return whole

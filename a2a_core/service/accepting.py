@@ -1,0 +1,138 @@
+"""Accepting a turn: commit it, with a run that has its place but has not begun."""
+
+from __future__ import annotations
+
+import contextvars
+from dataclasses import dataclass
+from functools import partial
+
+from ..errors import TaskNotFound, Unavailable, UnsupportedOperation, invalid
+from ..model import WAITING
+from ..model.events import Head, Turn
+from ..model.sizes import estimate_size
+from ..model.snapshots import Record
+from ..skills.context import Caller, Context
+from ..skills.registry import Skill
+from ..stores.base import Query
+from ..support.waiting import running_loop
+from ..tasks.edits import TURN_EVENTS, busy
+from ..tasks.feeds import Feed
+from ..tasks.journal import Journal
+from ..tasks.leases import Lease
+from . import once
+from .conversation import Conversations
+from .executor import Executor
+from .requests import Send
+from .run import Run
+
+
+@dataclass(slots=True)
+class Accepted:
+    """A turn that is committed. Its outcome will appear in `feed`, after event number `after`."""
+
+    journal: Journal
+    feed: Feed
+    after: int
+    run: Run | None = None  # none for a retry, whose original has had the run
+
+
+class Acceptor:
+    """Commits turns to one journal. A refusal from here means that the skill will not run.
+
+    The one exception is an error that names the task and says that the store has not answered.
+    """
+
+    def __init__(
+        self, journal: Journal, executor: Executor, conversations: Conversations, lasting: bool
+    ) -> None:
+        """Tasks that are not `lasting` only stand in for a message, and show no id."""
+        self._journal = journal
+        self._executor = executor
+        self._conversations = conversations
+        self._lasting = lasting
+
+    async def new_task(self, caller: Caller, send: Send, skill: Skill) -> Accepted:
+        """Make a task, unless the message is a retry of one that has."""
+        turn = send.turn
+        context_id = turn.messages[-1].context_id
+        head = self._journal.new_head(context_id, caller.principal, skill.id, skill.ttl)
+        head.restartable = skill.restartable
+        if send.webhook and self._lasting:
+            head.webhooks = (send.webhook,)
+        if skill.once:
+            head.once_key = once.key(caller.principal, turn)
+        try:
+            return await self._commit(caller, turn, skill, self._journal.feeds.new(head), 0)
+        except TaskNotFound:  # the store refused the write as stale, so its once key is taken
+            turn.messages[-1].context_id = context_id
+            return await self._find_original(caller, turn, head)
+
+    async def answer(
+        self, caller: Caller, turn: Turn, skill: Skill, feed: Feed, question: int
+    ) -> Accepted:
+        """Commit the answer to the question in event number `question`, and to no later one."""
+        try:
+            return await self._commit(caller, turn, skill, feed, question)
+        except UnsupportedOperation:  # a retry may have raced with its original
+            record = await self._journal.read_whole(caller.waits, feed.head.id)
+            if retry := self._as_retry(turn, self._journal.follow(record)):
+                return retry
+            raise
+
+    def check_answer(self, turn: Turn, feed: Feed) -> Accepted | None:
+        """Refuse a turn that the task cannot take. For a retry, give its original."""
+        if turn.messages[-1].context_id not in (None, feed.head.context_id):
+            raise invalid("message.contextId", "is not the context of that task")
+        retry = self._as_retry(turn, feed)
+        if retry is None and feed.state not in WAITING:
+            raise busy(feed.head)
+        return retry
+
+    async def _commit(
+        self, caller: Caller, turn: Turn, skill: Skill, feed: Feed, known: int
+    ) -> Accepted:
+        """`known` is the length of the log that the turn follows."""
+        journal = self._journal
+        waits = caller.waits
+        head = feed.head
+        earlier = feed.checkpoint_at(known)
+        lease = Lease(known + TURN_EVENTS, journal.store.shared)
+        ctx = Context(turn, caller)
+        ctx._begin(head, self._lasting, resumed=known > 0)
+        run = Run(journal, feed, lease, earlier, skill, ctx, contextvars.copy_context())
+        run.conversations = self._conversations
+        if not (known or turn.messages[-1].context_id):
+            run.other_tasks = []  # the context is new
+        elif self._conversations.must_read_ahead(skill):
+            reading = self._conversations.begin_reading(head)
+            run.other_tasks = await self._conversations.other_tasks(waits, head, reading)
+
+        self._executor.admit(run, running_loop() if waits.on_loop else None)
+        commit = None
+        try:
+            commit = journal.submit(head, partial(journal.edits.take_turn, turn, lease))
+            if journal.store.shared:
+                await journal.wait(waits, commit, head.id, estimate_size(turn))
+        except BaseException:
+            # The caller has stopped waiting. If the commit still lands, the turn must still run.
+            self._executor.start_after(commit, run)
+            raise
+        return Accepted(journal, feed, lease.start if known else 1, run)
+
+    async def _find_original(self, caller: Caller, turn: Turn, head: Head) -> Accepted:
+        journal = self._journal
+        query = Query(head.owner, once_key=head.once_key, log_bytes=1)
+        found = await journal.access.read(caller.waits, journal.store.find, query)
+        if not found:
+            raise Unavailable("The first task of this message was deleted just now; try again")
+        if not isinstance(found[0], Record):
+            raise found[0]
+        feed = journal.follow(found[0])
+        if feed.head.skill != head.skill or not once.find_original(turn, feed.log):
+            raise once.reused_id()
+        return Accepted(journal, feed, 1)
+
+    def _as_retry(self, turn: Turn, feed: Feed) -> Accepted | None:
+        if feed.head.once_key and (number := once.find_original(turn, feed.log)):
+            return Accepted(self._journal, feed, number + 1)
+        return None

@@ -1,0 +1,142 @@
+"""The parts that do one agent's work in one process, and how they start and stop."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import inf
+
+from ..errors import A2AError, Unavailable
+from ..model.limits import Limits
+from ..skills.calling import Around
+from ..skills.registry import SkillRegistry
+from ..stores.base import HEAD_ONLY, Store, UnusableStore
+from ..stores.memory import MemoryStore
+from ..support.background import Background
+from ..support.threads import Ticker
+from ..support.waiting import Waits, running_loop
+from ..tasks import access
+from ..tasks.cursors import Cursors
+from ..tasks.journal import Journal
+from ..tasks.notices import Notices, Observer
+from .accepting import Acceptor
+from .choosing import SkillChooser
+from .conversation import Conversations
+from .executor import Executor
+from .lookup import Lookup
+from .push_configs import PushConfigs
+from .recovery import Recovery
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What an engine is made from. A forked process makes its own engine from the same."""
+
+    name: str
+    store: Store
+    limits: Limits
+    clock: Callable[[], float] = time.time
+    observer: Observer | None = None
+    around: Around | None = None
+    chooser: SkillChooser = field(default_factory=lambda: SkillChooser(SkillRegistry()))
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.store, Store) or not isinstance(self.limits, Limits):
+            raise TypeError(
+                "store must be a store such as SQLiteStore(path), and limits a Limits(...)"
+            )
+
+
+class Engine:
+    """It has every thread, lock and connection. Making it starts none of them."""
+
+    def __init__(self, settings: Settings) -> None:
+        limits = settings.limits
+        skills = settings.chooser.skills
+        self.limits = limits
+        self.chooser = settings.chooser
+        self.is_awake = False  # its background work has begun
+        self.is_serving = False  # and a host has started it
+        self.push: PushConfigs | None = None
+        self.background = Background()
+        self.executor = Executor(limits.running, settings.around, self.background)
+
+        self.journal = Journal(settings.store.open(settings.name, limits), limits, settings.clock)
+        self.notices = Notices(settings.observer, own_thread=self.journal.store.shared)
+        self.journal.feeds.listeners.append(self.notices.tell_states)
+        self.cursors = Cursors(limits.streams, self.notices)
+        conversations = Conversations(self.journal)
+        self.acceptor = Acceptor(self.journal, self.executor, conversations, lasting=True)
+        self.recovery = Recovery(self.journal, skills, self.executor, conversations)
+        self.lookup = Lookup(self.journal, self.recovery)
+
+        # A skill that answers with a message runs as a task too, in a store that nobody can read.
+        scratch_store = MemoryStore(retention=0).open(settings.name, limits)
+        self._scratch = Journal(scratch_store, limits, settings.clock)
+        self.scratch_acceptor = Acceptor(self._scratch, self.executor, conversations, lasting=False)
+        self._scratch_recovery = Recovery(self._scratch, skills, self.executor, conversations)
+
+        self._sweeper = Ticker("sweep", self._sweep_in_background, min(1, limits.lease / 4))
+
+    def wake(self) -> None:
+        """Begin the background work. Any use of the agent does this."""
+        try:
+            self.journal.start()
+            self._scratch.start()
+            self._sweeper.start()
+            if self.push:
+                self.push.sender.ticker.start()
+        except RuntimeError as error:
+            raise access.out_of_threads() from error
+        if not self.is_awake:
+            # A short script, or a warm-up call before the host is ready, must not take on tasks.
+            self.recovery.restarts_from = self.journal.clock() + self.limits.lease
+        self.is_awake = True
+
+    def hold_restarts(self) -> None:
+        """Restart no task until `start`: the host's own start-up is under way."""
+        self.recovery.restarts_from = inf
+
+    def start(self) -> None:
+        """The host is ready: begin all work, or begin it again after `close`."""
+        self.note_host_loop()
+        self.wake()
+        self.executor.closing = False
+        self.recovery.restarts_from = -inf
+        if not self.is_serving:
+            self.chooser.warn_if_there_is_no_choice()
+        self.is_serving = True
+
+    def note_host_loop(self) -> None:
+        """Take this thread's loop, if it has one, as the loop for restarted async skills."""
+        self.recovery.host_loop = running_loop() or self.recovery.host_loop
+
+    async def check_store(self, waits: Waits) -> None:
+        """Raise `UnusableStore` if no retry can help. A store that is only away may come back."""
+        try:
+            await self.journal.access.read(waits, self.journal.store.read, {"": HEAD_ONLY})
+        except Unavailable as error:
+            if isinstance(error.__cause__, UnusableStore):
+                raise error.__cause__ from None
+
+    def sweep(self) -> None:
+        """Expire, recover and delete what is due."""
+        self._scratch_recovery.sweep()
+        self.recovery.sweep()
+
+    async def close(self, waits: Waits, grace: float) -> None:
+        """Give running tasks `grace` seconds, stop the rest, and end every stream."""
+        self.is_awake = self.is_serving = True  # so that a late request does not start it again
+        await self.executor.close(waits, grace)
+        self._sweeper.stop()
+        if self.push:
+            self.push.sender.ticker.stop()
+        await self._scratch.close(waits)
+        await self.journal.close(waits)
+        await self.notices.drain(waits, access.STORE_TIMEOUT)
+
+    def _sweep_in_background(self) -> None:
+        with suppress(A2AError):  # it is logged, and the next sweep tries again
+            self.sweep()

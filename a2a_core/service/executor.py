@@ -1,0 +1,135 @@
+"""Where runs happen: on this process's threads and loops, up to a limit."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from ..errors import Unavailable
+from ..skills.calling import Around
+from ..support.background import Background
+from ..support.threads import Pool
+from ..support.waiting import Signal, Waits, call_on, complete, running_loop
+from ..tasks.access import out_of_threads
+from .run import Run
+
+Loop = asyncio.AbstractEventLoop
+
+
+class Executor:
+    """A run is admitted before its turn is committed, and started after.
+
+    All that can refuse it happens in `admit`, so a turn that was accepted does run.
+    """
+
+    def __init__(self, limit: int, around: Around | None, background: Background) -> None:
+        self.closing = False
+        self._limit = limit
+        self._around = around
+        self._background = background
+        self._threads = Pool("skill")
+        self._lock = threading.Lock()  # the pool's and the background's are taken inside it
+        self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
+        self._changed = Signal()
+
+    @property
+    def room(self) -> int:
+        """How many more runs would be admitted now."""
+        return 0 if self.closing else self._limit - len(self._runs)
+
+    def admit(self, run: Run, loop: Loop | None) -> None:
+        """Give a run its place, and its thread or loop. `start` must follow, whatever happens.
+
+        Async work runs on `loop`, or without one on the background loop.
+        """
+        run.loop = (lambda: loop) if loop else self._background.loop
+        with self._lock:
+            if self.closing:
+                raise Unavailable("The agent is shutting down")
+            if len(self._runs) >= self._limit and self._is_full():
+                raise Unavailable(
+                    f"The agent is running {self._limit} tasks (Limits.running); try again shortly"
+                )
+            try:
+                if run.skill.is_async:
+                    run.loop()
+                else:
+                    self._threads.reserve()
+            except RuntimeError as error:
+                raise out_of_threads() from error
+            self._runs[run] = None
+
+    def start(self, run: Run) -> None:
+        """Call the skill if the run's turn was committed. If not, give up the run's place."""
+        if not run.take_lease():
+            self._finish(run)
+        elif not run.skill.is_async:
+            self._threads.submit(partial(self._on_thread, run))
+        elif (loop := run.loop()) is running_loop():
+            self._create_task(run, loop)
+        elif not call_on(loop, self._create_task, run, loop):
+            self._finish(run)
+
+    def start_after(self, commit: Future[Any] | None, run: Run) -> None:
+        """`start`, once the fate of a commit that nobody waits for is known."""
+        if commit is None:
+            self.start(run)
+        else:
+            commit.add_done_callback(lambda _: self.start(run))
+
+    async def close(self, waits: Waits, grace: float) -> None:
+        """Admit no more runs, give the others `grace` seconds, and interrupt the rest."""
+        with self._lock:
+            self.closing = True
+        for run in self._all():
+            run.cancellation.add(self._changed.notify)  # a stuck skill's task may end without it
+        await waits.until(self._changed, self._all_stopped, grace)
+        for run in self._all():
+            run.interrupt()
+
+    def _all(self) -> list[Run]:
+        return list(self._runs.copy())
+
+    def _all_stopped(self) -> bool:
+        return all(run.canceled for run in self._all())
+
+    def _is_full(self) -> bool:
+        """A caller can have its answer, and be back, a moment before the run gives up its place."""
+        return sum(not run.returned for run in self._all()) >= self._limit
+
+    def _on_thread(self, run: Run) -> None:
+        try:
+            run.variables.run(complete, run.main(self._around))
+        finally:
+            self._finish(run)
+
+    def _create_task(self, run: Run, loop: Loop) -> None:
+        finish = partial(self._finish, run)
+        task = loop.create_task(self._on_loop(run, finish), context=run.variables)
+        if run in self._runs:  # an eager task factory may have run it to its end already
+            self._runs[run] = task
+            task.add_done_callback(finish)  # for a loop that cancels it before its first step
+
+    async def _on_loop(self, run: Run, finish: partial[None]) -> None:
+        task = self._runs[run]
+        if task:  # that callback would cost a turn of the loop
+            task.remove_done_callback(finish)
+        try:
+            await run.main(self._around)
+        finally:
+            finish()
+
+    def _finish(self, run: Run, task: Any = None) -> None:
+        """The run keeps its place until the skill returns, even if its task has ended."""
+        if run not in self._runs:
+            return
+        if not run.ended:
+            run.interrupt()
+        if not run.skill.is_async:
+            self._threads.release()
+        del self._runs[run]
+        if self._changed:
+            self._changed.notify()

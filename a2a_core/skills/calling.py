@@ -1,0 +1,186 @@
+"""Calling a skill: a function, a coroutine function, a generator or an async generator.
+
+All four take one path. On a thread it never suspends, so `complete` runs it there.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from contextvars import Context as Variables
+from contextvars import copy_context
+from time import monotonic
+from typing import Any, Protocol
+
+from ..support.generators import watch_dropped_generators
+from ..support.threads import settle
+from ..support.waiting import call_on, complete
+from .context import Context
+from .registry import Skill
+
+Around = Callable[[Context], Any]
+# Seconds for which a generator that never awaits may keep the loop. It is above the interpreter's
+# switch interval: a thread that drops the GIL more often, and at once retakes it, starves others.
+_LOOP_SHARE = 0.007
+
+
+class Sink(Protocol):
+    """What takes a skill's values."""
+
+    ended: bool
+    question: Any  # None until the skill asks one
+
+    def emit(self, value: object, last: bool = False) -> None:
+        """Take a value. `last` says that the skill returned it."""
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """Where a plain function's async work runs."""
+
+
+class SkillCall:
+    """One call of a skill."""
+
+    __slots__ = ("_cancelable", "_canceled", "_ctx", "_dropped", "_sink", "_skill")
+
+    def __init__(self, skill: Skill, ctx: Context, sink: Sink) -> None:
+        self._skill = skill
+        self._ctx = ctx
+        self._sink = sink
+        self._canceled = False
+        self._cancelable: asyncio.Task[Any] | None = None  # none once its clean-up has begun
+        self._dropped: set[asyncio.Task[None]] = set()  # which close async generators
+
+    async def run(self, around: Around | None) -> None:
+        """Call the skill within `around`, up to its end, its question, or the end of its task."""
+        if self._skill.is_async:
+            self._enter_loop()
+        try:
+            if around is None:
+                await self._call()
+            else:
+                await self._call_within(around(self._ctx))
+        finally:
+            self._cancelable = None
+
+    def cancel(self) -> None:
+        """Interrupt what the skill awaits. Any thread may call it."""
+        self._canceled = True
+        if task := self._cancelable:
+            call_on(task.get_loop(), self._cancel_task)
+
+    def _cancel_task(self) -> None:
+        task = self._cancelable
+        self._cancelable = None  # a second cancel would interrupt a `finally`
+        if task:
+            task.cancel()
+
+    def _enter_loop(self) -> None:
+        self._cancelable = asyncio.current_task()
+        watch_dropped_generators(self._dropped)
+        if self._canceled:
+            raise asyncio.CancelledError
+
+    async def _call_within(self, manager: Any) -> None:
+        is_async = isinstance(manager, AbstractAsyncContextManager)
+        if is_async and not (self._skill.is_async or isinstance(manager, AbstractContextManager)):
+            self._call_here_within_async(manager)
+            return
+        async with AsyncExitStack() as stack:
+            if is_async and self._skill.is_async:
+                await stack.enter_async_context(manager)
+            else:
+                stack.enter_context(manager)
+            try:
+                await self._call()
+                return
+            except BaseException as error:
+                failure = error
+                raise
+        raise failure  # `around` swallowed it, but the work is still not done
+
+    def _call_here_within_async(self, manager: AbstractAsyncContextManager[Any]) -> None:
+        """Hold `manager` on a loop while the skill runs on this thread, with its variables."""
+        entered: concurrent.futures.Future[Variables] = concurrent.futures.Future()
+        returned: concurrent.futures.Future[None] = concurrent.futures.Future()
+
+        async def hold() -> None:
+            async with manager:
+                entered.set_result(copy_context())
+                await asyncio.wrap_future(returned)
+
+        held = asyncio.run_coroutine_threadsafe(hold(), self._sink.loop())
+        either: list[concurrent.futures.Future[Any]] = [entered, held]
+        concurrent.futures.wait(either, return_when=concurrent.futures.FIRST_COMPLETED)
+        if entered.done():
+            settle(returned, lambda: entered.result().run(complete, self._call()))
+        held.result()
+        returned.result()
+
+    async def _call(self) -> None:
+        with _ExitAsError():
+            result = self._skill.function(self._ctx)
+            if self._skill.is_async:
+                await self._consume_on_loop(result)
+            elif inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+                # A decorator's plain wrapper around an async skill returns such work.
+                work = self._move_to_loop(result)
+                asyncio.run_coroutine_threadsafe(work, self._sink.loop()).result()
+            elif isinstance(result, Iterator):
+                await self._drain(result, on_loop=False)
+            else:
+                self._sink.emit(result, last=True)
+
+    async def _move_to_loop(self, result: Any) -> None:
+        with _ExitAsError():
+            self._enter_loop()
+            await self._consume_on_loop(result)
+
+    async def _consume_on_loop(self, result: Any) -> None:
+        while type(result) is not str and inspect.isawaitable(result):
+            result = await result
+        if type(result) is not str and isinstance(result, AsyncIterator | Iterator):
+            await self._drain(result, on_loop=True)
+        else:
+            self._sink.emit(result, last=True)
+        self._cancelable = None
+        # The answer may come at once, so what the skill's own generators save must be saved first.
+        while self._sink.question and self._dropped:
+            await asyncio.wait(self._dropped)
+
+    async def _drain(self, values: Any, on_loop: bool) -> None:
+        is_async = isinstance(values, AsyncIterator)
+        sink = self._sink
+        shared_at = 0.0
+        try:
+            while not (sink.ended or sink.question):
+                try:
+                    value = await anext(values) if is_async else next(values)
+                except (StopIteration, StopAsyncIteration) as stop:
+                    sink.emit(getattr(stop, "value", None), last=True)
+                    return
+                sink.emit(value)
+                if on_loop and monotonic() - shared_at > _LOOP_SHARE:
+                    await asyncio.sleep(0)
+                    shared_at = monotonic()
+        finally:
+            self._cancelable = None
+            if hasattr(values, "aclose"):
+                await values.aclose()
+            elif hasattr(values, "close"):
+                values.close()
+
+
+class _ExitAsError:
+    """asyncio lets `SystemExit` out of a task, where it would end the loop and all its work."""
+
+    __slots__ = ()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, SystemExit):
+            raise RuntimeError("The skill tried to exit the process") from error

@@ -1,0 +1,176 @@
+"""The memory store's tasks, by id, context and once key. Its owner does the locking.
+
+An older finished task is packed into a flat tuple with its log as bytes, which the garbage
+collector ignores. As objects, the tasks of a full store would be most of the heap, and each full
+collection would stop the process to visit them all.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, Generic, TypeVar
+
+from ..model import TaskState
+from ..model.events import HEAD_FIELDS, Event, Head, head_fields
+from ..model.snapshots import Record
+from . import codec
+
+T = TypeVar("T")
+Row = tuple[Any, ...]  # the fields of a head, and then its log: packed, or the list itself
+ID = HEAD_FIELDS.index("id")
+CONTEXT = HEAD_FIELDS.index("context_id")
+OWNER = HEAD_FIELDS.index("owner")
+SKILL = HEAD_FIELDS.index("skill")
+CREATED = HEAD_FIELDS.index("created")
+UPDATED = HEAD_FIELDS.index("updated")
+STATE = HEAD_FIELDS.index("state")
+_SEQ = HEAD_FIELDS.index("seq")
+_SIZE = HEAD_FIELDS.index("size")
+_KEY = HEAD_FIELDS.index("once_key")
+_RECENT = 64  # finished tasks that are not packed yet, since most reads come soon after the end
+_NAMES = {state: state.value for state in TaskState}  # the collector would follow an enum's member
+
+
+class _Shards(Generic[T]):
+    """A large dict in pieces. As keys come and go, a whole one would be rebuilt in long pauses."""
+
+    def __init__(self) -> None:
+        self.all: list[dict[str, T]] = [{} for _ in range(64)]
+
+    def of(self, key: str) -> dict[str, T]:
+        return self.all[hash(key) % 64]
+
+
+class Table:
+    """Heads and logs, with their number and total size."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.size = 0
+        self._unpacked: dict[str, Record] = {}
+        self._packed = _Shards[Row]()
+        self._recent: deque[str] = deque()
+        # Most contexts have one task, and a bare id is smaller than a collection.
+        self._by_context = _Shards[str | dict[str, None]]()
+        self._by_key: dict[str, str] = {}
+
+    def head(self, task_id: str) -> Head | None:
+        """A task's head, if it is here."""
+        if record := self._unpacked.get(task_id):
+            return record.head
+        row = self._packed.of(task_id).get(task_id)
+        return self.head_of(row) if row else None
+
+    def record(self, task_id: str, after: int) -> Record | None:
+        """A task's head, and the events that follow number `after`."""
+        if record := self._unpacked.get(task_id):
+            return Record(record.head, record.log[after:])
+        row = self._packed.of(task_id).get(task_id)
+        if row is None:
+            return None
+        log = self.log_of(row)[after:] if after < row[_SEQ] else []
+        return Record(self.head_of(row), log)
+
+    def row(self, task_id: str) -> Row:
+        """A task that is here, in the form that is quickest to scan."""
+        if record := self._unpacked.get(task_id):
+            return (*head_fields(record.head), record.log)
+        return self._packed.of(task_id)[task_id]
+
+    def rows(self, context_id: str | None = None) -> list[Row]:
+        """The tasks of one context, or all."""
+        if context_id is None:
+            packed = chain.from_iterable(map(dict.values, self._packed.all))
+            return [*packed, *map(self.row, self._unpacked)]
+        ids = self._by_context.of(context_id).get(context_id, ())
+        return list(map(self.row, [ids] if isinstance(ids, str) else ids))
+
+    @staticmethod
+    def head_of(row: Row) -> Head:
+        """The head in a row."""
+        head = Head(*row[:-1])
+        head.state = TaskState(head.state)
+        return head
+
+    @staticmethod
+    def log_of(row: Row) -> list[Event]:
+        """The log as it was when the row was taken."""
+        log: bytes | list[Event] = row[-1]
+        return codec.read_events(log) if isinstance(log, bytes) else log[: row[_SEQ]]
+
+    def unpacked_heads(self) -> list[Head]:
+        """The heads of all tasks that were not closed, among others."""
+        return [record.head for record in self._unpacked.values()]
+
+    def id_with_key(self, once_key: str) -> str | None:
+        """The task that has this once key."""
+        return self._by_key.get(once_key)
+
+    def has_once_key(self, task_id: str) -> bool:
+        """Whether a task that is here has a once key."""
+        return bool(self._by_key) and self.row(task_id)[_KEY] is not None
+
+    def save(self, head: Head, events: Sequence[Event]) -> None:
+        """Keep `head`, and add `events` to its log."""
+        if record := self._unpacked.get(head.id):
+            self.size += head.size - record.head.size
+            record.head = head
+            record.log += events
+        elif row := self._packed.of(head.id).get(head.id):  # only its webhooks can change
+            self.size += head.size - row[_SIZE]
+            self._packed.of(head.id)[head.id] = _pack(head, row[-1])
+        else:
+            self._add(head, events)
+
+    def close(self, task_id: str) -> None:
+        """Note that a task's log is complete and delivered, so that it can be packed."""
+        self._recent.append(task_id)
+        if len(self._recent) > _RECENT:
+            oldest = self._recent.popleft()
+            if record := self._unpacked.get(oldest):
+                log = codec.write_events(record.log).encode()
+                self._packed.of(oldest)[oldest] = _pack(record.head, log)
+                del self._unpacked[oldest]
+
+    def drop(self, task_id: str) -> None:
+        """Delete a task that is here."""
+        row = self.row(task_id)
+        self._unpacked.pop(task_id, None)
+        self._packed.of(task_id).pop(task_id, None)
+        self.count -= 1
+        self.size -= row[_SIZE]
+        self._by_key.pop(row[_KEY], None)
+        contexts = self._by_context.of(row[CONTEXT])
+        siblings = contexts[row[CONTEXT]]
+        if isinstance(siblings, dict) and len(siblings) > 1:
+            del siblings[task_id]
+        else:
+            del contexts[row[CONTEXT]]
+
+    def shrink(self) -> None:
+        """Free the dicts that are empty: until it is cleared, a dict keeps its largest table."""
+        tables: list[dict[str, Any]] = [self._unpacked, self._by_key]
+        for table in tables + self._packed.all + self._by_context.all:
+            if not table:
+                table.clear()
+
+    def _add(self, head: Head, events: Sequence[Event]) -> None:
+        self._unpacked[head.id] = Record(head, list(events))
+        self.count += 1
+        self.size += head.size
+        contexts = self._by_context.of(head.context_id)
+        siblings = contexts.setdefault(head.context_id, head.id)
+        if isinstance(siblings, dict):
+            siblings[head.id] = None
+        elif siblings != head.id:
+            contexts[head.context_id] = {siblings: None, head.id: None}
+        if head.once_key:
+            self._by_key[head.once_key] = head.id
+
+
+def _pack(head: Head, log: bytes) -> Row:
+    fields = [*head_fields(head), log]
+    fields[STATE] = _NAMES[head.state]
+    return tuple(fields)

@@ -1,0 +1,90 @@
+"""Where a program's code runs when the host's own thread or loop does not suit it."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import threading
+import weakref
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from ..errors import UnsupportedOperation
+from .logs import log_failure
+from .threads import Pool
+from .waiting import Waits
+
+T = TypeVar("T")
+
+
+class Background:
+    """Threads for sync hooks under an async host, and a loop for async code under a sync one."""
+
+    def __init__(self) -> None:
+        self._hooks = Pool("hook", limit=64)
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The background loop, which starts at the first call."""
+        with self._lock:
+            if self._loop is None:
+                _check_real_threads()
+                loop = asyncio.new_event_loop()
+                threading.Thread(target=_run, args=(loop,), name="a2a-loop", daemon=True).start()
+                weakref.finalize(self, loop.call_soon_threadsafe, loop.stop).atexit = False
+                self._loop = loop
+            return self._loop
+
+    def refuse_to_block_loop(self, current: asyncio.AbstractEventLoop | None) -> None:
+        """Raise if `current` is the background loop: to block it would be a deadlock."""
+        if current is not None and current is self._loop:
+            raise RuntimeError(
+                "An async skill cannot wait for its own agent with a blocking call; use send_async"
+            )
+
+    async def call(self, waits: Waits, hook: Callable[[Any], Any], argument: object) -> Any:
+        """Call a sync or async `hook` without blocking the host's loop."""
+        if waits.on_loop and not is_async(hook):
+            result = await waits.result(self._hooks.future(hook, argument))
+        else:
+            result = hook(argument)
+        if not inspect.isawaitable(result):
+            return result
+        if waits.on_loop:
+            return await result
+        return asyncio.run_coroutine_threadsafe(_awaited(result), self.loop()).result()
+
+
+def is_async(function: object) -> bool:
+    """Whether calling `function` gives a coroutine or an async generator."""
+    return any(
+        inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
+        for candidate in (function, type(function).__call__)
+    )
+
+
+def _check_real_threads() -> None:
+    """Green threads share one real thread, and asyncio takes them all for its own and hangs."""
+    ids = {threading.get_native_id()}
+    probe = threading.Thread(target=lambda: ids.add(threading.get_native_id()), daemon=True)
+    probe.start()
+    probe.join()
+    if len(ids) == 1:
+        raise UnsupportedOperation(
+            "Async skills and hooks cannot run under gevent or eventlet. Make them plain "
+            "functions, or serve the agent with real threads (gunicorn --threads) or with ASGI"
+        )
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    while not loop.is_closed():
+        try:
+            loop.run_forever()
+            loop.close()
+        except (SystemExit, KeyboardInterrupt) as error:  # asyncio lets these out of any task
+            log_failure(error, "A task on the background loop tried to exit the process")

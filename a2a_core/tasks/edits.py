@@ -1,0 +1,200 @@
+"""Every change to a task, as a function from its head to a write.
+
+An edit changes nothing itself. If the head has gone stale, the edit is called again with the new
+one. It returns None if there is nothing to do, and raises if the change is not allowed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import (
+    InvalidParams,
+    InvalidTransition,
+    TaskNotCancelable,
+    UnsupportedOperation,
+    invalid,
+)
+from ..model import ACTIVE, TERMINAL, WAITING, WORKING, Status, TaskState, Webhook
+from ..model.events import Event, Head, Turn
+from ..model.limits import Limits
+from ..model.sizes import estimate_size
+from ..stores.base import Write
+from .leases import Lease, LeaseRules, has_lapsed, is_abandoned, is_leased
+from .states import after_events, status
+
+Edit = Callable[[Head], Write | None]
+TURN_EVENTS = 2  # the turn, and the status `working`
+
+
+@dataclass(frozen=True)
+class Edits:
+    """The edits of one agent's tasks. With all but the head bound, a method is an `Edit`."""
+
+    limits: Limits
+    clock: Callable[[], float]
+    leases: LeaseRules
+
+    def take_turn(self, turn: Turn, lease: Lease | None, base: Head) -> Write:
+        """Begin a task, or go on with one that asked a question. Without a lease, none runs it."""
+        if lease and base.revision:
+            answers_last_question = base.seq + TURN_EVENTS == lease.start
+            if base.state not in WAITING or not answers_last_question:
+                raise busy(base)
+        size = estimate_size(turn)
+        self._check_size(base, size)
+        for message in turn.messages:
+            message.task_id = base.id
+            message.context_id = base.context_id
+        if lease is None:
+            return self._append(base, [turn], size)
+        return self._append(base, [turn, Status(WORKING)], size, lease)
+
+    def restart(self, lease: Lease, size: int, base: Head) -> Write:
+        """Give an abandoned task a new run. `size` is the task's without the void output."""
+        if not is_abandoned(base, self.clock()) or base.seq + 1 != lease.start:
+            raise busy(base)
+        event = status(WORKING, "Starting again, because the worker stopped")
+        event.restarted = True
+        write = self._append(base, [event], size - base.size, lease)
+        write.head.restarts += 1
+        return write
+
+    def add_output(self, lease: Lease, base: Head) -> Write | None:
+        """Store the next batch of a run's output, which also renews its lease."""
+        if not lease.has_more_than(base):
+            return None
+        events, size = lease.next_batch(base)
+        write = self._append(base, events, size, lease)
+        if write.head.state in ACTIVE:
+            write.head.revision = base.revision  # so a stream cannot starve a write `at_end`
+        return write
+
+    def cancel(self, base: Head) -> Write:
+        """Cancel a task, whatever its run is writing."""
+        if base.state in TERMINAL:
+            message = f"Task {base.id} cannot be canceled: it is already {base.state}"
+            error = TaskNotCancelable(message, task_id=base.id)
+            error.state = base.state
+            raise error
+        return self.amend(status(TaskState.CANCELED, "Cancelled by client"), base)
+
+    def amend(self, event: Event, base: Head) -> Write:
+        """Add an event from outside any run. While one has the task, only its end is allowed."""
+        size = estimate_size(event)
+        if type(event) is Status and event.state in TERMINAL:
+            return replace(self._append(base, [event], size), at_end=True)
+        if type(event) is not Status and base.state in TERMINAL:
+            raise InvalidTransition(f"Task {base.id} is already {base.state}", task_id=base.id)
+        if is_leased(base):
+            raise busy(base)
+        self._check_size(base, size)
+        return self._append(base, [event], size)
+
+    def fail_run(self, lease: Lease, reason: str, base: Head) -> Write | None:
+        """Fail a task at once, and drop the output that is not stored yet."""
+        return self._fail(base, reason) if base.lease_id == lease.id else None
+
+    def expire(self, lease: Lease | None, base: Head) -> Write | None:
+        """Fail a task that has been silent for too long. `lease` is this process's, if it has one."""
+        if base.state in TERMINAL or base.deadline > self.clock():
+            return None
+        if base.state in WAITING:
+            return self._fail(base, f"Task expired: no answer for {self.limits.input_ttl:g} s")
+        # Only a run's own process can tell silence from output that waits for the store.
+        if is_leased(base) and (not lease or lease.id != base.lease_id or lease.has_more_than(base)):
+            return None
+        return self._fail(base, f"Task expired: no output for {base.ttl:g} s")
+
+    def begin_grace(self, base: Head) -> Write | None:
+        """Give the worker of a lapsed lease its last chance."""
+        now = self.clock()
+        if base.in_grace_period or not has_lapsed(base, now):
+            return None
+        head = _revised(base)
+        self.leases.begin_grace(head, now)
+        return Write(base, head)
+
+    def fail_abandoned(self, base: Head) -> Write | None:
+        """Fail a task whose worker is dead."""
+        if not is_abandoned(base, self.clock()):
+            return None
+        return self._fail(base, "The worker that ran this task stopped before it finished")
+
+    def give_up(self, lease: Lease, base: Head) -> Write | None:
+        """Leave a task for another worker to restart."""
+        if base.lease_id != lease.id:
+            return None
+        head = _revised(base)
+        self.leases.give_up(head, self.clock())
+        return Write(base, head, at_end=True)
+
+    def put_webhook(self, webhook: Webhook, base: Head) -> Write:
+        """Add a webhook, which hears of what happens from now on, or replace the one with its id."""
+        old = find_webhook(base, webhook.id)
+        if old:
+            return self.replace_webhook(old, replace(webhook, delivery=old.delivery), base)
+        if len(base.webhooks) >= self.limits.webhooks:
+            problem = f"is new, and the task has {self.limits.webhooks} push configs already"
+            raise invalid("id", f"{problem} (Limits.webhooks)")
+        new = replace(webhook, delivery=replace(webhook.delivery, seq=base.seq))
+        return self.replace_webhook(None, new, base)
+
+    def remove_webhook(self, webhook_id: str, base: Head) -> Write | None:
+        """Remove a webhook, if the task has it."""
+        old = find_webhook(base, webhook_id)
+        return self.replace_webhook(old, None, base) if old else None
+
+    def replace_webhook(self, old: Webhook | None, new: Webhook | None, base: Head) -> Write:
+        """Put `new` in the place of one of the webhooks of `base`. Either may be None."""
+        growth = (new.size if new else 0) - (old.size if old else 0)
+        if growth > 0:
+            self._check_size(base, growth)
+        webhooks = [new if webhook is old else webhook for webhook in base.webhooks]
+        if old is None:
+            webhooks.append(new)
+        head = _revised(base)
+        head.webhooks = tuple(filter(None, webhooks))
+        head.size += growth
+        return Write(base, head, at_end=True)
+
+    def _append(
+        self, base: Head, events: Sequence[Event], size: int, lease: Lease | None = None
+    ) -> Write:
+        now = self.clock()
+        head = after_events(base, events, size, now, self.limits.input_ttl)
+        head.revision += 1
+        if head.state not in ACTIVE:
+            self.leases.end(head)
+        elif lease:
+            self.leases.renew(head, lease, now)
+        return Write(base, head, events)
+
+    def _fail(self, base: Head, reason: str) -> Write:
+        return self._append(base, [status(TaskState.FAILED, reason)], 0)
+
+    def _check_size(self, head: Head, growth: int) -> None:
+        limit = self.limits.output
+        if head.size + growth > limit:
+            raise InvalidParams(
+                f"Invalid params: the task would exceed {limit} bytes (Limits.output)"
+            )
+
+
+def busy(head: Head) -> UnsupportedOperation:
+    """The error for a task that takes no message now."""
+    if head.state in TERMINAL:
+        return UnsupportedOperation(f"Task {head.id} is already {head.state}", task_id=head.id)
+    return UnsupportedOperation(f"Task {head.id} is working on an earlier message", task_id=head.id)
+
+
+def find_webhook(head: Head, webhook_id: str) -> Webhook | None:
+    """The task's webhook with this id."""
+    return next((webhook for webhook in head.webhooks if webhook.id == webhook_id), None)
+
+
+def _revised(base: Head) -> Head:
+    head = base.copy()
+    head.revision += 1
+    return head

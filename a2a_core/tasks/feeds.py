@@ -1,0 +1,184 @@
+"""This process's copies of the logs that it writes or follows. They hold only what is committed."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from weakref import WeakValueDictionary
+
+from ..errors import A2AError
+from ..model import ACTIVE, SUBMITTED, WAITING, Status
+from ..model.events import Event, Head
+from ..model.limits import MIB
+from ..model.snapshots import START, Checkpoint, Record
+from ..stores.base import Write
+from ..support.logs import log_failure
+from ..support.waiting import Signal
+from .leases import Lease
+
+# Long tasks that wait for an answer are kept for a while, so that a turn reads only what is new.
+_KEPT_TASKS = 16
+_KEPT_MIN_EVENTS = 40
+_KEPT_MAX_BYTES = 4 * MIB
+
+
+class Feed:
+    """One task's head and log, and the signals that its readers wait on."""
+
+    __slots__ = (
+        "__weakref__",
+        "_lock",
+        "checkpoint",
+        "error",
+        "grew",
+        "head",
+        "lease",
+        "log",
+        "settled",
+        "state",
+        "stopped",
+    )
+
+    def __init__(self, head: Head) -> None:
+        self.head = head  # it may be ahead of the log for a moment
+        self.log: list[Event] = []
+        self.state = SUBMITTED  # at the end of the log
+        self.settled = 0  # the length of the log when the task last finished or asked a question
+        self.checkpoint = START
+        self.lease: Lease | None = None  # if the task runs in this process
+        self.error: A2AError | None = None  # the task is gone or damaged, so nothing will end it
+        self.grew = Signal()
+        self.stopped = Signal()  # for those who need not wake at every chunk
+        self._lock = threading.Lock()
+
+    def record(self, length: int | None = None) -> Record:
+        """The task after that many events, or all."""
+        checkpoint = self.checkpoint
+        log = self.log[:length]
+        return Record(self.head, log, checkpoint if checkpoint.length <= len(log) else START)
+
+    def checkpoint_at(self, length: int) -> Checkpoint:
+        """Fold the log up to the end of a turn, and keep the result for later snapshots."""
+        checkpoint = self.record(length).next_checkpoint() if length else START
+        self.checkpoint = checkpoint
+        return checkpoint
+
+    def advance(self, head: Head, events: Sequence[Event]) -> bool:
+        """Take a head, and the last events of its log unless they leave a gap. True if it grew."""
+        lost = None
+        with self._lock:
+            if not head.is_before(self.head):
+                self.head = head
+            new = head.seq - len(self.log)
+            grows = 0 < new <= len(events)
+            if grows:
+                self._extend(events[-new:])
+            if self.lease and self.lease.id != self.head.lease_id:
+                lost = self.lease
+                self.lease = None
+        if lost:
+            lost.lose()
+        return grows
+
+    def hold(self, lease: Lease) -> bool:
+        """Watch over `lease`, which is lost once a head does not name it. False if none does now."""
+        with self._lock:
+            if self.head.lease_id != lease.id:
+                return False
+            self.lease = lease
+            return True
+
+    def fail(self, error: A2AError) -> None:
+        """End the task's run and its readers' waits."""
+        with self._lock:
+            self.error = error
+            lease = self.lease
+            self.lease = None
+        if lease:
+            lease.lose()
+        self.wake_all()
+
+    def wake_all(self) -> None:
+        """Have every reader look again."""
+        self.grew.notify()
+        self.stopped.notify()
+
+    def _extend(self, events: Sequence[Event]) -> None:
+        for event in events:
+            self.log.append(event)
+            if type(event) is Status:
+                self.state = event.state
+                if event.state not in ACTIVE:
+                    self.settled = len(self.log)
+
+
+class Feeds:
+    """The feeds by task. Each lives for as long as a run or a reader holds it."""
+
+    def __init__(self) -> None:
+        # Each is told of this process's writes, with the head that was kept. No lock is held.
+        self.listeners: list[Callable[[Write, Head], None]] = []
+        self._live: WeakValueDictionary[str, Feed] = WeakValueDictionary()
+        self._kept: OrderedDict[str, Record] = OrderedDict()
+        self._lock = threading.Lock()
+        self.get = self._live.get
+
+    def all(self) -> list[Feed]:
+        """The live feeds."""
+        return [feed for reference in self._live.valuerefs() if (feed := reference())]
+
+    def new(self, head: Head) -> Feed:
+        """The feed of a task that is about to be made."""
+        feed = self._live[head.id] = Feed(head)
+        return feed
+
+    def known(self, task_id: str) -> Record | None:
+        """As much of a task as this process has."""
+        feed = self.get(task_id)
+        return feed.record() if feed else self._kept.get(task_id)
+
+    def open(self, record: Record) -> Feed:
+        """The feed of a task, brought up to `record`, which has the whole log."""
+        fresh = Feed(record.head)
+        if (feed := self.get(record.head.id)) is None:
+            fresh.checkpoint = record.checkpoint
+            fresh.log = record.log[: record.checkpoint.length]
+            if record.checkpoint.task:
+                fresh.state = record.checkpoint.task.state
+                fresh.settled = record.checkpoint.length
+            fresh.advance(record.head, record.log)
+            with self._lock:
+                feed = self._live.setdefault(record.head.id, fresh)
+        if feed is not fresh:
+            self.publish(record.head, record.log)
+        return feed
+
+    def publish(self, head: Head, events: Sequence[Event], write: Write | None = None) -> None:
+        """Pass on what the store has committed: a `write` of this process, or what was read."""
+        feed = self.get(head.id)
+        has_grown = feed and feed.advance(head, events)
+        if write:
+            self._tell_listeners(write, head)
+        if feed and has_grown:
+            if feed.state in WAITING and len(feed.log) >= _KEPT_MIN_EVENTS:
+                self._keep(feed)
+            if feed.grew:
+                feed.grew.notify()
+            if feed.stopped and feed.settled:
+                feed.stopped.notify()
+
+    def _tell_listeners(self, write: Write, head: Head) -> None:
+        for listener in self.listeners:
+            try:
+                listener(write, head)
+            except Exception as error:
+                log_failure(error, "Could not act on a change to task %s", head.id)
+
+    def _keep(self, feed: Feed) -> None:
+        with self._lock:
+            self._kept.pop(feed.head.id, None)
+            if feed.head.size <= _KEPT_MAX_BYTES:
+                self._kept[feed.head.id] = feed.record()
+            if len(self._kept) > _KEPT_TASKS:
+                self._kept.popitem(last=False)

@@ -1,0 +1,120 @@
+"""Leases: which run may write to a task, and what happens when its worker goes quiet.
+
+    none ──grant──▶ held ──time passes──▶ lapsed ──begin_grace──▶ grace ──time passes──▶ abandoned
+                     ▲ │                     │                      │                        ▲
+                     │ └─────────────────────┼──────── give_up ─────┼────────────────────────┘
+                     └───────── renew ───────┴──────────────────────┘
+
+A task that stops working has no lease. An abandoned task is failed, or restarted under a new
+lease. The grace period is for a worker that was alive while the database was away: the write that
+begins it shows that the database is back. In a private store, leases never lapse.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..model import new_id
+from ..model.events import Event, Head
+from ..support.waiting import Signal
+
+# Of one run in one write, so that a backlog never makes a commit too long to succeed.
+_BATCH_EVENTS = 2000
+_BATCH_BYTES = 1 << 20
+
+
+class Lease:
+    """A run's right to write to its task, and the output that it has handed over."""
+
+    __slots__ = ("_sizes", "flushing_since", "id", "is_lost", "lost", "output", "size", "start")
+
+    def __init__(self, start: int, shared: bool) -> None:
+        # The fencing token. In one process, a task's position is as unique as a random id.
+        self.id = new_id() if shared else f"{start}-{id(self)}"
+        self.start = start  # the length of the log when the run begins
+        self.output: list[Event] = []
+        self.size = 0  # the task's, with all the output
+        self.flushing_since: float | None = None  # while a write of output is under way
+        self.is_lost = False
+        self.lost = Signal()
+        self._sizes: list[int] = []
+
+    def add(self, event: Event, size: int) -> None:
+        """Append to the output. One thread at a time may call it."""
+        self.size += size
+        self._sizes.append(size)
+        self.output.append(event)
+
+    def has_more_than(self, head: Head) -> bool:
+        """Whether the lease holds, and some of its output is not in the store yet."""
+        return head.lease_id == self.id and self.start + len(self.output) > head.seq
+
+    def next_batch(self, head: Head) -> tuple[list[Event], int]:
+        """The output to write after `head`, and its size."""
+        # The head says how much is stored, so a write whose outcome was lost is never doubled.
+        first = head.seq - self.start
+        events = self.output[first : first + _BATCH_EVENTS]
+        size = 0
+        for count in range(len(events)):
+            if count and size + self._sizes[first + count] > _BATCH_BYTES:
+                return events[:count], size
+            size += self._sizes[first + count]
+        return events, size
+
+    def lose(self) -> None:
+        """Tell the run that its task has ended, or is another run's."""
+        self.is_lost = True
+        self.lost.notify()
+
+
+@dataclass(frozen=True)
+class LeaseRules:
+    """The moves in the diagram. Each changes a head that an edit has just copied."""
+
+    seconds: float  # 0 in a private store
+
+    @property
+    def renewal_interval(self) -> float:
+        """Short enough that a renewal falls in every grace period."""
+        return self.seconds / 8
+
+    def renew(self, head: Head, lease: Lease, now: float) -> None:
+        """Grant the lease, or extend it."""
+        head.lease_id = lease.id
+        head.in_grace_period = False
+        if self.seconds:
+            head.lease_end = now + self.seconds
+
+    def begin_grace(self, head: Head, now: float) -> None:
+        """Give the worker of a lapsed lease a last chance."""
+        head.lease_end = now + self.seconds / 3
+        head.in_grace_period = True
+
+    @staticmethod
+    def give_up(head: Head, now: float) -> None:
+        """Abandon the task at once, so that another worker need not wait."""
+        head.lease_id = None
+        head.lease_end = now
+        head.in_grace_period = True
+
+    @staticmethod
+    def end(head: Head) -> None:
+        """For a task that works no more."""
+        head.lease_id = None
+        head.lease_end = 0
+        head.in_grace_period = False
+
+
+def is_leased(head: Head) -> bool:
+    """Whether a run has the task, or had it and did not finish."""
+    return bool(head.lease_id or head.lease_end)
+
+
+def has_lapsed(head: Head, now: float) -> bool:
+    """Whether a lease, or its grace period, has run out."""
+    return 0 < head.lease_end <= now
+
+
+def is_abandoned(head: Head, now: float) -> bool:
+    """Whether the task's worker counts as dead."""
+    return head.in_grace_period and has_lapsed(head, now)
