@@ -2,7 +2,7 @@
 
 import pytest
 
-from a2a_core import Artifact, InputRequired, Part, Progress, SkillError
+from a2a_core import Artifact, AuthRequired, InputRequired, Part, Progress, SkillError
 
 from .wire import v03, v1
 
@@ -121,6 +121,20 @@ def test_microsoft_gets_a_failure_s_reason_and_not_its_own_message(serve):
 
     task = serve(fail).send(v1(), headers=MICROSOFT)
     assert ([texts(artifact) for artifact in task["artifacts"]], task.get("history")) == ([["No luck"]], None)
+
+
+def test_a_question_is_shown_in_a_form_that_the_caller_reads(serve):
+    def ask(ctx):
+        yield "Draft"
+        yield AuthRequired({"at": 1})
+
+    host = serve(ask)
+    assert stream_03(host) == (["Draft"], ['{"at": 1}'])
+    assert "artifacts" not in host.send(v1(parts=ADK_PARTS))
+    crew = host.result("message/send", v03(configuration=CREWAI))
+    assert (crew["status"]["state"], texts(crew["history"][-1])) == ("input-required", ['{"at": 1}'])
+    assert host.send(v1(), headers=MICROSOFT)["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
+    assert host.send(v1())["status"]["state"] == "TASK_STATE_AUTH_REQUIRED"
 
 
 def test_the_task_itself_has_one_copy(serve):

@@ -103,6 +103,8 @@ def test_a_list_takes_a_status_as_the_sdks_write_it(serve, status, states):
         host.send(v1(text), token="t")
     by_rpc = host.result("ListTasks", {"status": status}, token="t")
     assert sorted(map(state_of, by_rpc["tasks"])) == states
+    if type(status) is int:
+        assert host.result("ListTasks", {"status": float(status)}, token="t") == by_rpc
     assert host.get(f"/a2a/rest/tasks?status={status}", token="t").json == by_rpc
 
 

@@ -11,9 +11,20 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from ..model import COMPLETED, TERMINAL, WAITING, WORKING, Artifact, Message, Part, Status, Task
+from ..model import (
+    ACTIVE,
+    COMPLETED,
+    WAITING,
+    WORKING,
+    Artifact,
+    Message,
+    Part,
+    Status,
+    Task,
+    TaskState,
+)
 from ..model.events import Event, Turn
-from ..model.snapshots import Record
+from ..model.snapshots import Record, last_turn
 from ..support.jsontext import readable
 
 
@@ -27,16 +38,22 @@ class Needs:
     progress_as_metadata: bool = False  # it takes a progress note for part of the answer
     # In the result of a send it skips the status, and takes the last message for a missing output.
     reason_as_artifact: bool = False
+    knows_only_input_required: bool = False  # it shows nothing of a request to authorise
 
 
 NOTHING = Needs()
 # Strands reads only the last status, and cannot be told from other callers of 0.3.
 ANY_03_CALLER = Needs(stream_copy="status")
 _ADK = Needs(stream_copy="artifact", send_copy="artifact", reason_as_artifact=True)
-_CREWAI = Needs(stream_copy="status", send_copy="history", progress_as_metadata=True)
+_CREWAI = Needs(
+    stream_copy="status",
+    send_copy="history",
+    progress_as_metadata=True,
+    knows_only_input_required=True,
+)
 _BY_USER_AGENT = {
     "a2a-core": NOTHING,
-    "agent-framework-python": Needs(reason_as_artifact=True),
+    "agent-framework-python": Needs(reason_as_artifact=True, knows_only_input_required=True),
     "litellm": Needs(send_copy="status", data_as_text=True, progress_as_metadata=True),
 }
 
@@ -62,7 +79,12 @@ def adapt_event(needs: Needs, event: Event) -> Event:
             return replace(event, last_chunk=False)
         if needs.data_as_text:
             return replace(event, parts=_with_data_as_text(event.parts))
-    if needs.progress_as_metadata and type(event) is Status and event.state is WORKING and event.message:
+    if (
+        needs.progress_as_metadata
+        and type(event) is Status
+        and event.state is WORKING
+        and event.message
+    ):
         note = {"text": event.text, "percent": event.percent}
         return replace(event, message=None, metadata={"progress": note})
     return event
@@ -70,36 +92,48 @@ def adapt_event(needs: Needs, event: Event) -> Event:
 
 def adapt_ending(needs: Needs, record: Record, last: Status) -> list[Event]:
     """The events that end this caller's stream, in place of the `last` one of `record`."""
+    if last.state in WAITING:
+        last = _adapt_question(needs, last)
     if needs.stream_copy == "status" and last.state is COMPLETED:
         return [replace(last, message=last.message or _answer_message(record.task()))]
     if needs.stream_copy == "artifact" and (last.state is COMPLETED or last.state in WAITING):
-        return [*_as_one_artifact(_last_turn(record).task()), last]
+        turn = Record(record.head, record.log[last_turn(record.log) :])
+        return [*_as_one_artifact(turn.task()), last]
     return [last]
 
 
 def adapt_task(needs: Needs, task: Task) -> Task:
     """The result of a send, as this caller should see it."""
-    if needs is NOTHING or task.state not in TERMINAL:
+    if needs is NOTHING or task.state in ACTIVE:
+        return task
+    if task.state in WAITING:
+        task = replace(task, status=_adapt_question(needs, task.status))
+        if needs.send_copy == "artifact":  # it would read them in place of the question
+            task.artifacts = []
+        elif needs.send_copy == "history" and task.status.message:
+            task.history = [*task.history[:-1], task.status.message]
         return task
     if needs.reason_as_artifact:
         task = replace(task, history=[])
         if task.status.message:
             task.artifacts = [*task.artifacts, Artifact(task.status.message.parts, "reason")]
     place = needs.send_copy
-    if needs is ANY_03_CALLER and not task.output:  # data alone; there is no text to double
+    if needs is ANY_03_CALLER and not task.output:  # data alone: there is no text to double
         place = "status"
-    if place is None:
-        return task
     if place == "artifact":
         return replace(task, artifacts=_as_one_artifact(task))
+    if place is None:
+        return task
     message = task.status.message or _answer_message(task)
+    if message is None:
+        return task
     if place == "status":
         return replace(task, status=replace(task.status, message=message))
-    return replace(task, history=[*task.history, message] if message else task.history)
+    return replace(task, history=[*task.history, message])
 
 
 def adapt_message(needs: Needs, message: Message) -> Message:
-    """The answer of a skill that makes no task, as this caller should see it."""
+    """A question, or the answer of a skill that makes no task, as this caller should see it."""
     if not (needs.stream_copy or needs.data_as_text):
         return message
     if needs is ANY_03_CALLER and message.text:  # most such callers read the data as well
@@ -107,9 +141,12 @@ def adapt_message(needs: Needs, message: Message) -> Message:
     return replace(message, parts=_with_data_as_text(message.parts))
 
 
-def _last_turn(record: Record) -> Record:
-    starts = [index for index, event in enumerate(record.log) if type(event) is Turn]
-    return Record(record.head, record.log[starts[-1] :])
+def _adapt_question(needs: Needs, status: Status) -> Status:
+    if status.message:
+        status = replace(status, message=adapt_message(needs, status.message))
+    if needs.knows_only_input_required:
+        status = replace(status, state=TaskState.INPUT_REQUIRED)
+    return status
 
 
 def _answer_text(task: Task) -> str:

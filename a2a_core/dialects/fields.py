@@ -108,7 +108,7 @@ def each(read: Reader, at_least_one: bool = False, most: float = inf) -> Reader:
 
 def one_of(choices: dict[Any, Any], expected: str) -> Reader:
     def read(value: Any, where: str) -> Any:
-        if type(value) not in (str, int) or value not in choices:
+        if type(value) not in (str, int, float) or value not in choices:
             raise invalid(where, f"must be {expected}")
         return choices[value]
 

@@ -1,6 +1,6 @@
 """An agent that gives one answer in each of the ways that a skill can. The message names the way."""
 
-from a2a_core import Agent, Artifact, InputRequired, Metadata, Progress, SkillError
+from a2a_core import Agent, Artifact, AuthRequired, InputRequired, Metadata, Progress, SkillError
 
 
 def yielded():
@@ -41,6 +41,11 @@ def broken():
     failure()
 
 
+def draft():
+    yield "Draft."
+    yield InputRequired("Which?")
+
+
 WAYS = {
     "yielded": yielded,
     "returned": lambda: "0,1,2,",
@@ -50,6 +55,9 @@ WAYS = {
     "both": both,
     "artifacts": artifacts,
     "question": lambda: InputRequired("Which?"),
+    "choice": lambda: InputRequired({"pick": ["a"]}),
+    "login": lambda: AuthRequired("Which?"),
+    "draft": draft,
     "failure": failure,
     "broken": broken,
 }

@@ -13,6 +13,8 @@ from a2a.utils import get_data_parts, get_text_parts
 from crewai.a2a import A2AClientConfig
 from strands.agent.a2a_agent import A2AAgent
 
+QUESTIONS = ("question", "choice", "login", "draft")
+
 
 def strands(url, way):
     return str(A2AAgent(url)(way)).removesuffix("\n")
@@ -59,7 +61,7 @@ def remote_texts(prompt):
 
 def crew(url, way):
     card = f"{url}/.well-known/agent-card.json"
-    model = Delegating(model="stub", card=card, to_send=[way, "Those"] if way == "question" else [way])
+    model = Delegating(model="stub", card=card, to_send=[way, "Those"] if way in QUESTIONS else [way])
     agent = crewai.Agent(role="Boss", goal="Ask", backstory="Asks.", llm=model, a2a=A2AClientConfig(endpoint=card))
     return json.loads(agent.execute_task(crewai.Task(description="Ask", expected_output="Text", agent=agent)))
 

@@ -16,6 +16,8 @@ from google.adk.runners import InMemoryRunner
 from google.adk.tools.agent_tool import AgentTool
 from google.genai import types
 
+QUESTIONS = ("question", "choice", "login", "draft")
+
 
 class Delegating(BaseLlm):
     """Passes the request to its tool, and repeats the tool's result."""
@@ -43,12 +45,12 @@ async def run_adk(agent, way):
         async for event in runner.run_async(user_id="u", session_id=session.id, new_message=message):
             if event.partial:
                 continue
-            parts = event.content.parts if event.content else []
+            parts = (event.content and event.content.parts) or []
             texts = [part.text for part in parts if part.text and not part.thought]
             read += texts or [event.error_message or ""]
             for call in event.get_function_calls():
                 if call.id in (event.long_running_tool_ids or ()):
-                    read += call.args.values()
+                    read += map(str, (call.args or {}).values())
                     response = types.FunctionResponse(id=call.id, name=call.name, response={"result": "Those"})
                     reply = types.Part(function_response=response)
     return "".join(read)
@@ -72,7 +74,7 @@ async def run_microsoft(url, way, ask):
     async with A2AAgent(agent_card=card) as agent:
         session = agent.create_session()
         read = await ask(agent, way, session)
-        if way == "question":
+        if way in QUESTIONS:
             read += await ask(agent, "Those", session)
         return read
 
@@ -101,7 +103,7 @@ async def sdk(url, way):
     client = await create_client(url)
     read = []
     message = new_text_message(way, role=Role.ROLE_USER)
-    for _ in range(2 if way == "question" else 1):
+    for _ in range(2 if way in QUESTIONS else 1):
         status = None
         async for event in client.send_message(SendMessageRequest(message=message)):
             if event.HasField("artifact_update"):

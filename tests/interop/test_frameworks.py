@@ -64,7 +64,7 @@ def read(tmp_path_factory):
     results = {}
     with example("a2a_core", "serve", "tests.interop.answers_app:agent") as server:
         for script, python in scripts.items():
-            command = [python, Path(__file__).with_name(script), server.url, *EXPECTED, "broken"]
+            command = [python, Path(__file__).with_name(script), server.url, *EXPECTED, "broken", "choice", "login"]
             env = environment(HOME=str(home), PYTHONPATH=str(home), **QUIET)
             done = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, timeout=600)
             assert done.returncode == 0, done.stderr
@@ -92,6 +92,12 @@ def test_other_output_arrives_once(read, caller, way):
 def test_the_question_and_the_answer_after_it(read, caller):
     before_any_ids = compact(read[caller]["question"]).partition("onunresolved")[0]
     assert before_any_ids == AT_A_QUESTION.get(caller, EXPECTED["question"])
+
+
+@pytest.mark.parametrize("caller", ["adk", "microsoft", "strands", "litellm_send", "litellm_stream", "crew"])
+def test_a_question_that_is_data_or_a_request_to_log_in_is_shown(read, caller):
+    assert '{"pick":["a"]}' in compact(read[caller]["choice"])
+    assert "Which?" in read[caller]["login"]
 
 
 @pytest.mark.parametrize("caller", CALLERS)

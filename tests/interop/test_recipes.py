@@ -121,6 +121,16 @@ def test_a_chunked_body_is_served_within_the_limit(host, name):
         assert post(body, b" " * Limits().body)[0] == 413
 
 
+def test_the_django_recipe_serves_requests_without_a_body_on_any_server(host, tmp_path):
+    program = """
+import django_app
+from django.test import Client
+assert Client(headers={"host": "127.0.0.1"}).get("/.well-known/agent-card.json").status_code == 200
+"""
+    with host(COMMANDS["django"]):  # which writes the recipe
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env={"PYTHONPATH": str(ROOT)}, check=True)
+
+
 def test_a_wrapped_django_app_closes_with_grace(host, tmp_path):
     (tmp_path / "wrapped.py").write_text(
         "from django.core.asgi import get_asgi_application\n"
@@ -149,12 +159,14 @@ def test_gevent_runs_plain_skills_and_refuses_async_ones(tmp_path, preload):
         "    ctx.wait(float(ctx.text))\n"
         "@agent.skill\n"
         "async def other(ctx): ...\n"
+        "agent.skill(lambda ctx: other(ctx), id='wrapped')\n"
     )
     command = [sys.executable, "-m", "gunicorn", "-k", "gevent", "-b", "127.0.0.1:{port}", *preload, "green:app"]
     with listening(*command, cwd=tmp_path, env={"PYTHONPATH": str(ROOT), "HOME": str(tmp_path)}) as server:
         client = Client(server.url, timeout=10)
         with pytest.raises(errors.UnsupportedOperation, match="gevent"):
             client.send("0", skill="other")
+        assert "gevent" in client.send("0", skill="wrapped").status.text
         assert client.send("0.1").text == "a"
         stream = client.stream("60")
         assert next(update.text for update in stream if update.text) == "a"
