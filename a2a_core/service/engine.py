@@ -97,7 +97,7 @@ class Engine:
 
     def hold_restarts(self) -> None:
         """Restart no task until `start`: the host's own start-up is under way."""
-        self.recovery.restarts_from = inf
+        self.recovery.host_is_starting = True
 
     def start(self) -> None:
         """The host is ready: begin all work, or begin it again after `close`."""
@@ -105,6 +105,7 @@ class Engine:
         self.wake()
         self.executor.closing = False
         self.recovery.restarts_from = -inf
+        self.recovery.host_is_starting = False
         if not self.is_serving:
             self.chooser.warn_if_there_is_no_choice()
         self.is_serving = True

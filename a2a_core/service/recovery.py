@@ -42,6 +42,7 @@ class Recovery:
         conversations: Conversations,
     ) -> None:
         self.restarts_from = inf  # the time from which this process is ready to run others' tasks
+        self.host_is_starting = False  # what skills use may not be set up yet
         self.host_loop: Loop | None = None  # where a restarted async skill belongs
         self._journal = journal
         self._skills = skills
@@ -75,6 +76,7 @@ class Recovery:
         """Expire, fail or restart each task, or begin its grace period."""
         edits = self._journal.edits
         now = self._journal.clock()
+        is_ready = now >= self.restarts_from and not self.host_is_starting
         changes: list[tuple[Head, Edit]] = []
         restartable: list[Head] = []
         for head in heads:
@@ -85,7 +87,7 @@ class Recovery:
                 changes.append((head, edits.begin_grace))
             elif not self._may_restart_somewhere(head, now):
                 changes.append((head, edits.fail_abandoned))
-            elif self._skills.get(head.skill) and now >= self.restarts_from:
+            elif self._skills.get(head.skill) and is_ready:
                 restartable.append(head)
         await self._commit_all(waits, changes)
         for batch in _by_size(restartable[: max(self._executor.room, 0)]):

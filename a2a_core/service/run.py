@@ -19,6 +19,7 @@ from ..skills.context import Context
 from ..skills.outputs import Outputs
 from ..skills.registry import Skill
 from ..support import jsontext
+from ..support.background import GreenThreads
 from ..support.logs import log_failure
 from ..support.waiting import Signal
 from ..tasks.feeds import Feed
@@ -159,7 +160,7 @@ class Run:
 
     def _failure(self, error: BaseException) -> Status:
         is_callers_fault = isinstance(error, InvalidParams) and not error.remote
-        if not (is_callers_fault or isinstance(error, SkillError)):
+        if not (is_callers_fault or isinstance(error, SkillError | GreenThreads)):
             log_failure(error, "Skill %r failed on task %s", self.skill.id, self.feed.head.id)
             return status(TaskState.FAILED, UNEXPECTED)
         state = TaskState.REJECTED if isinstance(error, Rejected) else TaskState.FAILED

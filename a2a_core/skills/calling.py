@@ -111,7 +111,8 @@ class SkillCall:
                 entered.set_result(copy_context())
                 await asyncio.wrap_future(returned)
 
-        held = asyncio.run_coroutine_threadsafe(hold(), self._sink.loop())
+        loop = self._sink.loop()
+        held = asyncio.run_coroutine_threadsafe(hold(), loop)
         either: list[concurrent.futures.Future[Any]] = [entered, held]
         concurrent.futures.wait(either, return_when=concurrent.futures.FIRST_COMPLETED)
         if entered.done():
@@ -126,8 +127,8 @@ class SkillCall:
                 await self._consume_on_loop(result)
             elif inspect.isawaitable(result) or isinstance(result, AsyncIterator):
                 # A decorator's plain wrapper around an async skill returns such work.
-                work = self._move_to_loop(result)
-                asyncio.run_coroutine_threadsafe(work, self._sink.loop()).result()
+                loop = self._sink.loop()
+                asyncio.run_coroutine_threadsafe(self._move_to_loop(result), loop).result()
             elif isinstance(result, Iterator):
                 await self._drain(result, on_loop=False)
             else:

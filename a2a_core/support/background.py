@@ -17,6 +17,10 @@ from .waiting import Waits
 T = TypeVar("T")
 
 
+class GreenThreads(UnsupportedOperation):
+    """Async code was to run in a process whose threads are gevent's or eventlet's."""
+
+
 class Background:
     """Threads for sync hooks under an async host, and a loop for async code under a sync one."""
 
@@ -71,7 +75,7 @@ def _check_real_threads() -> None:
     probe.start()
     probe.join()
     if len(ids) == 1:
-        raise UnsupportedOperation(
+        raise GreenThreads(
             "Async skills and hooks cannot run under gevent or eventlet. Make them plain "
             "functions, or serve the agent with real threads (gunicorn --threads) or with ASGI"
         )
