@@ -210,6 +210,13 @@ def test_a_turn_of_a_long_task_reads_and_folds_only_what_is_new(serve, monkeypat
     assert max(lengths) <= 3
 
 
+def test_a_question_can_be_answered_after_the_program_has_added_output(serve):
+    host = serve(count)
+    task_id = host.send(v1("a"))["id"]
+    host.agent.tasks.add_artifact(task_id, "note ")
+    assert text_of(host.send(v1(".", taskId=task_id))) == "note a."
+
+
 def test_a_cancel_from_another_worker_is_not_starved_by_a_stream(serve):
     puppet = Puppet()
     host, other = serve(puppet), serve(puppet)

@@ -15,11 +15,11 @@ from itertools import groupby
 
 from ..dialects import Dialects
 from ..errors import A2AError
-from ..model import ACTIVE, Delivery, Status, Webhook, new_id
+from ..model import ACTIVE, Delivery, JSONObject, Status, Webhook, new_id
 from ..model.events import Chunk, Event, Head
 from ..model.snapshots import Record
 from ..stores.base import HEAD_ONLY, Write
-from ..support.jsontext import JSONText
+from ..support.jsontext import dumps
 from ..support.logs import logger
 from ..support.threads import Ticker
 from ..support.waiting import ON_THREAD, complete
@@ -31,7 +31,7 @@ from .shares import Shares
 _LONGEST_PAUSE = 600
 _BATCH = 500
 Step = Callable[[Head, Delivery], Delivery]
-Notification = tuple[int, JSONText | None]  # the last event that it covers, and what to post
+Notification = tuple[int, JSONObject | None]  # the last event that it covers, and what to post
 
 
 class Courier:
@@ -44,7 +44,8 @@ class Courier:
         self._dialects = dialects
         self._shares = Shares()
         self._lock = threading.Lock()
-        self._pending: dict[str, set[str]] = {}  # by task, the webhooks queued or being served
+        self._pending: set[tuple[str, str]] = set()  # the tasks and webhooks queued or being served
+        self._all_pending: set[str] = set()  # the tasks whose only webhook is among those
         journal.feeds.listeners.append(lambda write, head: self._consider(head))
 
     def check(self, url: str) -> None:
@@ -56,8 +57,8 @@ class Courier:
         access = self._journal.access
         with suppress(A2AError):  # it is logged, and the next sweep tries again
             due = access.call(access.store.due, "push_due", self._journal.clock())
-            # A task whose deliveries are queued is looked at again when they are done.
-            new = [task_id for task_id in due if task_id not in self._pending]
+            # So that a backlog is not read again at every sweep.
+            new = [task_id for task_id in due if task_id not in self._all_pending]
             for start in range(0, len(new), _BATCH):
                 wanted = dict.fromkeys(new[start : start + _BATCH], HEAD_ONLY)
                 for record in access.call(access.store.read, wanted).values():
@@ -70,10 +71,11 @@ class Courier:
             if delivery.seq >= head.seq or delivery.not_before > self._journal.clock():
                 continue
             with self._lock:
-                pending = self._pending.setdefault(head.id, set())
-                if webhook.id in pending:
+                if (head.id, webhook.id) in self._pending:
                     continue
-                pending.add(webhook.id)
+                self._pending.add((head.id, webhook.id))
+                if len(head.webhooks) == 1:
+                    self._all_pending.add(head.id)
             self._shares.submit(webhook.url, head.owner, partial(self._serve, head, webhook.id))
 
     def _serve(self, head: Head, webhook_id: str) -> None:
@@ -82,9 +84,8 @@ class Courier:
                 self._deliver(head, webhook_id)
             finally:
                 with self._lock:
-                    self._pending[head.id].remove(webhook_id)
-                    if not self._pending[head.id]:
-                        del self._pending[head.id]
+                    self._pending.remove((head.id, webhook_id))
+                    self._all_pending.discard(head.id)
             if not self._journal.closed:
                 self._consider(self._read(head.id, HEAD_ONLY).head)
 
@@ -158,7 +159,7 @@ class Courier:
         for seq, event in enumerate(news.log, after + 1):
             if type(event) is Status and not _is_progress(event):
                 whole = whole or self._read(news.head.id, 0)
-                yield seq, self._dialects.v03.got(Record(whole.head, whole.log[:seq]), None)
+                yield seq, self._dialects.v03.get_result(Record(whole.head, whole.log[:seq]), None)
 
     def _updates(self, news: Record, after: int) -> Iterator[Notification]:
         """A receiver that is behind gets the chunks joined."""
@@ -175,7 +176,7 @@ class Courier:
                 text = "".join(event.text for event in events if type(event) is Chunk)
                 yield seq, write(news.head, Chunk(artifact_id, text), False)
 
-    def _post(self, task_id: str, webhook: Webhook, payload: JSONText) -> bool:
+    def _post(self, task_id: str, webhook: Webhook, payload: JSONObject) -> bool:
         media_type = "application/json" if webhook.dialect == "0.3" else "application/a2a+json"
         headers = {"Content-Type": media_type}
         if webhook.token:
@@ -183,7 +184,7 @@ class Courier:
         if webhook.schemes and webhook.credentials:
             headers["Authorization"] = f"{webhook.schemes[0]} {webhook.credentials}"
         try:
-            outcome: object = self._push.post(webhook.url, headers, payload.encode())
+            outcome: object = self._push.post(webhook.url, headers, dumps(payload).encode())
         except (OSError, ValueError, http.client.HTTPException, A2AError) as error:
             outcome = type(error).__name__  # its text may quote the URL, which may hold a secret
         delivered = isinstance(outcome, int) and 200 <= outcome < 300

@@ -68,11 +68,11 @@ class Acceptor:
             return await self._find_original(caller, turn, head)
 
     async def answer(
-        self, caller: Caller, turn: Turn, skill: Skill, feed: Feed, question: int
+        self, caller: Caller, turn: Turn, skill: Skill, feed: Feed, known: int
     ) -> Accepted:
-        """Commit the answer to the question in event number `question`, and to no later one."""
+        """Commit the answer to the question in the first `known` events, and to no later one."""
         try:
-            return await self._commit(caller, turn, skill, feed, question)
+            return await self._commit(caller, turn, skill, feed, known)
         except UnsupportedOperation:  # a retry may have raced with its original
             record = await self._journal.read_whole(caller.waits, feed.head.id)
             if retry := self._as_retry(turn, self._journal.follow(record)):

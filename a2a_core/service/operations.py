@@ -84,7 +84,7 @@ class Service:
     async def subscribe(
         self, caller: Caller, task_id: str, after: int | None, across_turns: bool
     ) -> Cursor:
-        """Follow a task from a snapshot or, for a caller who has seen `after` events, from there."""
+        """Follow a task from a snapshot, or from after the events that the caller has seen."""
         feed = await self.engine.lookup.follow(caller.waits, task_id, caller.principal)
         length = len(feed.log)
         if after is not None and after > length:
@@ -128,10 +128,11 @@ class Service:
         access = self.engine.journal.access
         query = None if owner is ANYONE else Query(owner)
         census = await access.scan(waits, access.store.census, query)
+        stream_owners = self.engine.cursors.owners()
         return {
             "counts": {state.value: census.counts.get(state, 0) for state in TaskState},
             "total": census.total,
-            "active_streams": sum(owner in (ANYONE, other) for other in self.engine.cursors.owners()),
+            "active_streams": sum(owner in (ANYONE, other) for other in stream_owners),
             "last_task_at": census.last_update,
         }
 
@@ -155,14 +156,14 @@ class Service:
     async def _accept_answer(self, caller: Caller, send: Send, task_id: str) -> Accepted:
         engine = self.engine
         feed = await engine.lookup.follow(caller.waits, task_id, caller.principal)
-        question = feed.settled
+        known = len(feed.log)
         if retry := engine.acceptor.check_answer(send.turn, feed):
             return retry
         skill = engine.chooser.skills.choose(feed.head.skill)
         engine.chooser.check_modes(skill, send)
         if send.webhook:
             await self.push_configs().put(caller, task_id, send.webhook)
-        return await engine.acceptor.answer(caller, send.turn, skill, feed, question)
+        return await engine.acceptor.answer(caller, send.turn, skill, feed, known)
 
 
 def _abandon(accepted: Accepted) -> None:

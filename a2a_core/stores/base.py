@@ -152,7 +152,7 @@ class Store(ABC):
         """Delete tasks that finished before that time and have no notification to send."""
 
     def renew(self, leases: Mapping[str, str], until: float) -> None:
-        """Of a shared store: extend each task's lease if it still has that id, and end its grace."""
+        """Of a shared store: extend each lease that its task still has, and end its grace."""
         raise NotImplementedError
 
     def release(self, task_id: str) -> None:  # noqa: B027

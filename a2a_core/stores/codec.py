@@ -15,6 +15,17 @@ from ..model import Artifact, Delivery, JSONObject, Message, Part, Status, TaskS
 from ..model.events import Chunk, Event, Head, SavedState, Turn, UnknownEvent
 from ..support.jsontext import dumps_exact
 
+STATES = {
+    "submitted": TaskState.SUBMITTED,
+    "working": TaskState.WORKING,
+    "input-required": TaskState.INPUT_REQUIRED,
+    "auth-required": TaskState.AUTH_REQUIRED,
+    "completed": TaskState.COMPLETED,
+    "failed": TaskState.FAILED,
+    "canceled": TaskState.CANCELED,
+    "rejected": TaskState.REJECTED,
+}
+STATE_NAMES = {state: name for name, state in STATES.items()}
 # Each maps a stored key to an attribute. A key is left out where the value is None.
 _HEAD = {
     "id": "id",
@@ -41,7 +52,8 @@ _DELIVERY = {"seq": "seq", "failures": "failures", "not_before": "not_before", "
 
 def write_head(head: Head) -> str:
     """A head without its counters and its lease, which a store changes without reading the rest."""
-    stored = {**(head.unknown or {}), **_write_fields(head, _HEAD), "state": head.state.value}
+    stored = {**(head.unknown or {}), **_write_fields(head, _HEAD)}
+    stored["state"] = STATE_NAMES[head.state]
     if head.webhooks:
         stored["webhooks"] = [_write_webhook(webhook) for webhook in head.webhooks]
     return dumps_exact(stored)
@@ -51,13 +63,23 @@ def read_head(text: str) -> Head:
     """The reverse of `write_head`."""
     stored = json.loads(text)
     fields: dict[str, Any] = {"owner": None, **_take_fields(stored, _HEAD)}
-    state = TaskState(stored.pop("state"))
+    state = STATES[stored.pop("state")]
     webhooks = tuple(map(_read_webhook, stored.pop("webhooks", ())))
     return Head(state=state, webhooks=webhooks, unknown=stored or None, **fields)
 
 
 def write_events(events: Sequence[Event]) -> str:
-    """An array. A chunk is `[artifact id, text]`, or only its text if the last had the same id."""
+    """Events as JSON text."""
+    return dumps_exact(to_entries(events))
+
+
+def read_events(text: str) -> list[Event]:
+    """The reverse of `write_events`."""
+    return from_entries(json.loads(text))
+
+
+def to_entries(events: Sequence[Event]) -> list[Any]:
+    """Plain values. A chunk is `[artifact id, text]`, or its text if the last had that id."""
     entries: list[Any] = []
     artifact_id = None
     for event in events:
@@ -77,14 +99,14 @@ def write_events(events: Sequence[Event]) -> str:
             entries.append({"SavedState": {"text": event.text}})
         elif type(event) is UnknownEvent:
             entries.append(event.stored)
-    return dumps_exact(entries)
+    return entries
 
 
-def read_events(text: str | bytes) -> list[Event]:
-    """The reverse of `write_events`."""
+def from_entries(entries: list[Any]) -> list[Event]:
+    """The reverse of `to_entries`."""
     events: list[Event] = []
     artifact_id = ""
-    for entry in json.loads(text):
+    for entry in entries:
         if type(entry) is str:
             events.append(Chunk(artifact_id, entry))
         elif type(entry) is list:
@@ -130,7 +152,7 @@ def _read_turn(stored: JSONObject) -> Turn:
 
 
 def _write_status(status: Status) -> JSONObject:
-    stored: JSONObject = {"state": status.state, "timestamp": status.timestamp}
+    stored: JSONObject = {"state": STATE_NAMES[status.state], "timestamp": status.timestamp}
     if status.message:
         stored["message"] = _write_message(status.message)
     if status.metadata is not None:
@@ -145,7 +167,7 @@ def _write_status(status: Status) -> JSONObject:
 def _read_status(stored: JSONObject) -> Status:
     message = stored.get("message")
     return Status(
-        state=TaskState(stored["state"]),
+        state=STATES[stored["state"]],
         timestamp=stored.get("timestamp"),
         message=message and _read_message(message),
         metadata=stored.get("metadata"),

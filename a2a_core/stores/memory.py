@@ -56,7 +56,7 @@ class MemoryStore(Store):
 
     def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
         with self._lock:
-            return list(map(self._write, writes))
+            return [*map(self._write, writes)]
 
     def read(
         self, after: Mapping[str, int], news_only: bool = False
@@ -129,46 +129,48 @@ class MemoryStore(Store):
         if head is None:
             return Refusal.STALE
         if stored is None:
-            if head.once_key and self._table.id_with_key(head.once_key):
-                return Refusal.STALE
-            if self._unfinished.get(head.owner, 0) >= self._limits.unfinished:
-                return Refusal.TOO_MANY
-        growth = head.size - write.base.size if stored is None else head.size - stored.size
-        is_stopped = bool(write.events) and head.state in UNSUCCESSFUL  # that is always possible
-        if not (is_stopped or self._make_room(head.id, growth, stored is None)):
-            return Refusal.FULL
+            refusal = self._admit(head)
+            if refusal:
+                return refusal
+        elif head.size > stored.size:
+            is_stopped = write.events and head.state in UNSUCCESSFUL  # that is always possible
+            if not (is_stopped or self._make_room(head.id, head.size - stored.size, 0)):
+                return Refusal.FULL
         self._table.save(head, write.events)
-        if stored is None:
-            self._count_unfinished(head.owner, 1)
         if head.state in TERMINAL:
             self._finished(head, stored)
         return head
 
+    def _admit(self, head: Head) -> Refusal | None:
+        unfinished = self._unfinished.get(head.owner, 0)
+        if head.once_key and self._table.id_with_key(head.once_key):
+            return Refusal.STALE
+        if unfinished >= self._limits.unfinished:
+            return Refusal.TOO_MANY
+        if not self._make_room(head.id, head.size, 1):
+            return Refusal.FULL
+        self._unfinished[head.owner] = unfinished + 1
+        return None
+
     def _finished(self, head: Head, before: Head | None) -> None:
         if before is None or before.state not in TERMINAL:
-            self._count_unfinished(head.owner, -1)
-            if (head.owner, head.context_id) in self._last_turns:
+            if others := self._unfinished.pop(head.owner) - 1:
+                self._unfinished[head.owner] = others
+            if self._last_turns and (head.owner, head.context_id) in self._last_turns:
                 self._note_turn((head.owner, head.context_id), head.updated)
         elif before.push_due == inf:
             return  # it is on a list already
-        if head.push_due == inf:
+        if not head.webhooks or head.push_due == inf:
             self._unread[head.id] = None
             self._table.close(head.id)
 
-    def _count_unfinished(self, owner: str | None, change: int) -> None:
-        count = self._unfinished.pop(owner, 0) + change
-        if count:
-            self._unfinished[owner] = count
-
-    def _make_room(self, task_id: str, growth: int, is_new: bool) -> bool:
-        """Drop tasks that nobody waits for, but not this one, until its growth fits."""
+    def _make_room(self, task_id: str, size: int, count: int) -> bool:
+        """Drop tasks that nobody waits for, but not this one, until so much more fits."""
         table = self._table
-        limits = self._limits
-        if growth <= 0 and not is_new:
-            return True
-        if growth > limits.stored_bytes:
-            return False
-        while table.size + growth > limits.stored_bytes or table.count + is_new > limits.stored_tasks:
+        most_bytes = self._limits.stored_bytes
+        while table.size + size > most_bytes or table.count + count > self._limits.stored_tasks:
+            if size > most_bytes:
+                return False
             if self._outlived and next(iter(self._outlived)) != task_id:
                 table.drop(self._outlived.popitem(last=False)[0])
             elif self._released and self._released[0] != task_id:

@@ -97,13 +97,14 @@ class Edits:
         return self._fail(base, reason) if base.lease_id == lease.id else None
 
     def expire(self, lease: Lease | None, base: Head) -> Write | None:
-        """Fail a task that has been silent for too long. `lease` is this process's, if it has one."""
+        """Fail a task that has been silent for too long. `lease` is this process's, if any."""
         if base.state in TERMINAL or base.deadline > self.clock():
             return None
         if base.state in WAITING:
             return self._fail(base, f"Task expired: no answer for {self.limits.input_ttl:g} s")
         # Only a run's own process can tell silence from output that waits for the store.
-        if is_leased(base) and (not lease or lease.id != base.lease_id or lease.has_more_than(base)):
+        is_silent_here = lease and lease.id == base.lease_id and not lease.has_more_than(base)
+        if is_leased(base) and not is_silent_here:
             return None
         return self._fail(base, f"Task expired: no output for {base.ttl:g} s")
 
@@ -131,7 +132,7 @@ class Edits:
         return Write(base, head, at_end=True)
 
     def put_webhook(self, webhook: Webhook, base: Head) -> Write:
-        """Add a webhook, which hears of what happens from now on, or replace the one with its id."""
+        """Add a webhook, which hears of what happens from now on, or replace one with its id."""
         old = find_webhook(base, webhook.id)
         if old:
             return self.replace_webhook(old, replace(webhook, delivery=old.delivery), base)

@@ -72,8 +72,12 @@ class Feed:
                 self.head = head
             new = head.seq - len(self.log)
             grows = 0 < new <= len(events)
-            if grows:
-                self._extend(events[-new:])
+            for event in events[-new:] if grows else ():
+                self.log.append(event)
+                if type(event) is Status:
+                    self.state = event.state
+                    if event.state not in ACTIVE:
+                        self.settled = len(self.log)
             if self.lease and self.lease.id != self.head.lease_id:
                 lost = self.lease
                 self.lease = None
@@ -82,7 +86,7 @@ class Feed:
         return grows
 
     def hold(self, lease: Lease) -> bool:
-        """Watch over `lease`, which is lost once a head does not name it. False if none does now."""
+        """Watch over `lease`: it is lost once the head does not name it. False if it is now."""
         with self._lock:
             if self.head.lease_id != lease.id:
                 return False
@@ -103,14 +107,6 @@ class Feed:
         """Have every reader look again."""
         self.grew.notify()
         self.stopped.notify()
-
-    def _extend(self, events: Sequence[Event]) -> None:
-        for event in events:
-            self.log.append(event)
-            if type(event) is Status:
-                self.state = event.state
-                if event.state not in ACTIVE:
-                    self.settled = len(self.log)
 
 
 class Feeds:
@@ -154,12 +150,18 @@ class Feeds:
             self.publish(record.head, record.log)
         return feed
 
-    def publish(self, head: Head, events: Sequence[Event], write: Write | None = None) -> None:
+    def publish(
+        self, head: Head, events: Sequence[Event], write: Write | None = None
+    ) -> Feed | None:
         """Pass on what the store has committed: a `write` of this process, or what was read."""
         feed = self.get(head.id)
         has_grown = feed and feed.advance(head, events)
         if write:
-            self._tell_listeners(write, head)
+            for listener in self.listeners:
+                try:
+                    listener(write, head)
+                except Exception as error:
+                    log_failure(error, "Could not act on a change to task %s", head.id)
         if feed and has_grown:
             if feed.state in WAITING and len(feed.log) >= _KEPT_MIN_EVENTS:
                 self._keep(feed)
@@ -167,13 +169,7 @@ class Feeds:
                 feed.grew.notify()
             if feed.stopped and feed.settled:
                 feed.stopped.notify()
-
-    def _tell_listeners(self, write: Write, head: Head) -> None:
-        for listener in self.listeners:
-            try:
-                listener(write, head)
-            except Exception as error:
-                log_failure(error, "Could not act on a change to task %s", head.id)
+        return feed
 
     def _keep(self, feed: Feed) -> None:
         with self._lock:

@@ -115,18 +115,15 @@ class Journal:
             return
         edit = partial(self.edits.add_output, lease)
         if not self.store.shared:
-            self._flush_now(feed, lease, edit)
+            try:
+                while lease.has_more_than(feed.head):
+                    self._commit_now(feed.head, edit)
+            except A2AError as error:
+                self._fail_run(feed, lease, error)
         elif lease.flushing_since is None and lease.has_more_than(feed.head):
             lease.flushing_since = monotonic()
             commit = self._committer.submit(feed.head, edit, persists=True)
             commit.add_done_callback(partial(self._flushed, feed, lease))
-
-    def _flush_now(self, feed: Feed, lease: Lease, edit: Edit) -> None:
-        try:
-            while lease.has_more_than(feed.head):
-                self._commit_now(feed.head, edit)
-        except A2AError as error:
-            self._fail_run(feed, lease, error)
 
     def _flushed(self, feed: Feed, lease: Lease, commit: Future[Head]) -> None:
         lease.flushing_since = None
@@ -148,8 +145,9 @@ class Journal:
         while write := edit(base):
             (outcome,) = self.access.call(self.store.write, (write,))
             if isinstance(outcome, Head):
-                self.feeds.publish(outcome, write.events, write)
-                self._fill_gap(outcome)
+                feed = self.feeds.publish(outcome, write.events, write)
+                if feed and len(feed.log) < outcome.seq:
+                    self._refresh([feed])  # two threads published out of order, and nothing polls
                 return outcome
             if outcome is not Refusal.STALE:
                 raise refusal_error(outcome, self.limits)
@@ -157,12 +155,6 @@ class Journal:
             self.feeds.publish(record.head, record.log)
             base = record.head
         return base
-
-    def _fill_gap(self, head: Head) -> None:
-        """Two threads may publish out of order, and a private store has no poll to mend that."""
-        feed = self.feeds.get(head.id)
-        if feed and len(feed.log) < head.seq:
-            self._refresh([feed])
 
     # Reading
 

@@ -13,6 +13,7 @@ begins it shows that the database is back. In a private store, leases never laps
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import count
 
 from ..model import new_id
 from ..model.events import Event, Head
@@ -21,6 +22,7 @@ from ..support.waiting import Signal
 # Of one run in one write, so that a backlog never makes a commit too long to succeed.
 _BATCH_EVENTS = 2000
 _BATCH_BYTES = 1 << 20
+_numbers = count()  # for leases that no other process sees
 
 
 class Lease:
@@ -29,8 +31,7 @@ class Lease:
     __slots__ = ("_sizes", "flushing_since", "id", "is_lost", "lost", "output", "size", "start")
 
     def __init__(self, start: int, shared: bool) -> None:
-        # The fencing token. In one process, a task's position is as unique as a random id.
-        self.id = new_id() if shared else f"{start}-{id(self)}"
+        self.id = new_id() if shared else str(next(_numbers))  # the fencing token
         self.start = start  # the length of the log when the run begins
         self.output: list[Event] = []
         self.size = 0  # the task's, with all the output
@@ -54,11 +55,11 @@ class Lease:
         # The head says how much is stored, so a write whose outcome was lost is never doubled.
         first = head.seq - self.start
         events = self.output[first : first + _BATCH_EVENTS]
-        size = 0
-        for count in range(len(events)):
-            if count and size + self._sizes[first + count] > _BATCH_BYTES:
-                return events[:count], size
-            size += self._sizes[first + count]
+        sizes = self._sizes[first : first + len(events)]
+        size = sum(sizes)
+        while size > _BATCH_BYTES and len(events) > 1:
+            events.pop()
+            size -= sizes.pop()
         return events, size
 
     def lose(self) -> None:
