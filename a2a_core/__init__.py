@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .agent import Agent
-from .dialects.card import Extension
+from .dialects.profile import Extension
 from .endpoint.auth import ApiKeyAuth, BearerAuth
 from .errors import A2AError, InvalidParams, Rejected, SkillError, TaskFailed
 from .model import Artifact, Message, Part, Status, Task, TaskState, Webhook

@@ -5,16 +5,17 @@ from __future__ import annotations
 import inspect
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 from .dialects import NAMES, Dialects
-from .dialects.card import Extension, Profile
+from .dialects.profile import CardOptions, Profile
 from .endpoint import Endpoint
 from .endpoint.access import Access, Auth
 from .endpoint.cards import Cards, ExtendedCard, Signer
 from .endpoint.lifecycle import GRACE, Lifecycle, checked_grace
+from .endpoint.operations import Operations
 from .hosts import stdio
 from .hosts.asgi import ASGI
 from .hosts.local import LocalCall, LocalUpdates, SendOptions
@@ -29,7 +30,7 @@ from .service.manager import TaskManager
 from .service.push_configs import PushConfigs
 from .service.updates import Input, Updates
 from .skills.context import Context
-from .skills.registry import Requirements, SkillRegistry
+from .skills.registry import SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
 from .support.background import is_async
@@ -40,20 +41,42 @@ if TYPE_CHECKING:
     from .push import Push
 
 
-class CardOptions(TypedDict, total=False):
-    provider: Mapping[str, str]
-    documentation_url: str
-    icon_url: str
-    input_modes: Sequence[str]
-    output_modes: Sequence[str]
-    extensions: Sequence[Extension]
-    security: Requirements
-    tenant: str
-    streaming: bool
-
-
 class Agent:
-    """Python functions, served over A2A. docs/agent.md describes the options."""
+    """Python functions, served over A2A.
+
+    Add functions with `@agent.skill`, and give `agent.wsgi` or `agent.asgi` to a server.
+
+    Args:
+        name: For the card. It also separates the agents in a database.
+        description: For the card.
+        version: For the card.
+        url: The endpoint's public URL. By default each request gives it.
+        path: Where JSON-RPC is served.
+        dialects: Which of "1.0", "0.3" and "omniroute" to serve.
+        store: Where tasks are kept. The default, a `MemoryStore`, suits one worker only.
+        limits: The bounds on sizes, times and numbers.
+        auth: A sync or async function from a `Request` to the caller's principal, or to None
+            for HTTP 401. In a list of them, the first to name a principal decides.
+        auth_scheme: An OpenAPI security scheme for the card, or several by name.
+        allowed_origins: The origins of web pages that may call, or `["*"]`.
+        choose_skill: A function from the `Context` to a skill's id, for a message that names none.
+        around: A function that returns a context manager to enter around each run. It takes the
+            `Context` or nothing.
+        observer: A quick, plain function that gets each `Notice`, from any thread.
+        enabled: Whether it takes calls.
+        push: True or a `Push`, to send push notifications.
+        extended_card: True, a dict of changes to the card's options, or a function from the
+            principal to such a dict.
+        signer: What signs the card, such as a `CardSigner`. It needs `url`.
+        tenants: Other agents to serve at the same address, each with its own `tenant`.
+        grace: The seconds that running tasks get when the agent closes.
+        clock: The time in seconds, for tests.
+        **card: `provider`, `documentation_url`, `icon_url`, `input_modes`, `output_modes`,
+            `extensions`, `security`, `tenant` and `streaming`.
+
+    Raises:
+        TypeError, ValueError: An option is unknown or not valid.
+    """
 
     def __init__(
         self,
@@ -87,13 +110,14 @@ class Agent:
             raise ValueError(f'path must look like "/a2a", not {path!r}')
         if is_async(observer):
             raise TypeError("observer must be a plain function: it is called from any thread")
-        self.name, self.path = name, path.rstrip("/")
-        self.limits = limits = limits or Limits()
-        self.skills = skills = SkillRegistry()
-        self.skill = skills.register
-        store = MemoryStore() if store is None else store
-        around = around and _given_context(around)
-        served, access = Dialects(dialects), Access(auth, auth_scheme, allowed_origins)
+        self.name = name
+        self.path = path.rstrip("/")
+        self.limits = limits or Limits()
+        self.skills = SkillRegistry()
+        self.skill = self.skills.register
+
+        served = Dialects(dialects)
+        access = Access(auth, auth_scheme, allowed_origins)
         profile = Profile(
             name=name,
             description=description or name,
@@ -103,32 +127,25 @@ class Agent:
             extended=extended_card is not False,
             **card,
         )
-        # Tenants may well share a name and a database.
-        scope = f"{profile.tenant}/{name}" if profile.tenant else name
-
         settings = Settings(
-            name=scope,
-            store=store,
-            limits=limits,
+            # Tenants may well share a name and a database.
+            name=f"{profile.tenant}/{name}" if profile.tenant else name,
+            store=MemoryStore() if store is None else store,
+            limits=self.limits,
             clock=clock,
             observer=observer,
-            around=around,
-            chooser=SkillChooser(skills, choose_skill, profile.input_modes),
+            around=around and _taking_context(around),
+            chooser=SkillChooser(self.skills, choose_skill, profile.input_modes),
         )
-
-        def new_engine() -> Engine:
-            engine = Engine(settings)
-            if push:
-                from .push import Courier, Push
-
-                courier = Courier(engine.journal, Push() if push is True else push, served)
-                engine.push = PushConfigs(engine.journal, engine.lookup, courier)
-            return engine
-
-        cards = Cards(profile, skills, served, url, self.path, extended_card, signer)
+        cards = Cards(profile, self.skills, served, url, self.path, extended_card, signer)
         by_tenant = _by_tenant(tenants)
-        self._lifecycle = Lifecycle(new_engine, [tenant.lifecycle for tenant in by_tenant.values()], grace)
-        self._endpoint: Endpoint = Endpoint(self._lifecycle, served, cards, access, limits, self.path, by_tenant)
+        tenant_lifecycles = [tenant.lifecycle for tenant in by_tenant.values()]
+
+        # Each layer is given the one below: engine, operations, endpoint, hosts.
+        new_engine = partial(_new_engine, settings, push, served)
+        self._lifecycle = Lifecycle(new_engine, tenant_lifecycles, grace)
+        self._operations = Operations(self._lifecycle, served, cards)
+        self._endpoint: Endpoint = Endpoint(self._operations, access, self.path, by_tenant)
         self.enabled = enabled
         self.wsgi = WSGI(self._endpoint)
         self.asgi = ASGI(self._endpoint)
@@ -136,50 +153,92 @@ class Agent:
     @property
     def enabled(self) -> bool:
         """While it is False, calls get 503. The card is still served, and running tasks go on."""
-        return self._endpoint.enabled
+        return self._operations.enabled
 
     @enabled.setter
     def enabled(self, value: bool) -> None:
-        self._endpoint.enabled = value
+        self._operations.enabled = value
 
     @property
     def tasks(self) -> TaskManager:
+        """This process's `TaskManager`, for reading and changing tasks from outside a skill."""
         return TaskManager.of(self._lifecycle.engine)
 
     def handle(self, request: Request) -> Response:
+        """Answer an HTTP request, for a threaded host that has no adapter. It blocks.
+
+        Returns:
+            The response, also for an error. Iterate it for its bytes, and close it if the caller
+            leaves before the end.
+        """
         return complete(self._endpoint.handle(request, ON_THREAD))
 
     async def handle_async(self, request: Request) -> Response:
+        """`handle` for a host on an event loop. Iterate the response with `async for`."""
         return await self._endpoint.handle(request, ON_LOOP)
 
     def send(
         self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
     ) -> Result:
-        """Call a skill in this process."""
-        return complete(LocalCall(self._endpoint, content, options).send(ON_THREAD, wait))
+        """Call a skill in this process.
+
+        Args:
+            content: Text, data, a `Part`, a list of those, or a `Message`.
+            wait: Whether to wait until the task ends or asks for input.
+            **options: `skill` names the skill, `task_id` answers a task's question, `context_id`
+                goes on with a conversation, and `principal` names the caller. `SendOptions` has
+                them all.
+
+        Returns:
+            The `Task`, even if it failed, or a `Message` from a skill that makes no task.
+
+        Raises:
+            A2AError: The message was refused.
+        """
+        return complete(LocalCall(self._operations, content, options).send(ON_THREAD, wait))
 
     async def send_async(
         self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
     ) -> Result:
-        return await LocalCall(self._endpoint, content, options).send(ON_LOOP, wait)
+        """`send` for async code."""
+        return await LocalCall(self._operations, content, options).send(ON_LOOP, wait)
 
     def stream(self, content: Input = None, **options: Unpack[SendOptions]) -> Updates:
-        """Call a skill in this process, and follow it with `for` or `async for`."""
-        return LocalUpdates(LocalCall(self._endpoint, content, options))
+        """Call a skill in this process, and follow it. The arguments are those of `send`.
+
+        Returns:
+            The `Update`s, for `for` or `async for`. The first read sends the message, and raises
+            `A2AError` if that is refused.
+        """
+        return LocalUpdates(LocalCall(self._operations, content, options))
 
     def serve_stdio(
         self, source: BinaryIO | None = None, sink: BinaryIO | None = None, principal: str = "stdio"
     ) -> None:
-        """Serve JSON-RPC lines until the input ends: on the two binary streams, or on standard input and output."""
+        """Serve one JSON-RPC message a line, until the input ends and the open calls have.
+
+        Args:
+            source: The binary stream to read. By default, standard input.
+            sink: The binary stream to write. By default, standard output.
+            principal: The caller's name. `auth` is not asked.
+
+        Raises:
+            TypeError: Only one of the streams was given.
+        """
         if (source is None) != (sink is None):
             raise TypeError("Give both streams, or neither")
-        with nullcontext((source, sink)) if source and sink else stdio.private_streams() as streams:
-            stdio.Session(self._endpoint, *streams, principal).run()
+        if source and sink:
+            stdio.Session(self._operations, source, sink, principal).run()
+            return
+        with stdio.private_streams() as streams:
+            stdio.Session(self._operations, *streams, principal).run()
 
     def card(self) -> JSONObject:
+        """The public card. Without `url`, its address is localhost."""
         return self._endpoint.cards.signed(None)
 
     def stats(self) -> dict[str, Any]:
+        """The `counts` of tasks by state, their `total`, `active_streams` and `last_task_at`."""
         return self.tasks.stats()
 
     def start(self) -> None:
@@ -193,9 +252,10 @@ class Agent:
         self._lifecycle.start()
 
     def close(self, grace: float | None = None) -> None:
-        """Refuse new work, give running tasks `grace` seconds, stop the rest, and end every stream.
+        """Refuse new work, wait for running tasks, stop the rest, and end every stream.
 
-        Without `grace`, the agent's own counts.
+        Args:
+            grace: The seconds to wait. By default, the agent's own `grace`.
         """
         complete(self._lifecycle.close(ON_THREAD, grace))
 
@@ -204,14 +264,30 @@ class Agent:
         await self._lifecycle.close(ON_LOOP, grace)
 
     def close_on_signal(self, grace: float | None = None) -> None:
-        """Begin `close` at the server's SIGTERM or Ctrl-C. A `grace` becomes the agent's own.
+        """Begin `close` at the server's SIGTERM or Ctrl-C.
 
         Call it on the main thread, once the server handles those signals.
+
+        Args:
+            grace: If given, it becomes the agent's own `grace`, whichever way the agent closes.
+
+        Raises:
+            ValueError: `grace` is not a number of seconds.
         """
         if grace is not None:
             self._lifecycle.grace = checked_grace(grace)
         self._lifecycle.note_host_loop()
         Shutdown(self._lifecycle).watch_signals()
+
+
+def _new_engine(settings: Settings, push: Push | bool, dialects: Dialects) -> Engine:
+    engine = Engine(settings)
+    if push:
+        from .push import Courier, Push  # optional, so loaded only here
+
+        courier = Courier(engine.journal, Push() if push is True else push, dialects)
+        engine.push = PushConfigs(engine.journal, engine.lookup, courier)
+    return engine
 
 
 def _by_tenant(agents: Iterable[Agent]) -> dict[str, Endpoint]:
@@ -224,7 +300,7 @@ def _by_tenant(agents: Iterable[Agent]) -> dict[str, Endpoint]:
     return endpoints
 
 
-def _given_context(around: Callable[..., Any]) -> Callable[[Context], Any]:
+def _taking_context(around: Callable[..., Any]) -> Callable[[Context], Any]:
     """`around` may take the context or, like Flask's `app.app_context`, nothing."""
     try:
         inspect.signature(around).bind()

@@ -239,8 +239,8 @@ def _read(read: Callable[[], str]) -> str:
 
 def _as_json(result: Task | Message) -> object:
     if isinstance(result, Task):
-        return json.loads(_Writer().write_task(result))
-    return json.loads(_Writer().write_message(result))
+        return _Writer().write_task(result)
+    return _Writer().write_message(result)
 
 
 def _print_json(value: object) -> None:

@@ -22,7 +22,7 @@ def means_03(version: str | None) -> bool:
 
 
 class Dialects:
-    """Those that an agent serves, and the choice between them for a request."""
+    """The dialects that an agent serves, and the choice between them for a request."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = frozenset(name.lower() if isinstance(name, str) else name for name in names)
@@ -33,36 +33,47 @@ class Dialects:
         self.omniroute = calls.OmniRoute()
         self.aliased = calls.Aliased()
         self.direct = calls.Direct()
-        self._versions = sorted({"1.0" if name == "1.0" else "0.3" for name in self.names}, reverse=True)
+        self._versions: list[str] = []
+        if "1.0" in self.names:
+            self._versions.append("1.0")
+        if self.names & {"0.3", "omniroute"}:  # OmniRoute calls its dialect 0.3 too
+            self._versions.append("0.3")
 
     def check_version(self, version: str | None) -> None:
-        if version and version not in self._versions:
-            major, _, rest = version.partition(".")
-            if f"{major}.{rest.partition('.')[0] or 0}" not in self._versions:
-                raise self._unsupported(version)
+        """Refuse an `A2A-Version` that is not served. Its patch number does not count."""
+        if not version or version in self._versions:
+            return
+        major, _, rest = version.partition(".")
+        minor = rest.partition(".")[0] or "0"
+        if f"{major}.{minor}" not in self._versions:
+            raise self._unsupported(version)
 
     def choose(self, method: str, params: Any, skills: SkillRegistry) -> tuple[Dialect, Operation]:
         """The dialect that a call is in, and what it asks for."""
-        official = "0.3" in self.names
-        private = "omniroute" in self.names
+        serves_omniroute = "omniroute" in self.names
         if operation := self.v1.methods.get(method):
-            if private and method in self.aliased.methods and calls.has_own_messages(params):
+            is_aliased = method in self.aliased.methods and calls.has_own_messages(params)
+            if serves_omniroute and is_aliased:
                 return self.aliased, operation
             if "1.0" not in self.names:
                 raise self._unsupported("1.0")
             return self.v1, operation
+
         if operation := self.v03.methods.get(method):
-            if private and method in self.omniroute.methods and (not official or calls.owns(operation, params)):
+            serves_03 = "0.3" in self.names
+            is_shared = serves_omniroute and method in self.omniroute.methods
+            if is_shared and (not serves_03 or calls.owns(operation, params)):
                 return self.omniroute, operation
-            if official:
+            if serves_03:
                 return self.v03, operation
-            if not private:
+            if not serves_omniroute:
                 raise self._unsupported("0.3")
-        if private and skills.get(method):
+
+        if serves_omniroute and skills.get(method):
             return self.direct, "send"
         raise unknown_method(method)
 
-    def presume(self, method: str, version: str | None) -> Dialect:
+    def for_refusal(self, method: str, version: str | None) -> Dialect:
         """The dialect in which to refuse a call whose own dialect could not be chosen."""
         if method in self.v1.methods or not means_03(version):
             return self.v1

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .. import jsonrpc
 from ..errors import A2AError, HTTPError, Unavailable
 from ..jsonrpc import Call
+from ..model import JSONObject
 from ..model.events import Event, Turn
 from ..model.snapshots import Record
 from ..service.requests import Send
@@ -28,10 +29,18 @@ Operation = Literal[
     "delete_webhook",
     "extended_card",
 ]
-Frame = tuple[JSONText, str | None]  # the data, and the event's name if it has one
+
+
+class Frame(NamedTuple):
+    """One message of a stream."""
+
+    data: JSONText
+    event: str | None = None  # its SSE event name
 
 
 class Dialect(ABC):
+    """One wire format: it reads a call's params, and writes results, frames and errors."""
+
     name: str
     methods: Mapping[str, Operation]
     numbers_frames = True  # with SSE ids, from which a stream can resume
@@ -45,36 +54,49 @@ class Dialect(ABC):
         return self
 
     def tenant(self, params: Any) -> str | None:
+        """The tenant that a call names, if this dialect has tenants."""
         return None
 
     @abstractmethod
-    def read_send(self, call: Call) -> Send: ...
+    def read_send(self, call: Call) -> Send:
+        """The message of a send or a stream, with its options."""
 
     @abstractmethod
     def read_task_query(self, params: Any) -> tuple[str, int | None]:
         """A task's id, and the length of history asked for."""
 
     @abstractmethod
-    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
+    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
         """The result of a send. `bare` means that the skill answers with a message."""
 
     @abstractmethod
-    def got(self, record: Record, history_length: int | None) -> JSONText: ...
+    def get_result(self, record: Record, history_length: int | None) -> JSONObject:
+        """The result of a get."""
 
-    def canceled(self, record: Record) -> JSONText:
-        return self.got(record, None)
+    def cancel_result(self, record: Record) -> JSONObject:
+        """The result of a cancel."""
+        return self.get_result(record, None)
 
     @abstractmethod
-    def opening_frame(self, call: Call, record: Record, history_length: int | None, bare: bool) -> Frame | None: ...
+    def opening_frame(
+        self, call: Call, record: Record, history_length: int | None, bare: bool
+    ) -> Frame | None:
+        """The first frame of a stream that begins with a snapshot."""
 
     @abstractmethod
-    def event_frames(self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool) -> list[Frame]: ...
+    def event_frames(
+        self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool
+    ) -> list[Frame]:
+        """The frames for event number `seq`. `last` means that it ends the stream."""
 
     def error_frame(self, call: Call, error: A2AError) -> Frame:
-        return self.refusal(call, error)[1], None
+        """The frame that ends a stream with an error."""
+        _, body = self.refusal(call, error)
+        return Frame(body)
 
-    def success(self, call: Call, result: JSONText) -> str:
-        return jsonrpc.envelope(call.id, result)
+    def success(self, call: Call, result: Any) -> str:
+        """The body of a reply with this result."""
+        return jsonrpc.success(call.id, result)
 
     def refusal(self, call: Call, error: A2AError) -> tuple[int, str]:
         """An error's HTTP status and body."""

@@ -1,10 +1,8 @@
-"""The agent card. One document serves every dialect, since each ignores the keys of the others."""
+"""The agent card. One document serves every dialect, since each ignores the others' keys."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence, Set
 from urllib.parse import urlsplit
 
 from ..model import JSONObject
@@ -12,135 +10,123 @@ from ..skills.registry import CATALOGUE, Requirements, Skill
 from ..support import jsontext
 from . import Dialects
 from .fields import present
+from .profile import SCHEME_TYPES, Profile
 
 CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 EXTENSION_HEADERS = ("a2a-extensions", "x-a2a-extensions")
-# OpenAPI's name for each type of security scheme, which 0.3 uses: the key that wraps it in 1.0, and its fields.
-_SCHEMES = {
-    "apiKey": ("apiKeySecurityScheme", {"in", "name"}, set[str]()),
-    "http": ("httpAuthSecurityScheme", {"scheme"}, {"bearerFormat"}),
-    "oauth2": ("oauth2SecurityScheme", {"flows"}, {"oauth2MetadataUrl"}),
-    "openIdConnect": ("openIdConnectSecurityScheme", {"openIdConnectUrl"}, set[str]()),
-    "mutualTLS": ("mtlsSecurityScheme", set[str](), set[str]()),
-}
 
 
-@dataclass(frozen=True)
-class Extension:
-    uri: str
-    description: str = ""
-    required: bool = False
-    params: JSONObject | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Profile:
-    """What the card says of an agent, beside its skills."""
-
-    name: str
-    description: str
-    version: str
-    provider: Mapping[str, str] | None = None
-    documentation_url: str | None = None
-    icon_url: str | None = None
-    input_modes: Sequence[str] = ()
-    output_modes: Sequence[str] = ()
-    extensions: Sequence[Extension] = ()
-    schemes: Mapping[str, JSONObject] = field(default_factory=dict)
-    security: Requirements = ()
-    tenant: str | None = None
-    streaming: bool = True
-    push: bool = False
-    extended: bool = False
-
-    def __post_init__(self) -> None:
-        for name in ("name", "description", "version"):
-            if not isinstance(getattr(self, name), str) or not getattr(self, name):
-                raise ValueError(f"The agent's {name} must be a non-empty string, not {getattr(self, name)!r}")
-        if isinstance(self.input_modes, str) or isinstance(self.output_modes, str):
-            raise ValueError("input_modes and output_modes must be lists of media types")
-        if self.tenant is not None and not re.fullmatch(r"[\w.~-]+", self.tenant, re.ASCII):
-            raise ValueError(f"tenant goes into paths, so it takes letters, digits and ._~- only, not {self.tenant!r}")
-        if self.provider is not None and set(self.provider) != {"organization", "url"}:
-            raise ValueError('provider must be a dict with "organization" and "url"')
-        for extension in self.extensions:
-            if not isinstance(extension, Extension) or not re.fullmatch(r"[!-+\--~]+", extension.uri):
-                raise ValueError("extensions must be a list of Extension(uri), each URI without spaces or commas")
-        for name, scheme in self.schemes.items():
-            if scheme.get("type") not in _SCHEMES:
-                raise ValueError(f"The type of security scheme {name!r} must be one of {', '.join(_SCHEMES)}")
-            _, required, optional = _SCHEMES[scheme["type"]]
-            if scheme.keys() - optional - {"type", "description"} != required:
-                raise ValueError(f"Security scheme {name!r} needs {sorted(required)}, and may have {sorted(optional)}")
-        if unknown := {name for requirement in self.security for name in requirement} - self.schemes.keys():
-            raise ValueError(f"security names {unknown.pop()!r}, which is not one of the schemes {list(self.schemes)}")
-
-
-def write_card(profile: Profile, skills: Sequence[Skill], dialects: Dialects, url: str, only: str = "") -> JSONObject:
-    """`only` keeps the keys of one dialect, with the same values."""
-    new, old, private = (name in dialects.names and only in ("", name) for name in ("1.0", "0.3", "omniroute"))
-    extensions = [present(**vars(extension)) for extension in profile.extensions]
-    capabilities = {"streaming": profile.streaming, "pushNotifications": profile.push, **present(extensions=extensions)}
-    card: JSONObject = {
-        "name": profile.name,
-        "description": profile.description,
-        "version": profile.version,
-        "capabilities": capabilities,
-        "defaultInputModes": profile.input_modes or ["text/plain"],
-        "defaultOutputModes": profile.output_modes or ["text/plain"],
-        "skills": [_skill(skill) | _security(skill.security, new, old) for skill in skills],
-        **present(provider=dict(profile.provider or {}), documentationUrl=profile.documentation_url),
-        **present(iconUrl=profile.icon_url),
-        **_security(profile.security or [{name: []} for name in profile.schemes], new, old),
-    }
-    if profile.schemes and (new or old):
-        card["securitySchemes"] = {
-            name: (scheme if old else {}) | (_wrapped(scheme) if new else {})
-            for name, scheme in profile.schemes.items()
-        }
-    if new:
-        capabilities |= present(extendedAgentCard=profile.extended)
-        bindings = [(url, "JSONRPC"), (_rest_url(url), "HTTP+JSON")]
-        tenant = present(tenant=profile.tenant)
-        interfaces = [{"url": at, "protocolBinding": name, "protocolVersion": "1.0", **tenant} for at, name in bindings]
-        if "0.3" in dialects.names:
-            interfaces.append({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "0.3"})
-        card["supportedInterfaces"] = interfaces
-    if old or private:
-        card |= {"url": url, "protocolVersion": "0.3.0"}
-    if old:
-        card |= {"preferredTransport": "JSONRPC", **present(supportsAuthenticatedExtendedCard=profile.extended)}
-    if private:
-        card["methods"] = _methods(dialects, [*(skill.id for skill in skills), CATALOGUE])
+def write_card(
+    profile: Profile, skills: Sequence[Skill], dialects: Dialects, url: str, only: str = ""
+) -> JSONObject:
+    """The card, without signatures. `only` keeps the keys of one dialect, with the same values."""
+    shown = dialects.names & {only} if only else dialects.names
+    card = _common_keys(profile, skills, shown)
+    if "1.0" in shown:
+        card["capabilities"] |= present(extendedAgentCard=profile.extended)
+        card["supportedInterfaces"] = _interfaces(profile, dialects, url)
+    if shown & {"0.3", "omniroute"}:
+        card["url"] = url
+        card["protocolVersion"] = "0.3.0"
+    if "0.3" in shown:
+        card["preferredTransport"] = "JSONRPC"
+        card |= present(supportsAuthenticatedExtendedCard=profile.extended)
+    if "omniroute" in shown:
+        card["methods"] = _methods(dialects, skills)
         if profile.schemes:
-            headers = [scheme["name"] for scheme in profile.schemes.values() if scheme.get("in") == "header"]
-            card["authentication"] = {"schemes": ["api-key"], "apiKeyHeader": [*headers, "Authorization"][0]}
+            card["authentication"] = {"schemes": ["api-key"], "apiKeyHeader": _key_header(profile)}
     copied: JSONObject = jsontext.copy(card)
     return copied
 
 
-def _rest_url(url: str) -> str:
-    parts = urlsplit(url)
-    return parts._replace(path=parts.path.rstrip("/") + "/rest").geturl()
+def _common_keys(profile: Profile, skills: Sequence[Skill], shown: Set[str]) -> JSONObject:
+    extensions = [present(**vars(extension)) for extension in profile.extensions]
+    card: JSONObject = {
+        "name": profile.name,
+        "description": profile.description,
+        "version": profile.version,
+        "capabilities": {
+            "streaming": profile.streaming,
+            "pushNotifications": profile.push,
+            **present(extensions=extensions),
+        },
+        "defaultInputModes": profile.input_modes or ["text/plain"],
+        "defaultOutputModes": profile.output_modes or ["text/plain"],
+        "skills": [_skill(skill) | _security(skill.security, shown) for skill in skills],
+    }
+    card |= present(
+        provider=dict(profile.provider or {}),
+        documentationUrl=profile.documentation_url,
+        iconUrl=profile.icon_url,
+    )
+    any_scheme: Requirements = [{name: []} for name in profile.schemes]
+    card |= _security(profile.security or any_scheme, shown)
+    if profile.schemes and shown & {"1.0", "0.3"}:
+        schemes = profile.schemes.items()
+        card["securitySchemes"] = {name: _scheme(scheme, shown) for name, scheme in schemes}
+    return card
 
 
 def _skill(skill: Skill) -> JSONObject:
-    entry = {"id": skill.id, "name": skill.name, "description": skill.description, "tags": skill.tags}
-    return entry | present(examples=skill.examples, inputModes=skill.input_modes, outputModes=skill.output_modes)
+    return {
+        "id": skill.id,
+        "name": skill.name,
+        "description": skill.description,
+        "tags": skill.tags,
+        **present(examples=skill.examples),
+        **present(inputModes=skill.input_modes, outputModes=skill.output_modes),
+    }
 
 
-def _security(requirements: Requirements, new: bool, old: bool) -> JSONObject:
-    wrapped = [{"schemes": {name: {"list": scopes} for name, scopes in entry.items()}} for entry in requirements]
-    return present(securityRequirements=new and wrapped, security=old and list(map(dict, requirements)))
+def _security(requirements: Requirements, shown: Set[str]) -> JSONObject:
+    keys: JSONObject = {}
+    if requirements and "1.0" in shown:
+        keys["securityRequirements"] = [
+            {"schemes": {name: {"list": scopes} for name, scopes in entry.items()}}
+            for entry in requirements
+        ]
+    if requirements and "0.3" in shown:
+        keys["security"] = [dict(entry) for entry in requirements]
+    return keys
 
 
-def _wrapped(scheme: JSONObject) -> JSONObject:
-    fields = {"location" if key == "in" else key: value for key, value in scheme.items() if key != "type"}
-    if "flows" in fields:  # 1.0 has room for one
-        fields["flows"] = dict(list(fields["flows"].items())[:1])
-    return {_SCHEMES[scheme["type"]][0]: fields}
+def _scheme(scheme: JSONObject, shown: Set[str]) -> JSONObject:
+    keys: JSONObject = {}
+    if "0.3" in shown:
+        keys |= scheme
+    if "1.0" in shown:
+        renamed = {"in": "location"}
+        fields = {renamed.get(key, key): value for key, value in scheme.items() if key != "type"}
+        if "flows" in fields:  # 1.0 has room for one
+            fields["flows"] = dict(list(fields["flows"].items())[:1])
+        keys[SCHEME_TYPES[scheme["type"]].wrapper] = fields
+    return keys
 
 
-def _methods(dialects: Dialects, skill_ids: Iterable[str]) -> list[str]:
-    served = [dialect for dialect in (dialects.v1, dialects.v03, dialects.omniroute) if dialect.name in dialects.names]
-    return list(dict.fromkeys([*(method for dialect in served for method in dialect.methods), *skill_ids]))
+def _interfaces(profile: Profile, dialects: Dialects, url: str) -> list[JSONObject]:
+    parts = urlsplit(url)
+    rest_url = parts._replace(path=parts.path.rstrip("/") + "/rest").geturl()
+    tenant = present(tenant=profile.tenant)
+    interfaces = [
+        {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0", **tenant},
+        {"url": rest_url, "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0", **tenant},
+    ]
+    if "0.3" in dialects.names:
+        interfaces.append({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "0.3"})
+    return interfaces
+
+
+def _methods(dialects: Dialects, skills: Sequence[Skill]) -> list[str]:
+    methods: list[str] = []
+    for dialect in (dialects.v1, dialects.v03, dialects.omniroute):
+        if dialect.name in dialects.names:
+            methods += dialect.methods
+    methods += [skill.id for skill in skills]
+    return list(dict.fromkeys([*methods, CATALOGUE]))
+
+
+def _key_header(profile: Profile) -> str:
+    for scheme in profile.schemes.values():
+        if scheme.get("in") == "header":
+            return str(scheme["name"])
+    return "Authorization"

@@ -5,68 +5,73 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
-from functools import lru_cache
+from datetime import UTC, datetime, timedelta
 from math import inf
-from typing import Any, NoReturn
+from typing import Any
 
 from ..errors import invalid
 
+# It takes a value and its path in the request. It returns None for a value that counts as absent.
 Reader = Callable[[Any, str], Any]
 
 _KINDS = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}
 _MAX_ID = 512
-_FRACTIONS = [f".{milliseconds:03}Z" for milliseconds in range(1000)]
-MAX_ITEMS = 10_000  # parts or messages in a request; reading many more would hold up everyone else
+_EPOCH = datetime(1970, 1, 1)
+MAX_ITEMS = 10_000  # parts or messages in a request; many more would hold up other callers
 
 
 class Shape:
-    """The known fields of a JSON object, named in snake_case. Each has a type, or a reader of its own.
+    """The known fields of a JSON object, named in snake_case, each with a type or a `Reader`.
 
-    The object may use camelCase or snake_case, null for an absent field, and fields that are unknown.
+    The object may use camelCase or snake_case, null for an absent field, and unknown fields.
     """
 
     def __init__(self, *required: str, **fields: type | Reader) -> None:
         self._required = required
-        self._fields = {
-            spelling: (name, kind, _refusal(_KINDS[kind]) if kind in _KINDS else kind)
-            for name, kind in fields.items()
-            for spelling in (name, camel(name))
-        }
+        self._fields: dict[str, tuple[str, Any]] = {}
+        for name, kind in fields.items():
+            self._fields[name] = (name, kind)
+            self._fields[camel(name)] = (name, kind)
 
     def read(self, value: Any, where: str) -> dict[str, Any]:
+        """The fields that `value` has. `where` is its path in the request, empty for the params."""
         if type(value) is not dict:
-            raise invalid(where or "params", "is required" if value is None else "must be an object")
+            problem = "is required" if value is None else "must be an object"
+            raise invalid(where or "params", problem)
         found: dict[str, Any] = {}
-        fields = self._fields
         for key, item in value.items():
-            if item is None or key not in fields:
+            if item is None or key not in self._fields:
                 continue
-            name, kind, read = fields[key]
-            if type(item) is not kind and (item := read(item, f"{where}.{key}" if where else key)) is None:
-                continue
+            name, kind = self._fields[key]
+            if type(item) is not kind:
+                path = f"{where}.{key}" if where else key
+                if type(kind) is type:
+                    raise invalid(path, f"must be {_KINDS[kind]}")
+                item = kind(item, path)
+                if item is None:
+                    continue
             if name not in found:
                 found[name] = item
             elif found[name] != item:
-                raise invalid(f"{where}.{camel(name)}".lstrip("."), f"and {name} disagree")
+                raise invalid(field_path(where, name), f"and {name} disagree")
         for name in self._required:
             if name not in found:
-                raise invalid(f"{where}.{camel(name)}".lstrip("."), "is required")
+                raise invalid(field_path(where, name), "is required")
         return found
 
 
-def _refusal(expected: str) -> Reader:
-    def refuse(value: Any, where: str) -> NoReturn:
-        raise invalid(where, f"must be {expected}")
-
-    return refuse
+def field_path(where: str, name: str) -> str:
+    """The path of an object's field, as an error shows it."""
+    return f"{where}.{camel(name)}".lstrip(".")
 
 
 def camel(name: str) -> str:
+    """A snake_case name in camelCase."""
     return re.sub("_(.)", lambda match: match[1].upper(), name)
 
 
 def anything(value: Any, where: str) -> Any:
+    """Any JSON value, as it is."""
     return value
 
 
@@ -78,6 +83,7 @@ def identifier(value: Any, where: str) -> str | None:
 
 
 def strings(value: Any, where: str) -> tuple[str, ...]:
+    """An array of strings."""
     if type(value) is not list or any(type(item) is not str for item in value):
         raise invalid(where, "must be an array of strings")
     return tuple(value)
@@ -85,7 +91,9 @@ def strings(value: Any, where: str) -> tuple[str, ...]:
 
 def count(value: Any, where: str) -> int:
     """A whole number. Protobuf's JSON also writes one as 5.0 or "5"."""
-    if (type(value) is float and value.is_integer()) or (type(value) is str and re.fullmatch("[0-9]{1,18}", value)):
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    if type(value) is str and re.fullmatch("[0-9]{1,18}", value):
         value = int(value)
     if type(value) is not int or value < 0:
         raise invalid(where, "must be a whole number, 0 or more")
@@ -93,20 +101,22 @@ def count(value: Any, where: str) -> int:
 
 
 def each(read: Reader, at_least_one: bool = False, most: float = inf) -> Reader:
+    """A reader for an array, whose items `read` reads."""
+    expected = "an array with at least one item" if at_least_one else "an array"
+
     def read_all(value: Any, where: str) -> list[Any]:
         if type(value) is not list or (at_least_one and not value):
-            raise invalid(where, "must be an array with at least one item" if at_least_one else "must be an array")
+            raise invalid(where, f"must be {expected}")
         if len(value) > most:
             raise invalid(where, f"must have at most {most} items")
-        items: list[Any] = []
-        for item in value:
-            items.append(read(item, f"{where}[{len(items)}]"))
-        return items
+        return [read(item, f"{where}[{index}]") for index, item in enumerate(value)]
 
     return read_all
 
 
 def one_of(choices: dict[Any, Any], expected: str) -> Reader:
+    """A reader that takes a key of `choices` and gives its value. `expected` is for the error."""
+
     def read(value: Any, where: str) -> Any:
         if type(value) not in (str, int, float) or value not in choices:
             raise invalid(where, f"must be {expected}")
@@ -116,7 +126,7 @@ def one_of(choices: dict[Any, Any], expected: str) -> Reader:
 
 
 def read_bytes(value: Any, where: str) -> bytes:
-    """Base64 as protobuf's JSON allows it: either alphabet, padded or not. Line breaks are ignored."""
+    """Base64 as protobuf's JSON allows it: either alphabet, padded or not, in lines or not."""
     try:
         text = "".join(str.split(value)).rstrip("=")
         return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
@@ -125,25 +135,23 @@ def read_bytes(value: Any, where: str) -> bytes:
 
 
 def write_bytes(raw: bytes) -> str:
+    """Standard base64."""
     return base64.b64encode(raw).decode()
 
 
 def read_time(value: Any, where: str) -> float:
+    """An ISO 8601 time as seconds since the epoch. One without a zone is in UTC."""
     try:
         moment = datetime.fromisoformat(value)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (TypeError, ValueError):
         raise invalid(where, "must be an ISO 8601 time, such as 2030-01-31T12:00:00Z") from None
 
 
 def write_time(seconds: float) -> str:
-    milliseconds = round(seconds * 1e6) // 1000
-    return _write_second(milliseconds // 1000) + _FRACTIONS[milliseconds % 1000]
-
-
-@lru_cache(2)  # more would be left all over the heap, and keep the allocator from returning it
-def _write_second(whole: int) -> str:
-    return datetime.fromtimestamp(whole, UTC).isoformat()[:-6]
+    """Seconds since the epoch as an ISO 8601 time in UTC, cut to milliseconds."""
+    moment = _EPOCH + timedelta(microseconds=round(seconds * 1e6))
+    return moment.isoformat("T", "milliseconds") + "Z"
 
 
 def present(**fields: Any) -> dict[str, Any]:

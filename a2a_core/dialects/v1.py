@@ -10,15 +10,32 @@ from typing import Any
 
 from ..errors import invalid
 from ..model import JSONObject, Part, TaskState, Webhook
+from ..model.events import Head
 from ..service.requests import Page
 from ..stores.base import Query
-from ..support.jsontext import JSONText, dumps, extended, members, quote
-from .fields import Shape, anything, count, identifier, one_of, present, read_bytes, read_time, write_bytes
+from .fields import (
+    Shape,
+    anything,
+    count,
+    identifier,
+    one_of,
+    present,
+    read_bytes,
+    read_time,
+    write_bytes,
+)
 from .official import Official
 
-_PART = Shape(text=str, raw=read_bytes, url=str, data=anything, filename=str, media_type=str, metadata=dict)
+_PART = Shape(
+    text=str, raw=read_bytes, url=str, data=anything, filename=str, media_type=str, metadata=dict
+)
 _CONTENTS = frozenset({"text", "raw", "url", "data"})
-_WRAPPERS = {"task": "task", "message": "message", "status-update": "statusUpdate", "artifact-update": "artifactUpdate"}
+_WRAPPERS = {
+    "task": "task",
+    "message": "message",
+    "status-update": "statusUpdate",
+    "artifact-update": "artifactUpdate",
+}
 _STATES = {state: f"TASK_STATE_{state.name}" for state in TaskState}
 STATE_NUMBERS = {
     1: TaskState.SUBMITTED,
@@ -53,6 +70,8 @@ _WEBHOOK_QUERY = Shape("task_id", task_id=identifier, id=identifier)
 
 
 class V1(Official):
+    """Version 1.0 over JSON-RPC."""
+
     name = "1.0"
     methods = {
         "SendMessage": "send",
@@ -69,58 +88,86 @@ class V1(Official):
     }
     follows_across_turns = True
     webhook_id_field = "id"
-    user_role, agent_role = "ROLE_USER", "ROLE_AGENT"
+    user_role = "ROLE_USER"
+    agent_role = "ROLE_AGENT"
     states = _STATES
 
     def read_part(self, value: Any, where: str) -> Part:
         fields = _PART.read(value, where)
         contents = len(_CONTENTS.intersection(fields))
-        # Null is a JSON value like any other, so `"data": null` alone is a data part.
-        if contents != 1 and (contents or "data" not in value):
+        is_null_data = contents == 0 and "data" in value  # null is a JSON value like any other
+        if contents != 1 and not is_null_data:
             raise invalid(where, "must have exactly one of text, raw, url and data")
         return Part(**fields)
 
-    def write_part(self, part: Part) -> JSONText:
-        more = ""
-        if part.filename or part.media_type or part.metadata:
-            more = members(filename=part.filename, mediaType=part.media_type, metadata=part.metadata)
+    def write_part(self, part: Part) -> JSONObject:
+        body: JSONObject
         if part.text is not None:
-            return f'{{"text":{quote(part.text)}{more}}}'
-        if part.raw is not None:
-            return f'{{"raw":"{write_bytes(part.raw)}"{more}}}'
-        return f'{{"data":{dumps(part.data)}{more}}}' if part.url is None else f'{{"url":{quote(part.url)}{more}}}'
+            body = {"text": part.text}
+        elif part.raw is not None:
+            body = {"raw": write_bytes(part.raw)}
+        elif part.url is not None:
+            body = {"url": part.url}
+        else:
+            body = {"data": part.data}
+        if part.filename:
+            body["filename"] = part.filename
+        if part.media_type:
+            body["mediaType"] = part.media_type
+        if part.metadata:
+            body["metadata"] = part.metadata
+        return body
 
-    def tagged(self, kind: str, body: JSONText) -> JSONText:
-        return f'{{"{_WRAPPERS[kind]}":{body}}}'
+    def tagged(self, kind: str, body: JSONObject) -> JSONObject:
+        return {_WRAPPERS[kind]: body}
 
     def tenant(self, params: Any) -> str | None:
-        tenant = params.get("tenant") if type(params) is dict else None
-        return None if tenant is None else identifier(tenant, "tenant")
+        if type(params) is not dict or params.get("tenant") is None:
+            return None
+        return identifier(params["tenant"], "tenant")
 
     def read_list(self, params: Any, owner: str | None) -> tuple[Query, int | None, bool]:
         """The query, the length of history, and whether to include artifacts."""
-        get = _LIST.read({} if params is None else params, "").get
-        size = get("page_size", 50)
+        fields = _LIST.read({} if params is None else params, "")
+        size = fields.get("page_size", 50)
         if not 1 <= size <= 100:
             raise invalid("pageSize", "must be from 1 to 100")
-        since, before = get("status_timestamp_after"), _read_page_token(get("page_token"))
-        query = Query(owner, get("context_id"), None, get("status"), since, before=before, limit=size)
-        return query, get("history_length"), get("include_artifacts", False)
+        query = Query(
+            owner,
+            context_id=fields.get("context_id"),
+            states=fields.get("status"),
+            updated_since=fields.get("status_timestamp_after"),
+            before=_read_page_token(fields.get("page_token")),
+            limit=size,
+        )
+        return query, fields.get("history_length"), fields.get("include_artifacts", False)
 
-    def listed(self, page: Page, query: Query, history_length: int | None, artifacts: bool) -> JSONText:
+    def list_result(
+        self, page: Page, query: Query, history_length: int | None, artifacts: bool
+    ) -> JSONObject:
+        """The result of a list. With `artifacts`, each task has that field, even if it is empty."""
         tasks = []
         for record in page.records:
             task = record.task(history_length)
-            task.artifacts = task.artifacts if artifacts else []
-            text = self.write_task(task)
-            tasks.append(extended(text, "artifacts", []) if artifacts and not task.artifacts else text)
-        last = page.records[-1].head if page.more and page.records else None
-        token = base64.urlsafe_b64encode(f"{last.updated!r} {last.id}".encode()).decode() if last else ""
-        paging = f'"nextPageToken":"{token}","pageSize":{query.limit},"totalSize":{page.total}'
-        return f'{{"tasks":[{",".join(tasks)}],{paging}}}'
+            if not artifacts:
+                task.artifacts = []
+            body = self.write_task(task)
+            if artifacts:
+                body.setdefault("artifacts", [])
+            tasks.append(body)
+        token = ""
+        if page.more and page.records:
+            token = _write_page_token(page.records[-1].head)
+        return {
+            "tasks": tasks,
+            "nextPageToken": token,
+            "pageSize": query.limit,
+            "totalSize": page.total,
+        }
 
     def read_set_webhook(self, params: Any) -> tuple[str, Webhook]:
-        return self.read_webhook_query(params)[0], self.read_webhook(params, "")
+        task_id, _ = self.read_webhook_query(params)
+        return task_id, self.read_webhook(params, "")
 
     def read_webhook_query(self, params: Any) -> tuple[str, str | None]:
         fields = _WEBHOOK_QUERY.read(params, "")
@@ -128,10 +175,21 @@ class V1(Official):
 
     def write_webhook(self, task_id: str, webhook: Webhook) -> JSONObject:
         secret = present(scheme=next(iter(webhook.schemes), None), credentials=webhook.credentials)
-        return present(taskId=task_id, id=webhook.id, url=webhook.url, token=webhook.token, authentication=secret)
+        return present(
+            taskId=task_id,
+            id=webhook.id,
+            url=webhook.url,
+            token=webhook.token,
+            authentication=secret,
+        )
 
     def write_webhooks(self, task_id: str, webhooks: Sequence[Webhook]) -> Any:
-        return {"configs": [self.write_webhook(task_id, webhook) for webhook in webhooks], "nextPageToken": ""}
+        configs = [self.write_webhook(task_id, webhook) for webhook in webhooks]
+        return {"configs": configs, "nextPageToken": ""}
+
+
+def _write_page_token(last: Head) -> str:
+    return base64.urlsafe_b64encode(f"{last.updated!r} {last.id}".encode()).decode()
 
 
 def _read_page_token(token: str | None) -> tuple[float, str] | None:

@@ -1,5 +1,5 @@
-"""From a `Request` to a `Response`: the same code for every host."""
+"""From a `Request` to a `Response`: the same code for every host. Start at `Endpoint.handle`."""
 
-from .router import Endpoint
+from .endpoint import Endpoint
 
 __all__ = ["Endpoint"]

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from ..model import JSONObject
 from ..model.web import Request
 
+_WITHOUT_AUTH = "To serve without authentication, leave `auth` out"
+
 
 class TokenAuth:
     """Maps secrets to principals. It never blocks, so an async host calls it on its loop."""
@@ -16,44 +18,63 @@ class TokenAuth:
     scheme: JSONObject
 
     def __init__(self, tokens: Mapping[str, str] | str) -> None:
-        pairs = tokens if isinstance(tokens, Mapping) else {tokens: "default"}
-        if not pairs:
-            raise ValueError("No tokens were given. To serve without authentication, leave `auth` out")
-        for token, principal in pairs.items():
-            if not isinstance(token, str) or not token.strip():
-                raise ValueError("A token is empty or not a string. To serve without authentication, leave `auth` out")
-            if not (token.isascii() and token.strip().isprintable()):
-                raise ValueError("A token has characters that a header cannot carry; use printable ASCII")
-            if not isinstance(principal, str) or not principal:
-                raise ValueError("Each token needs a principal: a non-empty string that names its holder")
+        principals = tokens if isinstance(tokens, Mapping) else {tokens: "default"}
+        if not principals:
+            raise ValueError(f"No tokens were given. {_WITHOUT_AUTH}")
+        for token, principal in principals.items():
+            _check_entry(token, principal)
+        self._digests = [(_digest(token), principal) for token, principal in principals.items()]
 
-        self._digests = [(_digest(token), principal) for token, principal in pairs.items()]
-
-    def _holder(self, token: str) -> str | None:
+    def _principal_of(self, token: str) -> str | None:
         offered = _digest(token)
-        holders = [principal for digest, principal in self._digests if hmac.compare_digest(digest, offered)]
-        return holders[0] if holders else None
+        # Every digest is compared, so that the time taken says nothing about a match.
+        found = [name for digest, name in self._digests if hmac.compare_digest(digest, offered)]
+        return found[0] if found else None
 
 
 class BearerAuth(TokenAuth):
-    """`Authorization: Bearer <token>`. Give it `{token: principal}`, or one token for a single principal."""
+    """Checks `Authorization: Bearer <token>`.
+
+    Args:
+        tokens: `{token: principal}`, or one token for the principal "default".
+
+    Raises:
+        ValueError: A token is empty or not printable ASCII, or has no principal.
+    """
 
     scheme = {"type": "http", "scheme": "bearer"}
 
     def __call__(self, request: Request) -> str | None:
         kind, _, token = request.headers.get("authorization", "").strip().partition(" ")
-        return self._holder(token) if kind.lower() == "bearer" else None
+        return self._principal_of(token) if kind.lower() == "bearer" else None
 
 
 class ApiKeyAuth(TokenAuth):
-    """A key in a header. Give it `{key: principal}`, or one key for a single principal."""
+    """Checks a key in a header.
+
+    Args:
+        keys: `{key: principal}`, or one key for the principal "default".
+        header: The header's name.
+
+    Raises:
+        ValueError: A key is empty or not printable ASCII, or has no principal.
+    """
 
     def __init__(self, keys: Mapping[str, str] | str, header: str = "X-API-Key") -> None:
         super().__init__(keys)
         self.scheme = {"type": "apiKey", "in": "header", "name": header}
 
     def __call__(self, request: Request) -> str | None:
-        return self._holder(request.headers.get(self.scheme["name"], ""))
+        return self._principal_of(request.headers.get(self.scheme["name"], ""))
+
+
+def _check_entry(token: object, principal: object) -> None:
+    if not isinstance(token, str) or not token.strip():
+        raise ValueError(f"A token is empty or not a string. {_WITHOUT_AUTH}")
+    if not (token.isascii() and token.strip().isprintable()):
+        raise ValueError("A token has characters that a header cannot carry; use printable ASCII")
+    if not isinstance(principal, str) or not principal:
+        raise ValueError("Each token needs a principal: a non-empty string that names its holder")
 
 
 def _digest(token: str) -> bytes:

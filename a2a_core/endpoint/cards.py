@@ -13,7 +13,8 @@ from urllib.parse import quote, urlsplit
 from wsgiref.handlers import format_date_time
 
 from ..dialects import Dialects
-from ..dialects.card import Profile, write_card
+from ..dialects.card import write_card
+from ..dialects.profile import Profile
 from ..errors import ExtendedAgentCardNotConfigured, HTTPError, UnsupportedOperation
 from ..model import JSONObject
 from ..model.web import Request, Response, json_response
@@ -27,10 +28,15 @@ ExtendedCard = bool | Mapping[str, Any] | Callable[[str | None], Any]
 
 
 class Signer(Protocol):
-    def signatures(self, card: JSONObject) -> list[JSONObject]: ...
+    """Whatever signs cards, such as `CardSigner`."""
+
+    def signatures(self, card: JSONObject) -> list[JSONObject]:
+        """The value for the card's `signatures`."""
 
 
 class Cards:
+    """An agent's public and extended cards. Without `url`, each request gives the address."""
+
     def __init__(
         self,
         profile: Profile,
@@ -42,37 +48,43 @@ class Cards:
         signer: Signer | None,
     ) -> None:
         if url is not None:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname:
-                raise ValueError(f"url must be the agent's public http(s) address, not {url!r}")
-            url = parts._replace(path=parts.path.rstrip("/") or path).geturl()
+            url = _endpoint_url(url, path)
         if signer and not (url and "1.0" in dialects.names):
             raise ValueError(
-                "A signer needs dialect 1.0 and url=...: an address taken from a request must not be signed"
+                "A signer needs dialect 1.0 and url=...: "
+                "an address taken from a request must not be signed"
             )
         if isinstance(extended, Mapping):
             replace(profile, **extended)  # a mistake shows now, not at the first request
-        self.profile, self._skills, self._dialects, self._url, self._path = profile, skills, dialects, url, path
+        self.profile = profile
+        self._skills = skills
+        self._dialects = dialects
+        self._url = url
+        self._path = path
         self._extended = extended
-        # Signing may be slow, and may give other bytes each time.
-        self._sign = signer and lru_cache(64)(lambda text: dumps(signer.signatures(loads(text))))
-        self._seen_version = self._modified = 0
+        self._sign = _cached_signing(signer) if signer else None
+        self._skills_version = 0
+        self._modified = 0
 
     def plain(self, request: Request | None) -> JSONObject:
         """The public card, without signatures."""
-        return write_card(self.profile, [s for s in self._skills if s.public], self._dialects, self._address(request))
+        skills = [skill for skill in self._skills if skill.public]
+        return write_card(self.profile, skills, self._dialects, self._address(request))
 
-    def signed(self, request: Request | None, extended: Profile | None = None, only: str = "") -> JSONObject:
-        """The public card or an extended one, with signatures. `only` keeps one dialect's keys."""
+    def signed(
+        self, request: Request | None, extended: Profile | None = None, only: str = ""
+    ) -> JSONObject:
+        """The public or an extended card, with signatures. `only` keeps one dialect's keys."""
+        profile = extended or self.profile
         skills = [skill for skill in self._skills if skill.public or extended]
-        write = partial(write_card, extended or self.profile, skills, self._dialects, self._address(request))
+        write = partial(write_card, profile, skills, self._dialects, self._address(request))
         card = write(only=only)
         if self._sign:
             card["signatures"] = loads(self._sign(dumps(write(only="1.0"))))
         return card
 
     async def extended(self, caller: Caller, background: Background, dialect: str) -> JSONObject:
-        """The caller's extended card, which over 1.0 has no other keys: some parse it strictly."""
+        """The caller's extended card."""
         changes: Any = self._extended
         if changes is False:
             raise UnsupportedOperation("This agent has no extended card")
@@ -80,27 +92,37 @@ class Cards:
             changes = await background.call(caller.waits, changes, caller.principal)
         if changes is None:
             raise ExtendedAgentCardNotConfigured("No extended card is configured for you")
-        profile = self.profile if changes is True else replace(self.profile, **changes)
-        return await self._card(caller, background, profile, only=dialect if dialect == "1.0" else "")
+        profile = self.profile
+        if changes is not True:
+            profile = replace(profile, **changes)
+        only = "1.0" if dialect == "1.0" else ""  # some callers of 1.0 parse it strictly
+        return await self._card(caller, background, profile, only)
 
     async def response(self, request: Request, caller: Caller, background: Background) -> Response:
-        if self._seen_version != self._skills.version:
-            # The header counts in seconds, and two cards must never share one.
-            self._seen_version, self._modified = self._skills.version, max(int(time.time()), self._modified + 1)
+        """The public card over HTTP, or 304 if the caller has it already."""
+        modified = self._last_modified()
         response = json_response(dumps(await self._card(caller, background, None)))
-        etag, modified = f'"{hashlib.sha256(response.body).hexdigest()[:32]}"', format_date_time(self._modified)
+        etag = f'"{hashlib.sha256(response.body).hexdigest()[:32]}"'
         caching = {"cache-control": "public, max-age=3600", "etag": etag, "last-modified": modified}
-        known = request.headers.get("if-none-match")
-        if (etag in known or known == "*") if known else request.headers.get("if-modified-since") == modified:
+        if _is_cached(request, etag, modified):
             return Response(304, caching)
         response.headers |= caching
         return response
+
+    def _last_modified(self) -> str:
+        if self._skills_version != self._skills.version:
+            self._skills_version = self._skills.version
+            # The header counts in seconds, and two cards must never share one.
+            self._modified = max(int(time.time()), self._modified + 1)
+        return format_date_time(self._modified)
 
     async def _card(
         self, caller: Caller, background: Background, extended: Profile | None, only: str = ""
     ) -> JSONObject:
         write = partial(self.signed, caller.request, only=only)
-        card: JSONObject = await background.call(caller.waits, write, extended) if self._sign else write(extended)
+        if not self._sign:
+            return write(extended)
+        card: JSONObject = await background.call(caller.waits, write, extended)  # it may block
         return card
 
     def _address(self, request: Request | None) -> str:
@@ -110,5 +132,29 @@ class Cards:
         host = request.headers.get("host", "localhost")
         if not _HOST.fullmatch(host):
             raise HTTPError(400, "Invalid request: the Host header is not a host name or address")
+        scheme = "https" if request.scheme == "https" else "http"
         path = quote(request.prefix.rstrip("/") + self._path, errors="replace")
-        return f"{'https' if request.scheme == 'https' else 'http'}://{host}{path}"
+        return f"{scheme}://{host}{path}"
+
+
+def _endpoint_url(url: str, default_path: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"url must be the agent's public http(s) address, not {url!r}")
+    return parts._replace(path=parts.path.rstrip("/") or default_path).geturl()
+
+
+def _cached_signing(signer: Signer) -> Callable[[str], str]:
+    """From a card's text to its signatures'. Signing may be slow, and may differ each time."""
+
+    @lru_cache(64)
+    def sign(card: str) -> str:
+        return dumps(signer.signatures(loads(card)))
+
+    return sign
+
+
+def _is_cached(request: Request, etag: str, modified: str) -> bool:
+    if known := request.headers.get("if-none-match"):
+        return etag in known or known == "*"
+    return bool(request.headers.get("if-modified-since") == modified)

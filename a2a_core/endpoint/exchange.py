@@ -6,12 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from ..errors import A2AError, Unavailable
+from ..errors import A2AError, HTTPError, Unavailable
 from ..model.web import Request, Response
 from ..skills.context import Caller
 from .operations import Operations
-
-DISABLED = "A2A endpoint is disabled"
 
 
 @dataclass(slots=True)
@@ -20,16 +18,12 @@ class Exchange(Caller):
 
     request: Request
     operations: Operations
-    enabled: bool
-    place: Mapping[str, str]  # the named parts of the path
+    path_params: Mapping[str, str]
 
     @property
     def query(self) -> dict[str, str]:
+        """The parameters in the URL."""
         return dict(parse_qsl(self.request.query))
-
-    def check_enabled(self) -> None:
-        if not self.enabled:
-            raise Unavailable(DISABLED)
 
 
 Serve = Callable[[Exchange], Awaitable[Response]]
@@ -37,20 +31,26 @@ Serve = Callable[[Exchange], Awaitable[Response]]
 
 @dataclass(frozen=True)
 class Route:
+    """What to do at one path."""
+
     verbs: Mapping[str, Serve]
     refuse: Callable[[Request, A2AError], Response]  # an error in this route's format
-    public: bool = False
+    public: bool = False  # it needs no credentials, and is open to every origin
 
 
 def requested_version(request: Request) -> str | None:
     """`A2A-Version`, from the headers or else from the query."""
-    version: str | None = request.headers.lower("a2a-version")
+    version: str | None = request.headers.get("a2a-version")
     if not version and request.query:
-        return {name.lower(): value for name, value in parse_qsl(request.query)}.get("a2a-version")
+        query = {name.lower(): value for name, value in parse_qsl(request.query)}
+        return query.get("a2a-version")
     return version
 
 
-def refused(error: A2AError, response: Response) -> Response:
+def with_error_headers(response: Response, error: A2AError) -> Response:
     """`response` with the headers that `error` calls for."""
-    response.headers |= {"retry-after": "1"} if isinstance(error, Unavailable) else getattr(error, "headers", {})
+    if isinstance(error, Unavailable):
+        response.headers["retry-after"] = "1"
+    elif isinstance(error, HTTPError):
+        response.headers |= error.headers
     return response

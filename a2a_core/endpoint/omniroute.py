@@ -8,6 +8,7 @@ from ..dialects.omniroute import calls
 from ..dialects.omniroute import routes as wire
 from ..errors import A2AError, InvalidRequest
 from ..jsonrpc import Call, failure, unknown_method
+from ..model.snapshots import Record
 from ..model.web import Request, Response, json_response
 from ..service.operations import Service
 from ..stores.base import Query
@@ -16,12 +17,14 @@ from . import rpc
 from .exchange import Exchange, Route, Serve
 from .streams import EventStream
 
+_DIALECT = wire.TaskRoutes()
 _TASK = "/tasks/(?P<id>[^/]+)"
 
 
 def routes(base: str) -> dict[str, Route]:
-    """By the pattern of their paths."""
+    """The routes for an agent at `base`, by the pattern of their paths."""
     api = f"/api{base or '/a2a'}"
+    # The replies of these have a JSON-RPC envelope, and those under /api have none.
     enveloped: dict[str, dict[str, Serve]] = {
         "/tasks": {"POST": _create},
         _TASK: {"GET": _report},
@@ -42,56 +45,45 @@ def routes(base: str) -> dict[str, Route]:
 
 
 async def _create(exchange: Exchange) -> Response:
-    operations, dialect = exchange.operations, wire.TaskRoutes()
+    operations = exchange.operations
     call = rpc.parse(exchange.request.body, operations.limits)
     if isinstance(call, list):
         raise InvalidRequest("Invalid request: this route takes one call, not a batch")
+    if call.error:  # a bad envelope is refused as at the JSON-RPC endpoint, with HTTP 200
+        return rpc.Refusal(call, call.error, operations.dialects.v1).response()
     try:
-        if call.error:
-            raise call.error
-        _admit(exchange)
-        if not operations.service.engine.chooser.skills.get(call.method):
+        service = _admit(exchange)
+        if not operations.skills.get(call.method):
             raise unknown_method(call.method)
-        send = operations.read_send(dialect, call, exchange)
-        send.wait, send.needs_task = False, True
-        record, _ = await operations.service.send(exchange, send)
+        send = operations.read_send(_DIALECT, call, exchange)
+        send.wait = False
+        send.needs_task = True
+        record, _ = await service.send(exchange, send)
     except A2AError as error:
-        # A bad envelope is refused as at the endpoint, with HTTP 200.
-        return rpc.Refusal(
-            call, error, operations.dialects.v1 if call.error else dialect
-        ).response()
-    return json_response(dialect.accepted(call, record))
+        return rpc.Refusal(call, error, _DIALECT).response()
+    return json_response(_DIALECT.accepted(call, record))
 
 
 async def _report(exchange: Exchange) -> Response:
-    return json_response(
-        wire.TaskRoutes().report(await _admit(exchange).get(exchange, exchange.place["id"]))
-    )
+    return json_response(_DIALECT.report(await _get_task(exchange)))
 
 
 async def _cancel(exchange: Exchange) -> Response:
-    return json_response(
-        wire.TaskRoutes().report(
-            await _admit(exchange).cancel(exchange.waits, exchange.place["id"], exchange.principal)
-        )
-    )
+    return json_response(_DIALECT.report(await _cancel_task(exchange)))
 
 
 async def _stream(exchange: Exchange) -> Response:
-    exchange.operations.check_streaming()
-    cursor = await _admit(exchange).replay(exchange, exchange.place["id"])
-    return EventStream(
-        cursor, wire.TaskRoutes(), Call(""), exchange.operations.limits.heartbeat, False
-    ).response()
+    operations = exchange.operations
+    operations.check_streaming()
+    cursor = await _admit(exchange).replay(exchange, exchange.path_params["id"])
+    return EventStream(cursor, _DIALECT, Call(""), operations.limits.heartbeat).response()
 
 
 async def _api_status(exchange: Exchange) -> Response:
-    stats = await exchange.operations.service.stats(exchange.waits, exchange.principal)
-    return _json(
-        wire.write_status(
-            stats, exchange.operations.cards.plain(exchange.request) if exchange.enabled else None
-        )
-    )
+    operations = exchange.operations
+    stats = await operations.service.stats(exchange.waits, exchange.principal)
+    card = operations.cards.plain(exchange.request) if operations.enabled else None
+    return _json(wire.write_status(stats, card))
 
 
 async def _api_list(exchange: Exchange) -> Response:
@@ -103,23 +95,29 @@ async def _api_list(exchange: Exchange) -> Response:
 async def _api_history(exchange: Exchange) -> Response:
     query = wire.read_history_query(exchange.query, exchange.principal)
     page = await _admit(exchange).list(exchange, query, logs=False)
-    return _page(
-        [wire.write_history_entry(record.head) for record in page.records], page.total, query
-    )
+    entries = [wire.write_history_entry(record.head) for record in page.records]
+    return _page(entries, page.total, query)
 
 
 async def _api_get(exchange: Exchange) -> Response:
-    record = await _admit(exchange).get(exchange, exchange.place["id"])
-    return json_response(exchange.operations.dialects.omniroute.got(record, None))
+    return _json(_DIALECT.get_result(await _get_task(exchange), None))
 
 
 async def _api_cancel(exchange: Exchange) -> Response:
-    record = await _admit(exchange).cancel(exchange.waits, exchange.place["id"], exchange.principal)
-    return json_response(exchange.operations.dialects.omniroute.canceled(record))
+    return _json(_DIALECT.cancel_result(await _cancel_task(exchange)))
+
+
+async def _get_task(exchange: Exchange) -> Record:
+    return await _admit(exchange).get(exchange, exchange.path_params["id"])
+
+
+async def _cancel_task(exchange: Exchange) -> Record:
+    task_id = exchange.path_params["id"]
+    return await _admit(exchange).cancel(exchange.waits, task_id, exchange.principal)
 
 
 def _admit(exchange: Exchange) -> Service:
-    exchange.check_enabled()
+    exchange.operations.check_enabled()
     exchange.operations.check_extensions(exchange)
     return exchange.operations.service
 
@@ -129,12 +127,12 @@ def _refuse(request: Request, error: A2AError) -> Response:
 
 
 def _api_refuse(request: Request, error: A2AError) -> Response:
-    return json_response(dumps({"error": error.message}), error.status)
+    return _json({"error": error.message}, error.status)
 
 
 def _page(tasks: list[Any], total: int, query: Query) -> Response:
     return _json({"tasks": tasks, "total": total, "limit": query.limit, "offset": query.offset})
 
 
-def _json(value: object) -> Response:
-    return json_response(dumps(value))
+def _json(value: object, status: int = 200) -> Response:
+    return json_response(dumps(value), status)

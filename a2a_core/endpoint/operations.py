@@ -10,131 +10,161 @@ from ..dialects.base import Dialect, Operation
 from ..dialects.fields import count
 from ..dialects.official import Official
 from ..dialects.v1 import V1
-from ..errors import ExtensionSupportRequired, UnsupportedOperation, brief, invalid
+from ..errors import ExtensionSupportRequired, Unavailable, UnsupportedOperation, brief, invalid
 from ..jsonrpc import Call
+from ..model import JSONObject
 from ..model.events import Event, Turn
 from ..service.operations import Service
 from ..service.requests import Send
 from ..skills.context import Caller
-from ..support.jsontext import JSONText, dumps
 from .cards import Cards
+from .lifecycle import Lifecycle
 from .streams import EventStream
-
-STREAMING = frozenset({"stream", "subscribe"})
 
 
 class Operations:
-    """An agent's work in one process, with a method for each `Operation`. Each gives JSON or an `EventStream`."""
+    """A method for each `Operation`, which gives a JSON value or an `EventStream`."""
 
-    def __init__(self, service: Service, dialects: Dialects, cards: Cards) -> None:
-        self.service, self.dialects, self.cards = service, dialects, cards
-        self.limits = service.engine.limits
-        self._profile = cards.profile
-        self.required_extensions = [
-            extension.uri for extension in cards.profile.extensions if extension.required
-        ]
+    def __init__(self, lifecycle: Lifecycle, dialects: Dialects, cards: Cards) -> None:
+        self.enabled = True
+        self.lifecycle = lifecycle
+        self.dialects = dialects
+        self.cards = cards
+        self.limits = lifecycle.engine.limits
+        self.skills = lifecycle.engine.chooser.skills
+        extensions = cards.profile.extensions
+        self.required_extensions = tuple(entry.uri for entry in extensions if entry.required)
+
+    @property
+    def service(self) -> Service:
+        """The service of this process."""
+        return Service(self.lifecycle.engine)
 
     def perform(
         self, operation: Operation, dialect: Dialect, call: Call, caller: Caller
     ) -> Awaitable[Any]:
-        if (tenant := dialect.tenant(call.params)) and tenant != self._profile.tenant:
+        """Check what every call must pass, and begin the operation."""
+        tenant = dialect.tenant(call.params)
+        if tenant and tenant != self.cards.profile.tenant:
             raise invalid("tenant", f"is {brief(tenant)}, which is not served here")
         if self.required_extensions:
             self.check_extensions(caller)
         outcome: Awaitable[Any] = getattr(self, operation)(dialect, call, caller)
         return outcome
 
+    def check_enabled(self) -> None:
+        """Refuse a call while the agent is switched off."""
+        if not self.enabled:
+            raise disabled()
+
     def check_extensions(self, caller: Caller) -> None:
-        if missing := [uri for uri in self.required_extensions if uri not in caller.extensions]:
-            raise ExtensionSupportRequired(
-                f"This agent needs the header A2A-Extensions: {', '.join(missing)}"
-            )
+        """Refuse a caller who has not activated every required extension."""
+        missing = ", ".join(uri for uri in self.required_extensions if uri not in caller.extensions)
+        if missing:
+            raise ExtensionSupportRequired(f"This agent needs the header A2A-Extensions: {missing}")
 
     def check_streaming(self) -> None:
-        if not self._profile.streaming:
+        """Refuse a stream if the agent has none."""
+        if not self.cards.profile.streaming:
             raise UnsupportedOperation("This agent does not stream")
 
     def read_send(self, dialect: Dialect, call: Call, caller: Caller) -> Send:
+        """The call's message, with what its turn keeps of the request."""
         send = dialect.read_send(call)
-        send.turn.extensions, send.turn.request_id = caller.extensions, call.id
+        send.turn.extensions = caller.extensions
+        send.turn.request_id = call.id
         return send
 
-    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONText:
+    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
+        """Send a message."""
         send = self.read_send(dialect, call, caller)
-        if call.id is None:
+        if call.id is None:  # a notification gets no reply
             send.wait = False
         record, bare = await self.service.send(caller, send)
-        return _for_caller(dialect, caller, send.turn, record.log[0]).sent(record, send, bare)
+        dialect = _for_caller(dialect, caller, send.turn, record.log[0])
+        return dialect.send_result(record, send, bare)
 
     async def stream(self, dialect: Dialect, call: Call, caller: Caller) -> EventStream:
+        """Send a message, and follow its task."""
         self.check_streaming()
         send = self.read_send(dialect, call, caller)
         cursor, bare = await self.service.stream(caller, send, dialect.cancels_on_leave)
         dialect = _for_caller(dialect, caller, send.turn, cursor.feed.log[0])
-        stream = EventStream(cursor, dialect, call, self.limits.heartbeat, bare)
-        stream.history_length = send.history_length
-        return stream
+        return EventStream(cursor, dialect, call, self.limits.heartbeat, bare, send.history_length)
 
-    async def get(self, dialect: Dialect, call: Call, caller: Caller) -> JSONText:
+    async def get(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
+        """Get a task."""
         task_id, history_length = dialect.read_task_query(call.params)
-        return dialect.got(await self.service.get(caller, task_id), history_length)
+        record = await self.service.get(caller, task_id)
+        return dialect.get_result(record, history_length)
 
-    async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONText:
-        return dialect.canceled(
-            await self.service.cancel(
-                caller.waits, dialect.read_task_query(call.params)[0], caller.principal
-            )
-        )
+    async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
+        """Cancel a task."""
+        task_id, _ = dialect.read_task_query(call.params)
+        record = await self.service.cancel(caller.waits, task_id, caller.principal)
+        return dialect.cancel_result(record)
 
     async def subscribe(self, dialect: Dialect, call: Call, caller: Caller) -> EventStream:
+        """Follow a task, from a snapshot or from the caller's `Last-Event-ID`."""
         self.check_streaming()
         task_id, _ = dialect.read_task_query(call.params)
-        seen = caller.request.headers.get("last-event-id") if caller.request else None
-        after = count(seen, "Last-Event-ID") if seen else None
+        last_seen = _header(caller, "last-event-id")
+        after = count(last_seen, "Last-Event-ID") if last_seen else None
         cursor = await self.service.subscribe(caller, task_id, after, dialect.follows_across_turns)
         dialect = _for_caller(dialect, caller, cursor.feed.log[0])
-        stream = EventStream(cursor, dialect, call, self.limits.heartbeat, False)
+        stream = EventStream(cursor, dialect, call, self.limits.heartbeat)
         if after is not None:  # many servers ignore Last-Event-ID, so a client needs to be told
             stream.headers["a2a-resumed-after"] = str(after)
         return stream
 
-    async def list(self, dialect: V1, call: Call, caller: Caller) -> JSONText:
+    async def list(self, dialect: V1, call: Call, caller: Caller) -> JSONObject:
+        """List the caller's tasks."""
         query, history_length, artifacts = dialect.read_list(call.params, caller.principal)
-        return dialect.listed(
-            await self.service.list(caller, query), query, history_length, artifacts
-        )
+        page = await self.service.list(caller, query)
+        return dialect.list_result(page, query, history_length, artifacts)
 
-    async def set_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
+    async def set_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONObject:
+        """Add a push config to a task, or replace one."""
         configs = self.service.push_configs()
         task_id, webhook = dialect.read_set_webhook(call.params)
         await configs.put(caller, task_id, webhook)
-        return dumps(dialect.write_webhook(task_id, webhook))
+        return dialect.write_webhook(task_id, webhook)
 
-    async def get_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
+    async def get_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONObject:
+        """Get one of a task's push configs."""
         configs = self.service.push_configs()
         task_id, webhook_id = dialect.read_webhook_query(call.params)
-        return dumps(dialect.write_webhook(task_id, await configs.get(caller, task_id, webhook_id)))
+        return dialect.write_webhook(task_id, await configs.get(caller, task_id, webhook_id))
 
-    async def list_webhooks(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
+    async def list_webhooks(self, dialect: Official, call: Call, caller: Caller) -> Any:
+        """List a task's push configs."""
         configs = self.service.push_configs()
         task_id, _ = dialect.read_webhook_query(call.params)
-        return dumps(dialect.write_webhooks(task_id, await configs.all(caller, task_id)))
+        return dialect.write_webhooks(task_id, await configs.all(caller, task_id))
 
-    async def delete_webhook(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
+    async def delete_webhook(self, dialect: Official, call: Call, caller: Caller) -> None:
+        """Delete one of a task's push configs."""
         configs = self.service.push_configs()
         task_id, webhook_id = dialect.read_webhook_query(call.params)
         if webhook_id is None:
             raise invalid(dialect.webhook_id_field, "is required")
         await configs.delete(caller, task_id, webhook_id)
-        return dumps(None)
 
-    async def extended_card(self, dialect: Official, call: Call, caller: Caller) -> JSONText:
-        return dumps(
-            await self.cards.extended(caller, self.service.engine.background, dialect.name)
-        )
+    async def extended_card(self, dialect: Official, call: Call, caller: Caller) -> JSONObject:
+        """Get the caller's extended card."""
+        return await self.cards.extended(caller, self.lifecycle.engine.background, dialect.name)
+
+
+def disabled() -> Unavailable:
+    """The error of an agent that is switched off."""
+    return Unavailable("A2A endpoint is disabled")
 
 
 def _for_caller(dialect: Dialect, caller: Caller, *events: Event) -> Dialect:
-    """A caller's answer to a question may lack its usual marks, so the task's first turn counts too."""
-    user_agent = caller.request.headers.lower("user-agent", "") if caller.request else ""
-    return dialect.for_caller(user_agent, [event for event in events if type(event) is Turn])
+    """An answer to a question may lack the caller's usual marks, so the first turn counts too."""
+    turns = [event for event in events if type(event) is Turn]
+    return dialect.for_caller(_header(caller, "user-agent"), turns)
+
+
+def _header(caller: Caller, name: str) -> str:
+    return caller.request.headers.get(name, "") if caller.request else ""

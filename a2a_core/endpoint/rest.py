@@ -8,47 +8,57 @@ from ..dialects.base import Operation
 from ..dialects.rest import PATHS, Rest, pattern, query_params
 from ..errors import A2AError, invalid
 from ..jsonrpc import Call
+from ..model import JSONObject
 from ..model.web import Request, Response, json_response
 from ..support.jsontext import loads
 from .exchange import Exchange, Route, requested_version
 from .streams import EventStream
 
+_REST = Rest()
 _OWN_TYPE = "application/a2a+json"
 
 
 def routes(base: str) -> dict[str, Route]:
-    """By the pattern of their paths."""
-    rest = Rest()
-    refuse = partial(_refuse, rest)
-    served = {
-        pattern(path): Route({verb: partial(_serve, rest, operation) for verb, operation in verbs.items()}, refuse)
-        for path, verbs in PATHS.items()
-    }
-    plain = {f"{base}/rest{path}/?": route for path, route in served.items()}
-    tenanted = {f"{base}/rest/(?P<tenant>[^/]+){path}/?": route for path, route in served.items()}
-    return plain | tenanted | {f"{base}/rest(/.*)?": Route({}, refuse)}
+    """The routes under `base`, by the pattern of their paths. The first that matches wins."""
+    plain = {}
+    for_tenant = {}
+    for path, operations in PATHS.items():
+        verbs = {verb: partial(_serve, operation) for verb, operation in operations.items()}
+        route = Route(verbs, _refuse)
+        plain[f"{base}/rest{pattern(path)}/?"] = route
+        for_tenant[f"{base}/rest/(?P<tenant>[^/]+){pattern(path)}/?"] = route
+    not_found = {f"{base}/rest(/.*)?": Route({}, _refuse)}
+    return plain | for_tenant | not_found
 
 
-async def _serve(rest: Rest, operation: Operation, exchange: Exchange) -> Response:
-    request, operations = exchange.request, exchange.operations
-    exchange.check_enabled()
-    operations.dialects.check_version(requested_version(request))
-    params = loads(request.body, operations.limits.depth) if request.body else query_params(exchange.query)
+async def _serve(operation: Operation, exchange: Exchange) -> Response:
+    operations = exchange.operations
+    operations.check_enabled()
+    operations.dialects.check_version(requested_version(exchange.request))
+    call = Call(operation, _params(exchange), "null")
+    result = await operations.perform(operation, _REST, call, exchange)
+    if isinstance(result, EventStream):
+        return result.response()
+    return json_response(_REST.success(call, result), media_type=_media_type(exchange.request))
+
+
+def _params(exchange: Exchange) -> JSONObject:
+    """The body or else the query, with the ids from the path."""
+    if exchange.request.body:
+        params = loads(exchange.request.body, exchange.operations.limits.depth)
+    else:
+        params = query_params(exchange.query)
     if type(params) is not dict:
         raise invalid("body", "must be a JSON object")
-    for name, value in exchange.place.items():
+    for name, value in exchange.path_params.items():
         if params.get(name) not in (None, "", value):
             raise invalid(name, "is not the one in the path")
         params[name] = value
-    call = Call(operation, params, "null")
-    result = await operations.perform(operation, rest, call, exchange)
-    if isinstance(result, EventStream):
-        return result.response()
-    return json_response(rest.success(call, result), media_type=_media_type(request))
+    return params
 
 
-def _refuse(rest: Rest, request: Request, error: A2AError) -> Response:
-    status, text = rest.refusal(Call(""), error)
+def _refuse(request: Request, error: A2AError) -> Response:
+    status, text = _REST.refusal(Call(""), error)
     return json_response(text, status, _media_type(request))
 
 

@@ -6,15 +6,18 @@ import asyncio
 
 from .. import jsonrpc, sse
 from ..dialects import means_03
-from ..dialects.base import Dialect
-from ..errors import A2AError, HTTPError, InvalidRequest, Unavailable
+from ..dialects.base import Dialect, Operation
+from ..errors import A2AError, HTTPError, InvalidRequest
 from ..jsonrpc import Call
 from ..model.limits import Limits
 from ..model.web import Request, Response, json_response
 from ..skills.context import Caller
-from .exchange import DISABLED, Exchange, Route, refused, requested_version
-from .operations import STREAMING, Operations
-from .streams import EventStream, sse_frame
+from .exchange import Exchange, Route, requested_version, with_error_headers
+from .operations import Operations, disabled
+from .streams import EventStream
+
+# Nobody would read a notification's stream, but its work and its checks still count.
+_WITHOUT_STREAM: dict[Operation, Operation] = {"stream": "send", "subscribe": "get"}
 
 
 class Refusal:
@@ -28,49 +31,59 @@ class Refusal:
         self.as_event = streaming and dialect.streams_errors and self.status == 200
 
     def response(self) -> Response:
+        """The error over HTTP."""
         if self.as_event:
-            return Response(200, dict(sse.HEADERS), sse_frame((self.text, None), None))
-        return refused(self.error, json_response(self.text, self.status))
+            return Response(200, dict(sse.HEADERS), sse.encode(self.text))
+        return with_error_headers(json_response(self.text, self.status), self.error)
 
 
 def parse(body: bytes, limits: Limits) -> Call | list[Call]:
+    """A call or a batch, within an agent's limits."""
     return jsonrpc.parse(body, max_depth=limits.depth, max_batch=limits.batch)
 
 
 def refuse(request: Request, error: A2AError) -> Response:
-    """For an error that comes before any call is read."""
+    """The reply for an error that comes before any call is read."""
     flat = means_03(requested_version(request))
     return json_response(jsonrpc.failure(None, error, flat=flat), error.status)
 
 
 async def _serve(exchange: Exchange) -> Response:
+    request = exchange.request
     operations = exchange.operations
-    enabled = exchange.enabled
-    version = requested_version(exchange.request)
-    if not exchange.request.body and "transfer-encoding" in exchange.request.headers:
+    if not request.body and "transfer-encoding" in request.headers:
         problem = "the chunked body is empty, or the server did not pass it on"
         raise HTTPError(411, f"Invalid request: {problem}; send Content-Length")
-    calls = parse(exchange.request.body, operations.limits)
-    if isinstance(calls, list):
-        text = await batch(operations, calls, exchange, version, enabled)
-        if not enabled:
-            error = Unavailable(DISABLED)
-            if not text:
-                raise error
-            return refused(error, json_response(text, error.status))
+    version = requested_version(request)
+    parsed = parse(request.body, operations.limits)
+    if isinstance(parsed, list):
+        return await _serve_batch(exchange, parsed, version)
+    reply = await answer(operations, parsed, exchange, version)
+    if not isinstance(reply, str):
+        return reply.response()
+    if parsed.id is None:
+        return Response(204, {})
+    return json_response(reply)
+
+
+async def _serve_batch(exchange: Exchange, calls: list[Call], version: str | None) -> Response:
+    enabled = exchange.operations.enabled
+    text = await answer_batch(exchange.operations, calls, exchange, version)
+    if enabled:
         return json_response(text) if text else Response(204, {})
-    reply = await answer(operations, calls, exchange, version, enabled)
-    if isinstance(reply, str):
-        return json_response(reply) if calls.id else Response(204, {})
-    return reply.response()
+    error = disabled()
+    if not text:
+        raise error
+    return with_error_headers(json_response(text, error.status), error)
 
 
 ROUTE = Route({"POST": _serve}, refuse)
 
 
-async def batch(
-    operations: Operations, calls: list[Call], caller: Caller, version: str | None, enabled: bool
+async def answer_batch(
+    operations: Operations, calls: list[Call], caller: Caller, version: str | None
 ) -> str | None:
+    """Answer the calls in order. None means that all were notifications."""
     replies: list[str] = []
     size = 0
     for call in calls:
@@ -78,7 +91,7 @@ async def batch(
             call.error = InvalidRequest(
                 "Invalid request: not run, as the batch's replies have passed Limits.output"
             )
-        reply = await answer(operations, call, caller, version, enabled, in_batch=True)
+        reply = await answer(operations, call, caller, version, in_batch=True)
         assert not isinstance(reply, EventStream)
         if call.id:
             replies.append(reply if isinstance(reply, str) else reply.text)
@@ -89,35 +102,27 @@ async def batch(
 
 
 async def answer(
-    operations: Operations,
-    call: Call,
-    caller: Caller,
-    version: str | None,
-    enabled: bool,
-    in_batch: bool = False,
+    operations: Operations, call: Call, caller: Caller, version: str | None, in_batch: bool = False
 ) -> str | Refusal | EventStream:
-    dialect, streaming = None, False
+    """Answer one call with the text of a reply, a refusal or a stream."""
+    dialects = operations.dialects
+    dialect = None
+    streaming = False
     try:
         if call.error:
             raise call.error
-        if not enabled:
-            raise Unavailable(DISABLED)
-        operations.dialects.check_version(version)
-        dialect, operation = operations.dialects.choose(
-            call.method, call.params, operations.service.engine.chooser.skills
-        )
-        if operation in STREAMING:
+        operations.check_enabled()
+        dialects.check_version(version)
+        dialect, operation = dialects.choose(call.method, call.params, operations.skills)
+        if operation in _WITHOUT_STREAM:
             if in_batch:
-                raise InvalidRequest(
-                    f"Invalid request: {call.method} streams, so it cannot be in a batch"
-                )
+                problem = f"{call.method} streams, so it cannot be in a batch"
+                raise InvalidRequest(f"Invalid request: {problem}")
             streaming = call.id is not None
-            if (
-                not streaming
-            ):  # nobody would read the stream, but the work and the checks still count
-                operation = "send" if operation == "stream" else "get"
+            if not streaming:
+                operation = _WITHOUT_STREAM[operation]
         result = await operations.perform(operation, dialect, call, caller)
         return result if streaming else dialect.success(call, result)
     except Exception as error:
-        dialect = dialect or operations.dialects.presume(call.method, version)
+        dialect = dialect or dialects.for_refusal(call.method, version)
         return Refusal(call, error, dialect, streaming)

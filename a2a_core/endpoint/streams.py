@@ -21,105 +21,139 @@ from ..tasks.cursors import Cursor
 Encode = Callable[[Frame, int | None], bytes]
 
 
-def sse_frame(frame: Frame, seq: int | None) -> bytes:
-    return sse.encode(frame[0], event=frame[1], id=seq)
-
-
 class EventStream:
-    def __init__(self, cursor: Cursor, dialect: Dialect, call: Call, heartbeat: float, bare: bool) -> None:
-        self.encode: Encode = sse_frame
+    """Server-sent events, unless a host sets its own `encode` before the first read."""
+
+    def __init__(
+        self,
+        cursor: Cursor,
+        dialect: Dialect,
+        call: Call,
+        heartbeat: float,
+        bare: bool = False,
+        history_length: int | None = None,
+    ) -> None:
+        self.encode: Encode = _encode_sse
         self.heartbeat = heartbeat
         self.headers = dict(sse.HEADERS)
-        self.history_length: int | None = None
-        self._cursor, self._dialect, self._call, self._bare = cursor, dialect, call, bare
-        self._first, self._over = True, False
-        self._moulded: str | None = None  # the artifact that the mould is for
-        self._mould = b""
+        self._cursor = cursor
+        self._dialect = dialect
+        self._call = call
+        self._bare = bare
+        self._history_length = history_length
+        self._started = False
+        self._ended = False
+        self._template = b""
+        self._template_artifact_id: str | None = None
 
     def response(self) -> Response:
+        """The stream over HTTP."""
         return Response(200, self.headers, stream=self)
 
     @property
     def idle(self) -> bool:
-        """It has sent all there is, and the task waits for input."""
-        cursor = self._cursor
-        return not self._first and cursor.feed.state in WAITING and cursor.position >= len(cursor.feed.log)
+        """Whether it has sent all there is, and the task waits for input."""
+        return self._started and self._cursor.feed.state in WAITING and self._is_caught_up()
 
     async def read(self, waits: Waits) -> bytes:
-        if self._over:
+        """The next frames or a heartbeat, and no bytes at the end. An error is the last frame."""
+        if self._ended:
             self.close()
             return b""
         try:
-            if self._first:
-                self._first = False
+            if not self._started:
+                self._started = True
                 if opening := self._opening():
                     return opening
             deadline = monotonic() + self.heartbeat
             while True:
                 events = await self._cursor.read(waits, deadline - monotonic())
-                if (frames := self._render(events)) or self._over:
-                    return frames or await self.read(waits)
+                if frames := self._render(events):
+                    return frames
+                if self._ended:
+                    self.close()
+                    return b""
                 # Some events have no frame in some dialects, and to the caller that is silence too.
                 if not events or monotonic() >= deadline:
                     return _heartbeat()
         except Exception as error:
-            self._over, self._cursor.on_abandon = True, None  # it is not the caller who leaves
-            farewell = self._farewell() if isinstance(error, Unavailable) else None
-            return farewell or self.encode(self._dialect.error_frame(self._call, public(error)), None)
+            self._ended = True
+            self._cursor.on_abandon = None  # it is not the caller who leaves
+            return self._closing_frames(error)
 
     def close(self) -> None:
-        self._over = True
+        """Stop following the task."""
+        self._ended = True
         self._cursor.close()
 
     def _opening(self) -> bytes:
         cursor = self._cursor
-        record, cursor.opening, self._over = cursor.opening, None, cursor.done
-        frame = record and self._dialect.opening_frame(self._call, record, self.history_length, self._bare)
-        if frame:
-            return self.encode(frame, self._id(cursor.position))
+        snapshot = cursor.opening
+        cursor.opening = None
+        self._ended = cursor.done
+        if snapshot:
+            length = self._history_length
+            frame = self._dialect.opening_frame(self._call, snapshot, length, self._bare)
+            if frame:
+                return self.encode(frame, self._event_id(cursor.position))
         # A host sends its headers only with the first bytes.
-        return _heartbeat() if cursor.position >= len(cursor.feed.log) else b""
+        return _heartbeat() if self._is_caught_up() else b""
 
     def _render(self, events: list[Event]) -> bytes:
         """All that there is to read, in one write."""
         cursor = self._cursor
-        out = []
+        rendered = []
         for seq, event in enumerate(events, cursor.position - len(events) + 1):
             if seq in cursor.void:
                 continue
             if type(event) is Chunk:
-                if event.artifact_id != self._moulded:
-                    self._make_mould(event.artifact_id, seq)
-                out.append(self._mould % {b"text": quote(event.text).encode(), b"seq": seq})
+                if event.artifact_id != self._template_artifact_id:
+                    self._make_template(event.artifact_id, seq)
+                rendered.append(self._template % {b"text": quote(event.text).encode(), b"seq": seq})
             else:
-                out.append(self._frames(event, seq, cursor.done and seq == cursor.position, seq))
-        self._over |= cursor.done
-        return b"".join(out)
+                last = cursor.done and seq == cursor.position
+                rendered.append(self._frames(event, seq, last, event_id=seq))
+        self._ended |= cursor.done
+        return b"".join(rendered)
 
-    def _frames(self, event: Event, seq: int, last: bool, number: int | None) -> bytes:
-        frames = self._dialect.event_frames(self._call, self._cursor.feed, event, seq, last, self._bare)
-        # Only an event's last frame has its number, so that a stream never resumes in the middle of one.
+    def _frames(self, event: Event, seq: int, last: bool, event_id: int | None) -> bytes:
+        feed = self._cursor.feed
+        frames = self._dialect.event_frames(self._call, feed, event, seq, last, self._bare)
+        # Only an event's last frame has the id, so a stream never resumes in the middle of one.
         encoded = [self.encode(frame, None) for frame in frames[:-1]]
-        encoded += [self.encode(frame, self._id(number)) for frame in frames[-1:]]
+        encoded += [self.encode(frame, self._event_id(event_id)) for frame in frames[-1:]]
         return b"".join(encoded)
 
-    def _make_mould(self, artifact_id: str, seq: int) -> None:
-        """The chunks of an artifact differ only in their text and number, so their frames are written once."""
-        mark = uuid4().int
-        frames = self._frames(Chunk(artifact_id, str(mark)), seq, False, mark).replace(b"%", b"%%")
-        self._mould = frames.replace(b'"%d"' % mark, b"%(text)b").replace(b"%d" % mark, b"%(seq)d")
-        self._moulded = artifact_id
+    def _make_template(self, artifact_id: str, seq: int) -> None:
+        """Render one chunk with placeholders: an artifact's chunks differ only in text and id."""
+        placeholder = uuid4().int
+        chunk = Chunk(artifact_id, str(placeholder))
+        template = self._frames(chunk, seq, last=False, event_id=placeholder)
+        template = template.replace(b"%", b"%%")
+        template = template.replace(b'"%d"' % placeholder, b"%(text)b")
+        self._template = template.replace(b"%d" % placeholder, b"%(seq)d")
+        self._template_artifact_id = artifact_id
 
-    def _farewell(self) -> bytes:
-        """At shutdown, a task that waits for input is in its last state for now: say so, not an error."""
-        feed = self._cursor.feed
-        last = feed.log[-1]
-        if type(last) is not Status or last.state not in WAITING:
-            return b""
-        return self._frames(last, len(feed.log), True, None)
+    def _closing_frames(self, error: Exception) -> bytes:
+        """At shutdown, the stream of a task that waits for input ends with that state."""
+        if isinstance(error, Unavailable):
+            log = self._cursor.feed.log
+            event = log[-1]
+            if type(event) is Status and event.state in WAITING:
+                frames = self._frames(event, len(log), last=True, event_id=None)
+                if frames:
+                    return frames
+        return self.encode(self._dialect.error_frame(self._call, public(error)), None)
 
-    def _id(self, seq: int | None) -> int | None:
+    def _is_caught_up(self) -> bool:
+        return self._cursor.position >= len(self._cursor.feed.log)
+
+    def _event_id(self, seq: int | None) -> int | None:
         return seq if self._dialect.numbers_frames and not self._bare else None
+
+
+def _encode_sse(frame: Frame, event_id: int | None) -> bytes:
+    return sse.encode(frame.data, event=frame.event, id=event_id)
 
 
 def _heartbeat() -> bytes:

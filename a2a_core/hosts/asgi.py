@@ -1,9 +1,9 @@
-"""ASGI."""
+"""Serving an agent over ASGI: requests, streams and the lifespan."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -22,15 +22,14 @@ Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
-_USUAL = "a2a-version accept accept-encoding authorization connection content-length content-type host user-agent"
-_NAMES = {name.encode(): name for name in _USUAL.split()}  # a look-up is quicker than decoding
 
 
 class ASGI:
-    """An object with an async `__call__`, because uvicorn takes a bound method for an ASGI 2 app."""
+    """An agent as an ASGI app. It is no method, since uvicorn would take that for ASGI 2."""
 
     def __init__(self, endpoint: Endpoint, app: App | None = None) -> None:
-        self._endpoint, self._app = endpoint, app
+        self._endpoint = endpoint
+        self._app = app
 
     def wrap(self, app: App) -> ASGI:
         """An ASGI app that serves the agent's paths and passes all else to `app`."""
@@ -38,30 +37,29 @@ class ASGI:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._other_protocol(scope, receive, send)
-        path, prefix = scope["path"], scope.get("root_path", "").rstrip("/")
-        if prefix and (path + "/").startswith(prefix + "/"):
-            path = path[len(prefix) :] or "/"
+            await self._other_protocol(scope, receive, send)
+            return
+        path, prefix = _path_and_prefix(scope)
         if self._app and not self._endpoint.owns(path):
-            return await self._app(scope, receive, send)
-        headers = Headers()
-        for name, value in scope["headers"]:
-            headers[_NAMES.get(name) or name.decode("latin-1").lower()] = value.decode("latin-1")
-        if len(headers) < len(scope["headers"]):
-            headers = Headers.of((name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"])
-        request = Request(scope["method"], path, headers)
-        request.query, request.scheme = scope.get("query_string", b"").decode("latin-1"), scope.get("scheme", "http")
-        request.prefix, request.principal = prefix, scope.get(PRINCIPAL)
-        unread = None
+            await self._app(scope, receive, send)
+            return
+
+        request = Request(scope["method"], path, _read_headers(scope["headers"]))
+        request.query = scope.get("query_string", b"").decode("latin-1")
+        request.scheme = scope.get("scheme", "http")
+        request.prefix = prefix
+        request.principal = scope.get(PRINCIPAL)
+        body_error = None
         try:
-            request.body = await self._read_body(headers, receive)
+            request.body = await self._read_body(request.headers, receive)
         except HTTPError as error:
-            unread = error
-        response = await self._endpoint.handle(request, ON_LOOP, unread)
-        pairs = []
-        for name, value in response.headers.items():
-            pairs.append((name.encode(), value.encode("latin-1")))
-        start = {"type": "http.response.start", "status": response.status, "headers": pairs}
+            body_error = error
+
+        response = await self._endpoint.handle(request, ON_LOOP, body_error)
+        headers = [
+            (name.encode(), value.encode("latin-1")) for name, value in response.headers.items()
+        ]
+        start = {"type": "http.response.start", "status": response.status, "headers": headers}
         if response.stream:
             with closing(response):
                 await send(start)
@@ -69,22 +67,24 @@ class ASGI:
         else:
             await send(start)
             await send({"type": "http.response.body", "body": response.body})
-        return None
 
     async def _read_body(self, headers: Headers, receive: Receive) -> bytes:
-        declared = headers.lower("content-length")
-        length = declared_length(declared, self._endpoint.limits) if declared else 0
-        blocks, size = [], 0
-        while (event := await receive())["type"] == "http.request":
-            blocks.append(block := event.get("body", b""))
-            size += len(block)
-            if event.get("more_body"):
-                check_length(size, self._endpoint.limits)
-            elif size >= length:
-                return b"".join(blocks)
-            else:
+        limits = self._endpoint.limits
+        length = declared_length(headers.get("content-length") or "0", limits)
+        blocks = []
+        size = 0
+        while True:
+            event = await receive()
+            if event["type"] != "http.request":
+                raise truncated()
+            blocks.append(event.get("body", b""))
+            size += len(blocks[-1])
+            if not event.get("more_body"):
                 break
-        raise truncated()
+            check_length(size, limits)
+        if size < length:
+            raise truncated()
+        return b"".join(blocks)
 
     async def _other_protocol(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -96,7 +96,7 @@ class ASGI:
 
 
 class _Lifespan:
-    """Starts the agent early and closes it with grace, whether or not the wrapped app takes part."""
+    """Starts the agent and closes it with grace, whether or not the wrapped app takes part."""
 
     def __init__(self, lifecycle: Lifecycle, receive: Receive, send: Send) -> None:
         self._lifecycle = lifecycle
@@ -133,7 +133,8 @@ class _Lifespan:
         return event
 
     async def send(self, event: Event) -> None:
-        if event["type"] == "lifespan.startup.complete":  # only now has the app set up what skills use
+        if event["type"] == "lifespan.startup.complete":
+            # Only now has the app set up what skills use.
             try:
                 await self._lifecycle.check_stores(ON_LOOP)
                 self._lifecycle.start()
@@ -142,6 +143,19 @@ class _Lifespan:
         await self._send(event)
         self._unanswered = None
         self._last_answer = event["type"]
+
+
+def _path_and_prefix(scope: Scope) -> tuple[str, str]:
+    """Servers differ on whether `path` includes `root_path`."""
+    path = scope["path"]
+    prefix = scope.get("root_path", "").rstrip("/")
+    if prefix and (path + "/").startswith(prefix + "/"):
+        path = path.removeprefix(prefix) or "/"
+    return path, prefix
+
+
+def _read_headers(pairs: Sequence[tuple[bytes, bytes]]) -> Headers:
+    return Headers.of([(name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs])
 
 
 async def _stream(stream: Stream, receive: Receive, send: Send) -> None:
@@ -157,12 +171,13 @@ async def _stream(stream: Stream, receive: Receive, send: Send) -> None:
     except OSError:
         pass  # how newer servers say that the caller has left
     except asyncio.CancelledError:
-        left = listener.done() and not listener.cancelled() and listener.result()
-        if not left or writer.uncancel():
+        caller_left = listener.done() and not listener.cancelled() and listener.result()
+        if not caller_left or writer.uncancel():
             raise
     finally:
         listener.cancel()
 
 
 async def _cancel_at_disconnect(receive: Receive, writer: asyncio.Task[Any]) -> bool:
-    return (await receive())["type"] == "http.disconnect" and writer.cancel()
+    event = await receive()
+    return event["type"] == "http.disconnect" and writer.cancel()

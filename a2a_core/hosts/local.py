@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import deque
 from copy import deepcopy
 
-from ..endpoint import Endpoint
-from ..endpoint.exchange import DISABLED
-from ..errors import Unavailable
+from ..endpoint.operations import Operations
 from ..model import Message, Task, principal_name
 from ..model.events import Chunk, Event
 from ..service.operations import Service
@@ -19,18 +17,23 @@ from ..tasks.cursors import Cursor
 
 
 class SendOptions(MessageOptions, total=False):
+    """The options of `Agent.send`, `send_async` and `stream`."""
+
     principal: str | None
 
 
 class LocalCall:
-    def __init__(self, endpoint: Endpoint, content: Input, options: SendOptions) -> None:
+    """One message from this process."""
+
+    def __init__(self, operations: Operations, content: Input, options: SendOptions) -> None:
         self.request = Send(compose(content, options, SendOptions), options.get("skill"))
-        self._endpoint, self._principal = endpoint, principal_name(options.get("principal"))
+        self._operations = operations
+        self._principal = principal_name(options.get("principal"))
 
     def connect(self, waits: Waits) -> tuple[Service, Caller]:
-        if not self._endpoint.enabled:
-            raise Unavailable(DISABLED)
-        service = self._endpoint.operations.service
+        """The service, awake, and the caller to show it."""
+        self._operations.check_enabled()
+        service = self._operations.service
         if not service.engine.is_awake:
             service.engine.wake()
         if not waits.on_loop:
@@ -38,6 +41,7 @@ class LocalCall:
         return service, Caller.local(waits, self._principal)
 
     async def send(self, waits: Waits, wait: bool) -> Task | Message:
+        """Send the message. The result is the caller's own copy."""
         service, caller = self.connect(waits)
         self.request.wait = wait
         record, bare = await service.send(caller, self.request)
@@ -46,12 +50,14 @@ class LocalCall:
 
 
 class LocalUpdates(Updates):
-    _cursor: Cursor | None = None
-    _bare = _closed = False
+    """The updates of a local call. The first read sends the message."""
 
     def __init__(self, call: LocalCall) -> None:
         super().__init__()
         self._call = call
+        self._cursor: Cursor | None = None
+        self._bare = False
+        self._closed = False
         self._ready: deque[Task | Message | Event] = deque()
 
     async def _next_event(self, waits: Waits) -> Task | Message | Event | None:
@@ -68,8 +74,12 @@ class LocalUpdates(Updates):
             elif cursor.done:
                 self.close()
                 self._ready.append(as_message(cursor.feed.record().task()))
-        event = self._ready.popleft() if self._ready else None
-        return event if type(event) is Chunk else deepcopy(event)
+        if not self._ready:
+            return None
+        event = self._ready.popleft()
+        if type(event) is Chunk:  # it holds only strings, and needs no copy
+            return event
+        return deepcopy(event)
 
     def close(self) -> None:
         self._closed = True

@@ -20,31 +20,39 @@ from ..jsonrpc import failure
 from ..model.limits import Limits
 
 READ_SECONDS = 30.0  # for a whole request to arrive, and for a caller to take each write
-LINGER_SECONDS = 2.0
+LINGER_SECONDS = 2.0  # for unread input to be discarded, and for the last replies at shutdown
+_MAX_REQUEST_LINE = 65536
 
 
 class Servable(Protocol):
+    """What the server needs of an `Agent`."""
+
     name: str
     path: str
     limits: Limits
     wsgi: Any
 
-    def start(self) -> None: ...
+    def start(self) -> None:
+        """Begin background work."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close with the agent's own grace."""
 
 
-class _Deadline(RawIOBase):
-    """A socket's input with one time limit for all reads, so that a trickle cannot hold a thread."""
+class _TimedInput(RawIOBase):
+    """A socket's input with one time limit for all reads, so a trickle cannot hold a thread."""
 
     def __init__(self, connection: socket.socket, seconds: float) -> None:
-        self._connection, self._seconds, self._end = connection, seconds, time.monotonic() + seconds
+        self._connection = connection
+        self._seconds = seconds
+        self._end = time.monotonic() + seconds
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if (left := self._end - time.monotonic()) <= 0:
+        left = self._end - time.monotonic()
+        if left <= 0:
             raise TimeoutError
         self._connection.settimeout(left)
         try:
@@ -54,7 +62,8 @@ class _Deadline(RawIOBase):
 
 
 class _Reply(ServerHandler):
-    os_environ: dict[str, str] = {}  # wsgiref would pass the process's HTTP_PROXY on as a request header
+    # wsgiref would pass the process's HTTP_PROXY on as a request header.
+    os_environ: dict[str, str] = {}
 
     def handle_error(self) -> None:
         if not isinstance(sys.exception(), OSError):  # that is a caller who stopped reading
@@ -67,48 +76,59 @@ class _Handler(WSGIRequestHandler):
 
     def handle(self) -> None:
         self.rfile.close()
-        self.rfile = BufferedReader(_Deadline(self.connection, self.server.read_seconds))
+        self.rfile = BufferedReader(_TimedInput(self.connection, self.server.read_seconds))
         self.requestline = self.request_version = self.command = ""
         with suppress(OSError):
-            self.raw_requestline = self.rfile.readline(65537)
-            if len(self.raw_requestline) > 65536:
+            self.raw_requestline = self.rfile.readline(_MAX_REQUEST_LINE + 1)
+            if len(self.raw_requestline) > _MAX_REQUEST_LINE:
                 self.send_error(414)
             elif self.parse_request():
-                environ = self.get_environ()
-                environ["CONTENT_TYPE"] = self.headers.get("content-type", "")  # wsgiref makes up text/plain
-                if cookies := self.headers.get_all("cookie"):  # wsgiref joins them with commas
-                    environ["HTTP_COOKIE"] = "; ".join(cookies)
-                self._invite_body()
-                reply = _Reply(self.rfile, self.wfile, sys.stderr, environ, multithread=True)  # type: ignore[arg-type]
-                reply.request_handler = self  # type: ignore[attr-defined]
-                reply.run(self.server.agent.wsgi)
-            # Closing on unread input resets the connection, and the caller may never see the refusal.
-            self.connection.shutdown(socket.SHUT_WR)
-            rest = _Deadline(self.connection, LINGER_SECONDS)
-            while rest.read(1 << 16):
-                pass
+                self._run_app()
+            self._discard_input()
 
-    def _invite_body(self) -> None:
+    def _run_app(self) -> None:
+        environ = self.get_environ()
+        # wsgiref makes up a type where there is none, and joins cookies with commas.
+        environ["CONTENT_TYPE"] = self.headers.get("content-type", "")
+        if cookies := self.headers.get_all("cookie"):
+            environ["HTTP_COOKIE"] = "; ".join(cookies)
+        self._send_continue()
+        reply: Any = _Reply(self.rfile, self.wfile, sys.stderr, environ)  # type: ignore[arg-type]
+        reply.request_handler = self
+        reply.run(self.server.agent.wsgi)
+
+    def _discard_input(self) -> None:
+        """Closing on unread input resets the connection, and the caller may miss the refusal."""
+        self.connection.shutdown(socket.SHUT_WR)
+        rest = _TimedInput(self.connection, LINGER_SECONDS)
+        while rest.read(1 << 16):
+            pass
+
+    def _send_continue(self) -> None:
         length = self.headers.get("content-length", "")
         too_large = length.isdecimal() and int(length[:20]) > self.server.agent.limits.body
         if not too_large and self.headers.get("expect", "").lower() == "100-continue":
             self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
-        self.wfile.write(refusal(HTTPError(code, f"Invalid request: {message or self.responses[code][0]}")))
+        problem = message or HTTPStatus(code).phrase
+        self.wfile.write(refusal(HTTPError(code, f"Invalid request: {problem}")))
 
     def log_message(self, format: str, *args: Any) -> None:
         """No access log: the query may hold a key."""
 
 
 class Server(ThreadingMixIn, WSGIServer):
+    """One thread for each connection, up to `connections`, and one request on each."""
+
     daemon_threads = True
     request_queue_size = 1024
 
     def __init__(self, agent: Servable, host: str, port: int, connections: int = 2000) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.agent, self.read_seconds = agent, READ_SECONDS
-        self._places = threading.BoundedSemaphore(connections)
+        self.agent = agent
+        self.read_seconds = READ_SECONDS
+        self._slots = threading.BoundedSemaphore(connections)
         self._open: set[object] = set()
         super().__init__((host, port), _Handler)
 
@@ -118,7 +138,7 @@ class Server(ThreadingMixIn, WSGIServer):
         self.setup_environ()
 
     def process_request(self, request: Any, client_address: Any) -> None:
-        if self._places.acquire(blocking=False):
+        if self._slots.acquire(blocking=False):
             self._open.add(request)
             super().process_request(request, client_address)
             return
@@ -130,7 +150,7 @@ class Server(ThreadingMixIn, WSGIServer):
         super().shutdown_request(request)
         if request in self._open:
             self._open.remove(request)
-            self._places.release()
+            self._slots.release()
 
     def stop(self) -> None:
         """Close the agent with grace, and let the last replies out."""
@@ -145,18 +165,32 @@ class Server(ThreadingMixIn, WSGIServer):
 def refusal(error: HTTPError | Unavailable) -> bytes:
     """A whole HTTP reply, for a request that never reaches the agent."""
     body = failure(None, error, flat=True)  # the dialect is not known yet
-    retry = "retry-after: 1\r\n" if isinstance(error, Unavailable) else ""
-    head = f"HTTP/1.1 {error.status} {HTTPStatus(error.status).phrase}\r\ncontent-type: application/json\r\n{retry}"
-    return f"{head}content-length: {len(body)}\r\nconnection: close\r\n\r\n{body}".encode()
+    lines = [
+        f"HTTP/1.1 {error.status} {HTTPStatus(error.status).phrase}",
+        "content-type: application/json",
+    ]
+    if isinstance(error, Unavailable):
+        lines.append("retry-after: 1")
+    lines += [f"content-length: {len(body)}", "connection: close", "", body]
+    return "\r\n".join(lines).encode()
 
 
 def serve(agent: Servable, host: str, port: int, ready: Callable[[int], object]) -> None:
-    """Serve until Ctrl-C or SIGTERM. `ready` gets the port. Raises OSError if it cannot listen there."""
+    """Serve until Ctrl-C or SIGTERM, and then close the agent with grace. `ready` gets the port.
+
+    Raises:
+        OSError: It cannot listen there.
+        UnusableStore: As for `Agent.start`.
+    """
     server = Server(agent, host, port)
+    try:
+        agent.start()
+    except BaseException:
+        server.server_close()
+        raise
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    agent.start()
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     ready(server.server_port)
     while not stop.wait(0.2):  # on Windows, only a timed wait lets Ctrl-C in

@@ -14,9 +14,10 @@ from ..support.waiting import ON_THREAD, complete
 
 
 class Shutdown:
-    """A server announces its shutdown only after the last stream has ended, and streams end when the agent closes.
+    """Closes an agent at its server's own signal, whose handler still runs.
 
-    So the closing begins at the server's own signal, whose handler still runs.
+    Later would be too late: a server announces its shutdown only after the last stream has ended,
+    and streams end when the agent closes.
     """
 
     def __init__(self, lifecycle: Lifecycle) -> None:
@@ -25,21 +26,27 @@ class Shutdown:
         self._closing: Future[None] | None = None
 
     def watch_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
-            if callable(handler := signal.getsignal(number)):
+        """Put this in front of the server's handlers for Ctrl-C and SIGTERM."""
+        if threading.current_thread() is not threading.main_thread():
+            return  # no other thread may set a handler
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handler = signal.getsignal(number)
+            if callable(handler):
                 self._handlers[number] = handler
                 signal.signal(number, self._on_signal)
 
     def leave_signals(self) -> None:
+        """Give the signals back, unless another handler has taken them since."""
         for number, handler in self._handlers.items():
             if signal.getsignal(number) == self._on_signal:
                 signal.signal(number, handler)
 
     def begin(self) -> Future[None]:
+        """Close the agent with its own grace, on another thread, unless that has begun."""
         if self._closing is None:
             self._closing = Future()
             work = (self._closing, complete, self._lifecycle.close(ON_THREAD))
-            # Not a daemon: a server with no open request would exit before the tasks have had their grace.
+            # Not a daemon: a server with no open request would exit before the grace is over.
             threading.Thread(target=settle, args=work, name="a2a-close", daemon=False).start()
         return self._closing
 

@@ -8,10 +8,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from functools import partial
-from itertools import takewhile
 from typing import BinaryIO
 
-from ..endpoint import Endpoint, rpc
+from ..endpoint import rpc
+from ..endpoint.operations import Operations
 from ..endpoint.streams import EventStream
 from ..errors import HTTPError, Unavailable
 from ..jsonrpc import Call, failure
@@ -23,9 +23,13 @@ from ..support.waiting import ON_THREAD, Signal, complete
 
 @contextmanager
 def private_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
-    """Take standard input and output away from the rest of the process, whose output goes to standard error."""
+    """Take standard input and output. What the process prints then goes to standard error."""
     sys.stdout.flush()
-    with open(os.dup(0), "rb") as source, open(os.dup(1), "wb") as sink, open(os.devnull, "rb") as nothing:
+    with (
+        open(os.dup(0), "rb") as source,
+        open(os.dup(1), "wb") as sink,
+        open(os.devnull, "rb") as nothing,
+    ):
         # The descriptors too, for C extensions and child processes.
         os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
@@ -39,74 +43,93 @@ def private_streams() -> Iterator[tuple[BinaryIO, BinaryIO]]:
 
 
 class Session:
-    """Whoever holds the pipe is trusted, and is `principal`."""
+    """Serves the calls on a pipe side by side. Whoever holds it is trusted, and is `principal`."""
 
-    def __init__(self, endpoint: Endpoint, source: BinaryIO, sink: BinaryIO, principal: str) -> None:
-        self._endpoint, self._source, self._sink = endpoint, source, sink
-        self._caller = Caller.local(ON_THREAD, principal, tuple(endpoint.serving().required_extensions))
+    def __init__(
+        self, operations: Operations, source: BinaryIO, sink: BinaryIO, principal: str
+    ) -> None:
+        self._operations = operations
+        self._limits = operations.limits
+        self._source = source
+        self._sink = sink
+        self._caller = Caller.local(ON_THREAD, principal, operations.required_extensions)
         self._threads = Pool("stdio")
-        self._writing = threading.Lock()
-        self._calls: dict[object, EventStream | None] = {}
-        self._changed = Signal()
-        self._broken = False
+        self._write_lock = threading.Lock()
+        self._open_calls: dict[object, EventStream | None] = {}
+        self._call_ended = Signal()
+        self._sink_broken = False
 
     def run(self) -> None:
-        limits = self._endpoint.limits
-        while not self._broken and (line := self._source.readline(limits.body + 2)):
-            try:
-                check_length(len(line.rstrip(b"\r\n")), limits)
-            except HTTPError as error:
-                while line and not line.endswith(b"\n"):
-                    line = self._source.readline(1 << 16)
-                self._write(failure(None, error, flat=True))
-                continue
-            if line.strip():
-                self._start(rpc.parse(line, limits))
-        # A subscription to a task that waits for input would never end, now that no input can come.
-        while not complete(ON_THREAD.until(self._changed, lambda: not self._calls, 0.05)):
-            streams = list(self._calls.values())
-            if all(stream and stream.idle for stream in streams):
-                for stream in filter(None, streams):
-                    stream.close()
+        """Serve until the input ends, and then until the open calls have."""
+        self._operations.lifecycle.start_on_request()
+        while not self._sink_broken:
+            line = self._source.readline(self._limits.body + len(b"\r\n"))
+            if not line:
+                break
+            self._take_line(line)
+        while not complete(ON_THREAD.until(self._call_ended, lambda: not self._open_calls, 0.05)):
+            self._close_streams_if_all_idle()
 
-    def _start(self, calls: Call | list[Call]) -> None:
-        limits = self._endpoint.limits
-        if len(self._calls) < limits.running + limits.streams:
-            self._calls[key := object()] = None
-            self._threads.submit(partial(self._serve, key, calls))
-        elif isinstance(calls, list) or calls.id:
-            call = Call("") if isinstance(calls, list) else calls
-            dialect = self._endpoint.operations.dialects.presume(call.method, None)
+    def _take_line(self, line: bytes) -> None:
+        try:
+            check_length(len(line.rstrip(b"\r\n")), self._limits)
+        except HTTPError as error:
+            while line and not line.endswith(b"\n"):
+                line = self._source.readline(1 << 16)
+            self._write(failure(None, error, flat=True))
+            return
+        if line.strip():
+            self._start(rpc.parse(line, self._limits))
+
+    def _close_streams_if_all_idle(self) -> None:
+        """A stream that waits for input would never end, now that no input can come."""
+        streams = list(self._open_calls.values())
+        if all(stream and stream.idle for stream in streams):
+            for stream in filter(None, streams):
+                stream.close()
+
+    def _start(self, parsed: Call | list[Call]) -> None:
+        if len(self._open_calls) < self._limits.running + self._limits.streams:
+            key = object()
+            self._open_calls[key] = None
+            self._threads.submit(partial(self._serve, key, parsed))
+            return
+        call = Call("", id="null") if isinstance(parsed, list) else parsed
+        if call.id:
+            dialect = self._operations.dialects.for_refusal(call.method, None)
             self._write(rpc.Refusal(call, Unavailable("Too many calls are open"), dialect).text)
 
-    def _serve(self, key: object, calls: Call | list[Call]) -> None:
-        endpoint, caller = self._endpoint, self._caller
+    def _serve(self, key: object, parsed: Call | list[Call]) -> None:
+        operations = self._operations
         try:
-            if isinstance(calls, list):
-                self._write(complete(rpc.batch(endpoint.operations, calls, caller, None, endpoint.enabled)))
+            if isinstance(parsed, list):
+                self._write(complete(rpc.answer_batch(operations, parsed, self._caller, None)))
                 return
-            reply = complete(rpc.answer(endpoint.operations, calls, caller, None, endpoint.enabled))
+            reply = complete(rpc.answer(operations, parsed, self._caller, None))
             if isinstance(reply, EventStream):
-                self._calls[key] = reply
+                self._open_calls[key] = reply
                 self._stream(reply)
-            elif calls.id:
+            elif parsed.id:
                 self._write(reply if isinstance(reply, str) else reply.text)
         finally:
-            del self._calls[key]
-            self._changed.notify()
+            del self._open_calls[key]
+            self._call_ended.notify()
 
     def _stream(self, stream: EventStream) -> None:
-        stream.encode, stream.heartbeat = lambda frame, seq: frame[0].encode() + b"\n", 0.2
+        stream.encode = lambda frame, event_id: frame.data.encode() + b"\n"
+        stream.heartbeat = 0.2  # how soon it notices that it is closed, or that the sink is broken
         with closing(stream.response()) as response:
-            for lines in takewhile(lambda _: not self._broken, response):
+            for lines in response:
+                if self._sink_broken:
+                    break
                 if not lines.startswith(b":"):  # heartbeats are for HTTP
                     self._write(lines.decode().removesuffix("\n"))
 
     def _write(self, text: str | None) -> None:
-        with self._writing:
+        with self._write_lock:
             try:
-                if text and not self._broken:
+                if text and not self._sink_broken:
                     self._sink.write(text.encode() + b"\n")
                     self._sink.flush()
             except OSError:
-                self._broken = True
+                self._sink_broken = True

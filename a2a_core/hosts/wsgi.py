@@ -1,4 +1,4 @@
-"""WSGI."""
+"""Serving an agent over WSGI."""
 
 from __future__ import annotations
 
@@ -18,8 +18,11 @@ _BLOCK = 1 << 16
 
 
 class WSGI:
+    """An agent as a WSGI app."""
+
     def __init__(self, endpoint: Endpoint, app: App | None = None) -> None:
-        self._endpoint, self._app = endpoint, app
+        self._endpoint = endpoint
+        self._app = app
 
     def wrap(self, app: App) -> WSGI:
         """A WSGI app that serves the agent's paths and passes all others to `app`."""
@@ -29,27 +32,25 @@ class WSGI:
         path = _decoded(environ.get("PATH_INFO", "")) or "/"
         if self._app and not self._endpoint.owns(path):
             return self._app(environ, start_response)
-        headers = Headers({key[5:].replace("_", "-").lower(): environ[key] for key in environ if key[:5] == "HTTP_"})
-        headers["content-type"] = environ.get("CONTENT_TYPE", "")
-        headers.setdefault("host", f"{environ.get('SERVER_NAME', 'localhost')}:{environ.get('SERVER_PORT', 80)}")
         request = Request(
             environ["REQUEST_METHOD"],
             path,
-            headers,
+            _read_headers(environ),
             query=environ.get("QUERY_STRING", ""),
             scheme=environ.get("wsgi.url_scheme", "http"),
             prefix=_decoded(environ.get("SCRIPT_NAME", "")),
             principal=environ.get(PRINCIPAL),
         )
-        unread = None
+        body_error = None
         try:
             request.body = self._read_body(environ)
         except HTTPError as error:
-            unread = error
+            body_error = error
         except OSError:
-            unread = truncated()
-        response = complete(self._endpoint.handle(request, ON_THREAD, unread))
-        start_response(f"{response.status} {HTTPStatus(response.status).phrase}", list(response.headers.items()))
+            body_error = truncated()
+        response = complete(self._endpoint.handle(request, ON_THREAD, body_error))
+        status = f"{response.status} {HTTPStatus(response.status).phrase}"
+        start_response(status, list(response.headers.items()))
         return response
 
     def _read_body(self, environ: dict[str, Any]) -> bytes:
@@ -89,6 +90,17 @@ class _Input:
 
     async def readline(self) -> bytes:
         return self._stream.readline(MAX_LINE)
+
+
+def _read_headers(environ: dict[str, Any]) -> Headers:
+    headers = Headers()
+    for key, value in environ.items():
+        if key.startswith("HTTP_"):
+            headers[key.removeprefix("HTTP_").replace("_", "-").lower()] = value
+    headers["content-type"] = environ.get("CONTENT_TYPE", "")
+    server = f"{environ.get('SERVER_NAME', 'localhost')}:{environ.get('SERVER_PORT', 80)}"
+    headers.setdefault("host", server)
+    return headers
 
 
 def _decoded(path: str) -> str:

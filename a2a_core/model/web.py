@@ -21,9 +21,7 @@ class Headers(dict[str, str]):
         return super().__contains__(str(name).lower())
 
     def get(self, name: str, default: Any = None) -> Any:
-        return super().get(name.lower(), default)
-
-    lower = dict.get  # for a name that is in lower case already
+        return dict.get(self, name.lower(), default)
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str]]) -> Headers:
@@ -41,9 +39,17 @@ class Headers(dict[str, str]):
 
 
 class Request:
-    """`path` is percent-decoded, and relative to `prefix`, where the host mounted the agent.
+    """An HTTP request, as a host hands it to `Agent.handle`.
 
-    A host that has already authenticated the caller passes `principal`.
+    Args:
+        method: The HTTP verb.
+        path: Percent-decoded, and relative to `prefix`.
+        headers: A mapping or pairs. Names may be in any case, and may repeat.
+        body: The whole body.
+        query: The query string as it was sent, without the question mark.
+        scheme: "http" or "https", for the address in the card.
+        prefix: Where the host has mounted the agent.
+        principal: The caller, if the host has authenticated them. Then `auth` is not asked.
     """
 
     __slots__ = ("body", "headers", "method", "path", "prefix", "principal", "query", "scheme")
@@ -62,28 +68,39 @@ class Request:
     ) -> None:
         if type(headers) is not Headers:
             headers = Headers.of(headers.items() if hasattr(headers, "items") else headers)
-        self.method, self.path, self.body, self.query = method.upper(), path, body, query
+        self.method = method.upper()
+        self.path = path
         self.headers: Headers = headers
-        self.scheme, self.prefix, self.principal = scheme, prefix, principal
+        self.body = body
+        self.query = query
+        self.scheme = scheme
+        self.prefix = prefix
+        self.principal = principal
 
 
 class Stream(Protocol):
+    """A body that is written as it comes."""
+
     async def read(self, waits: Waits) -> bytes:
         """The next bytes to write, or none at the end."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Give up the rest."""
 
 
 @dataclass(slots=True)
 class Response:
-    """It has a `body` or a `stream`. Iterating it, with `for` or `async for`, gives the bytes of either."""
+    """An HTTP response, with a `body` or a `stream`.
+
+    Iterating it, with `for` or `async for`, gives the bytes of either.
+    """
 
     status: int
     headers: dict[str, str]
     body: bytes = b""
     stream: Stream | None = None
 
-    # Neither closes in a `finally`: the garbage collector could then run that while its thread holds a lock.
+    # Neither closes in a `finally`: the garbage collector could run that while a lock is held.
 
     def __iter__(self) -> Iterator[bytes]:
         if not self.stream:
@@ -104,10 +121,13 @@ class Response:
 
 
 def json_response(text: str, status: int = 200, media_type: str = "application/json") -> Response:
+    """A response whose body is this JSON text."""
     body = text.encode()
     return Response(status, {"content-type": media_type, "content-length": f"{len(body)}"}, body)
 
 
 def check_length(length: int, limits: Limits) -> None:
+    """Refuse a body of `length` bytes if that is too large."""
     if length > limits.body:
-        raise HTTPError(413, f"Invalid request: the body is larger than {limits.body} bytes (Limits.body)")
+        problem = f"the body is larger than {limits.body} bytes (Limits.body)"
+        raise HTTPError(413, f"Invalid request: {problem}")

@@ -3,14 +3,12 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
 from functools import cache, partial
 from json.encoder import encode_basestring_ascii
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from ..errors import ParseError, brief
 
-T = TypeVar("T")
 JSONText = str
 
 # The output is ASCII on one line, so no text can break a frame, a line or a column.
@@ -28,8 +26,7 @@ def dumps(value: Any) -> JSONText:
 
 def quote(text: str) -> JSONText:
     """`dumps` for a string."""
-    quoted = encode_basestring_ascii(text)
-    return quoted if text.isascii() else _well_formed(quoted)
+    return _well_formed(encode_basestring_ascii(text))
 
 
 def readable(value: Any) -> str:
@@ -43,42 +40,31 @@ def _well_formed(text: JSONText) -> JSONText:
     return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
 
 
-def members(**fields: Any) -> str:
-    """Those of `fields` that are not empty, as text that continues an object."""
-    return "".join([f',"{name}":{dumps(value)}' for name, value in fields.items() if value])
-
-
-def elements(write: Callable[[T], JSONText], items: Sequence[T]) -> str:
-    """The inside of an array. Most have one item."""
-    return write(items[0]) if len(items) == 1 else ",".join(map(write, items))
-
-
-def extended(text: JSONText, name: str, value: Any) -> JSONText:
-    """An object that has members, with one more."""
-    return f'{text[:-1]},"{name}":{dumps(value)}}}'
-
-
 def loads(body: bytes | str, max_depth: int = 100) -> Any:
-    """Parse `body`, refusing what could not be written back as JSON."""
+    """Parse `body`. Raises `ParseError`, also for what could not be written back as JSON."""
     try:
         value = json.loads(body, cls=_decoder)
     except RecursionError:
         raise _too_deep(max_depth) from None
     except UnicodeDecodeError as error:
-        raise ParseError(f"Parse error: the body is not valid {error.encoding} at byte {error.start}") from None
+        problem = f"the body is not valid {error.encoding} at byte {error.start}"
+        raise ParseError(f"Parse error: {problem}") from None
     except ValueError as error:
         problem = str(error).partition(";")[0] if body.strip() else "the body is empty"
         raise ParseError(f"Parse error: {problem}") from None
-    brackets = len(body) / 2  # at most
-    if brackets > max_depth and isinstance(body, bytes):
-        brackets = body.count(b"{") + body.count(b"[")
-    if brackets > max_depth and _deeper_than(value, max_depth):
+    # Most bodies have too few brackets to be deep, and counting those is cheaper than a walk.
+    is_shallow = isinstance(body, bytes) and body.count(b"{") + body.count(b"[") <= max_depth
+    if not is_shallow and _deeper_than(value, max_depth):
         raise _too_deep(max_depth)
     return value
 
 
 def copy(value: Any, max_depth: int = 100) -> Any:
-    """A private copy of a program's value, as JSON would carry it. Raises TypeError or ValueError if it can't."""
+    """A private copy of a program's value, as JSON would carry it.
+
+    Raises:
+        TypeError, ValueError: JSON cannot carry it.
+    """
     try:
         copied = json.loads(dumps_exact(value))
     except RecursionError:
@@ -113,7 +99,9 @@ def _too_deep(max_depth: int) -> ParseError:
 
 def _finite(text: str) -> float:
     number = float(text)
-    return number if math.isfinite(number) else _refuse_number(text)
+    if not math.isfinite(number):
+        _refuse_number(text)
+    return number
 
 
 def _refuse_number(text: str) -> NoReturn:

@@ -45,7 +45,7 @@ class OfficialWire(Wire):
         metadata = (turn.metadata or {}) | present(skill=send.skill)
         return {
             **(turn.params or {}),
-            "message": json.loads(self.dialect.write_message(turn.messages[-1])),
+            "message": self.dialect.write_message(turn.messages[-1]),
             "configuration": configuration | present(acceptedOutputModes=turn.output_modes),
             **present(metadata=metadata),
         }

@@ -1,4 +1,4 @@
-"""OmniRoute's private dialect, which it also calls v0.3."""
+"""OmniRoute's JSON-RPC calls, and the messages and tasks in them."""
 
 from __future__ import annotations
 
@@ -21,20 +21,24 @@ from ...model import WAITING, Artifact, JSONObject, Message, Part, Status, Task,
 from ...model.events import Chunk, Event, Turn
 from ...model.snapshots import Record
 from ...service.requests import Send, failure_of
-from ...support.jsontext import JSONText, dumps, dumps_exact
+from ...support.jsontext import dumps, dumps_exact
 from ...tasks.feeds import Feed
 from ..base import Dialect, Frame, Operation
-from ..fields import MAX_ITEMS, Shape, anything, each, identifier, present, write_time
+from ..fields import MAX_ITEMS, Shape, anything, identifier, present, write_time
 from ..v03 import write_file
 from ..v1 import V1
 
-STATES = {**{state: state.value for state in TaskState}, TaskState.CANCELED: "cancelled", TaskState.REJECTED: "failed"}
+STATES = {
+    **{state: state.value for state in TaskState},
+    TaskState.CANCELED: "cancelled",
+    TaskState.REJECTED: "failed",
+}
 _FAILED = (TaskState.FAILED, TaskState.REJECTED)
 _ROLES = {"assistant": "agent", "ROLE_AGENT": "agent", "ROLE_USER": "user"}
-_PLACE = {"task_id": identifier, "context_id": identifier}
-_SEND = Shape(skill=str, metadata=dict, **_PLACE)
-_DIRECT = Shape(metadata=dict, **_PLACE)
-_MESSAGE = Shape(role=str, content=anything, parts=list, metadata=dict, **_PLACE)
+_TASK_IDS = {"task_id": identifier, "context_id": identifier}
+_SEND = Shape(skill=str, metadata=dict, **_TASK_IDS)
+_DIRECT = Shape(metadata=dict, **_TASK_IDS)
+_MESSAGE = Shape(role=str, content=anything, parts=list, metadata=dict, **_TASK_IDS)
 _TASK_QUERY = Shape(task_id=identifier, id=identifier)
 
 
@@ -49,9 +53,10 @@ def owns(operation: Operation, params: Any) -> bool:
         return True
     if type(message) is not dict:
         return False
-    parts = message.get("parts")
+    # Official messages and parts have at least one of these.
     marks = [message.get("messageId"), message.get("message_id"), message.get("kind")]
-    marks += [part.get("kind") for part in parts if type(part) is dict] if type(parts) is list else []
+    if type(message.get("parts")) is list:
+        marks += [part.get("kind") for part in message["parts"] if type(part) is dict]
     return all(mark is None for mark in marks)
 
 
@@ -66,8 +71,15 @@ def has_own_messages(params: Any) -> bool:
 
 
 class OmniRoute(Dialect):
+    """OmniRoute's params and results, under the method names of 0.3."""
+
     name = "omniroute"
-    methods = {"message/send": "send", "message/stream": "stream", "tasks/get": "get", "tasks/cancel": "cancel"}
+    methods = {
+        "message/send": "send",
+        "message/stream": "stream",
+        "tasks/get": "get",
+        "tasks/cancel": "cancel",
+    }
     numbers_frames = False
     cancels_on_leave = True
 
@@ -75,8 +87,9 @@ class OmniRoute(Dialect):
         params: Any = call.params
         fields = _SEND.read(params, "")
         for key in ("messages", "message"):
-            if messages := read_messages(params.get(key), key):
-                others = {name: value for name, value in params.items() if name not in (key, "metadata")}
+            messages = read_messages(params.get(key), key)
+            if messages:
+                others = {name: params[name] for name in params if name not in (key, "metadata")}
                 return _send(Turn(messages, others or None), fields, fields.get("skill") or None)
         raise invalid("messages", "must hold a message with some text")
 
@@ -86,21 +99,25 @@ class OmniRoute(Dialect):
             raise invalid("taskId", "is required")
         return fields.get("task_id") or fields["id"], None
 
-    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
+    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
         task = _successful(record, bare)
-        brief = _brief(task.id, task.state)
-        return dumps({"task": brief, "artifacts": write_artifacts(task), "metadata": task.metadata})
+        summary = _summary(task.id, task.state)
+        return {"task": summary, "artifacts": write_artifacts(task), "metadata": task.metadata}
 
-    def got(self, record: Record, history_length: int | None) -> JSONText:
-        return dumps({"task": write_task(record)})
+    def get_result(self, record: Record, history_length: int | None) -> JSONObject:
+        return {"task": write_task(record)}
 
-    def canceled(self, record: Record) -> JSONText:
-        return dumps({"task": _brief(record.head.id, TaskState.CANCELED)})
+    def cancel_result(self, record: Record) -> JSONObject:
+        return {"task": _summary(record.head.id, TaskState.CANCELED)}
 
-    def opening_frame(self, call: Call, record: Record, history_length: int | None, bare: bool) -> Frame:
+    def opening_frame(
+        self, call: Call, record: Record, history_length: int | None, bare: bool
+    ) -> Frame:
         return _notification(record.head.id, TaskState.WORKING)
 
-    def event_frames(self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool) -> list[Frame]:
+    def event_frames(
+        self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool
+    ) -> list[Frame]:
         task_id = feed.head.id
         frames = [
             _notification(task_id, TaskState.WORKING, chunk={"type": "text", "content": content})
@@ -121,15 +138,16 @@ class OmniRoute(Dialect):
             error = InternalError(f"Invalid transition: {state} → cancelled", task_id=error.task_id)
         elif isinstance(error, TaskNotFound | UnknownSkill):
             error = MethodNotFound(error.message, field=error.field, task_id=error.task_id)
-        return 200 if isinstance(error, InvalidParams) else error.status, failure(call.id, error)
+        status = 200 if isinstance(error, InvalidParams) else error.status
+        return status, failure(call.id, error)
 
 
 class Aliased(OmniRoute):
-    """OmniRoute's params under the method names of 1.0. A send gets a task in the form of 1.0."""
+    """OmniRoute's params under the method names of 1.0. A send's result is in the form of 1.0."""
 
     methods = {"SendMessage": "send", "SendStreamingMessage": "stream"}
 
-    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
+    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
         task = _successful(record, bare)
         text = "\n".join(artifact["content"] for artifact in write_artifacts(task))
         answer = {"role": "ROLE_AGENT", "parts": [{"text": text, "mediaType": "text/plain"}]}
@@ -140,7 +158,7 @@ class Aliased(OmniRoute):
             "artifacts": [answer],
             **present(metadata=task.metadata),
         }
-        return dumps({"task": body})
+        return {"task": body}
 
 
 class Direct(OmniRoute):
@@ -150,70 +168,75 @@ class Direct(OmniRoute):
         params: Any = {} if call.params is None else call.params
         fields = _DIRECT.read(params, "")
         messages = read_messages(params.get("messages"), "messages")
-        send = _send(Turn(messages or [Message([Part(data=params)])], params or None), fields, call.method)
+        turn = Turn(messages or [Message([Part(data=params)])], params or None)
+        send = _send(turn, fields, call.method)
         send.has_content = bool(messages)
         return send
 
-    def sent(self, record: Record, send: Send, bare: bool) -> JSONText:
+    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
         task = _successful(record, bare)
-        unfinished = task.state is not TaskState.COMPLETED
-        return dumps(write_output(task) | ({"taskId": task.id, "status": STATES[task.state]} if unfinished else {}))
+        result = write_output(task)
+        if task.state is not TaskState.COMPLETED:
+            result |= {"taskId": task.id, "status": STATES[task.state]}
+        return result
 
 
 def read_messages(value: Any, where: str) -> list[Message]:
     """The messages that have text, in any of the forms that OmniRoute takes."""
-    if value is None:
-        return []
-    if type(value) not in (list, dict):
-        raise invalid(where, "must be a message such as {role, content}, or a list of them")
-    items = each(lambda *item: item, most=MAX_ITEMS)(value, where) if type(value) is list else [(value, where)]
-    messages, total = [], 0
-    for item, path in items:
+    messages = []
+    part_count = 0
+    for path, item in _items_by_path(value, where).items():
         fields = _MESSAGE.read(item, path)
-        content = fields.pop("content", [] if "parts" in fields else None)
-        if type(content) not in (str, list):
-            raise invalid(f"{path}.content", "must be a string, unless the message has parts")
-        pieces = [*([content] if type(content) is str else content), *fields.pop("parts", ())]
-        if (total := total + len(pieces)) > MAX_ITEMS:
+        parts = _pop_parts(fields, path)
+        part_count += len(parts)
+        if part_count > MAX_ITEMS:
             raise invalid(where, f"must have at most {MAX_ITEMS} parts in all")
-        texts = [text for piece in pieces if (text := _part_text(piece, path)).strip()]
+        texts = [_part_text(part, path) for part in parts]
+        text = "\n".join(filter(str.strip, texts))
         role = fields.pop("role", "").strip() or "user"
-        if texts:
-            messages.append(Message([Part("\n".join(texts))], _ROLES.get(role, role), **fields))
+        if text:
+            messages.append(Message([Part(text)], _ROLES.get(role, role), **fields))
     return messages
 
 
 def write_messages(messages: Iterable[Message]) -> list[JSONObject]:
-    return [
-        {"role": "assistant" if m.role == "agent" else m.role, "content": "\n".join(map(_content, m.parts))}
-        for m in messages
-    ]
+    """Each message as a role and a text."""
+    written = []
+    for message in messages:
+        role = "assistant" if message.role == "agent" else message.role
+        written.append({"role": role, "content": "\n".join(map(_content, message.parts))})
+    return written
 
 
 def write_artifacts(task: Task) -> list[JSONObject]:
+    """An artifact for each part of the output, and then the task's question or error."""
     parts = task.output_parts()
-    parts += task.status.message.parts if task.status.message and task.state in WAITING else ()
-    artifacts = [{"type": "json" if part.text is None else "text", "content": _content(part)} for part in parts]
-    return artifacts + ([{"type": "error", "content": task.status.text}] if task.state in _FAILED else [])
+    if task.state in WAITING and task.status.message:
+        parts += task.status.message.parts
+    artifacts = []
+    for part in parts:
+        kind = "json" if part.text is None else "text"
+        artifacts.append({"type": kind, "content": _content(part)})
+    if task.state in _FAILED:
+        artifacts.append({"type": "error", "content": task.status.text})
+    return artifacts
 
 
 def write_task(record: Record) -> JSONObject:
-    head, task = record.head, record.task()
-    request = next(event for event in record.log if type(event) is Turn).metadata
-    events = [{"timestamp": write_time(head.created), "state": "submitted"}]
-    for event in record.log:
-        if type(event) is Status and STATES[event.state] != events[-1]["state"]:
-            entry = {"timestamp": write_time(event.timestamp or head.created), "state": STATES[event.state]}
-            events.append(entry | present(message=event.text))
+    """A whole task. Its metadata is the request's, not the skill's."""
+    head = record.head
+    task = record.task()
+    metadata = first_turn(record).metadata
+    request = {"skill": head.skill, "messages": write_messages(task.history)}
     owner = head.owner and hashlib.sha256(dumps_exact(head.owner).encode()).hexdigest()[:32]
     return {
         "id": head.id,
         "skill": head.skill,
         "state": STATES[task.state],
-        "input": {"skill": head.skill, "messages": write_messages(task.history), **present(metadata=request)},
+        "input": request | present(metadata=metadata),
         "artifacts": write_artifacts(task),
-        "events": events,
-        "metadata": request or {},
+        "events": _state_changes(record),
+        "metadata": metadata or {},
         "createdAt": write_time(head.created),
         "updatedAt": write_time(task.status.timestamp or head.created),
         "expiresAt": write_time(head.deadline),
@@ -233,12 +256,55 @@ def write_output(task: Task) -> JSONObject:
 
 
 def chunks(event: Event) -> list[str]:
-    """The text that an event adds to a stream. A question counts, since frames have no other place for it."""
+    """The texts that an event adds to a stream. Frames have no other place for a question."""
     if type(event) is Chunk:
         return [event.text]
+    if type(event) is Artifact:
+        return [_content(part) for part in event.parts]
     if type(event) is Status and event.state in WAITING and event.message:
         return [_content(part) for part in event.message.parts]
-    return [_content(part) for part in event.parts] if type(event) is Artifact else []
+    return []
+
+
+def first_turn(record: Record) -> Turn:
+    """The turn that began a task."""
+    return next(event for event in record.log if type(event) is Turn)
+
+
+def _state_changes(record: Record) -> list[JSONObject]:
+    created = record.head.created
+    changes = [{"timestamp": write_time(created), "state": "submitted"}]
+    for event in record.log:
+        if type(event) is Status and STATES[event.state] != changes[-1]["state"]:
+            timestamp = write_time(event.timestamp or created)
+            changes.append(
+                present(timestamp=timestamp, state=STATES[event.state], message=event.text)
+            )
+    return changes
+
+
+def _items_by_path(value: Any, where: str) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if type(value) is dict:
+        return {where: value}
+    if type(value) is not list:
+        raise invalid(where, "must be a message such as {role, content}, or a list of them")
+    if len(value) > MAX_ITEMS:
+        raise invalid(where, f"must have at most {MAX_ITEMS} items")
+    return {f"{where}[{index}]": item for index, item in enumerate(value)}
+
+
+def _pop_parts(fields: JSONObject, where: str) -> list[Any]:
+    """Take a message's `content` and `parts` out of its fields, as one list."""
+    if "parts" in fields:
+        fields.setdefault("content", [])
+    content = fields.pop("content", None)
+    if type(content) is str:
+        content = [content]
+    if type(content) is not list:
+        raise invalid(f"{where}.content", "must be a string, unless the message has parts")
+    return [*content, *fields.pop("parts", ())]
 
 
 def _send(turn: Turn, fields: JSONObject, skill: str | None) -> Send:
@@ -250,9 +316,12 @@ def _send(turn: Turn, fields: JSONObject, skill: str | None) -> Send:
 
 
 def _part_text(part: Any, where: str) -> str:
-    text = part.get("content") or part.get("text", part.get("content")) if type(part) is dict else part
+    text = part
+    if type(part) is dict:
+        text = part.get("content") or part.get("text", part.get("content"))
     if type(text) is not str:
-        raise invalid(f"{where}.parts", "can hold only text in this dialect; send files and data in A2A 1.0 or 0.3")
+        problem = "can hold only text in this dialect; send files and data in A2A 1.0 or 0.3"
+        raise invalid(f"{where}.parts", problem)
     return text
 
 
@@ -264,13 +333,13 @@ def _content(part: Part) -> str:
     return dumps(_value(part)) if part.text is None else part.text
 
 
-def _brief(task_id: str, state: TaskState) -> JSONObject:
+def _summary(task_id: str, state: TaskState) -> JSONObject:
     return {"id": task_id, "state": STATES[state]}
 
 
 def _notification(task_id: str, state: TaskState, **params: Any) -> Frame:
-    params = {"task": _brief(task_id, state), **params}
-    return dumps({"jsonrpc": "2.0", "method": "message/stream", "params": params}), None
+    params = {"task": _summary(task_id, state), **params}
+    return Frame(dumps({"jsonrpc": "2.0", "method": "message/stream", "params": params}))
 
 
 def _successful(record: Record, bare: bool) -> Task:

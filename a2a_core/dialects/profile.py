@@ -1,0 +1,121 @@
+"""What an agent says of itself, whichever dialect's card shows it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypedDict
+
+from ..model import JSONObject
+from ..skills.registry import Requirements
+
+
+class SchemeType(NamedTuple):
+    """One type of security scheme."""
+
+    wrapper: str  # the key that wraps it in 1.0
+    required: set[str]
+    optional: set[str]
+
+
+# By OpenAPI's names, which 0.3 uses.
+SCHEME_TYPES = {
+    "apiKey": SchemeType("apiKeySecurityScheme", {"in", "name"}, set()),
+    "http": SchemeType("httpAuthSecurityScheme", {"scheme"}, {"bearerFormat"}),
+    "oauth2": SchemeType("oauth2SecurityScheme", {"flows"}, {"oauth2MetadataUrl"}),
+    "openIdConnect": SchemeType("openIdConnectSecurityScheme", {"openIdConnectUrl"}, set()),
+    "mutualTLS": SchemeType("mtlsSecurityScheme", set(), set()),
+}
+_EXTENSION_URI = re.compile(r"[!-+\--~]+")  # printable ASCII without the space and the comma
+
+
+@dataclass(frozen=True)
+class Extension:
+    """A protocol extension that the card declares.
+
+    Args:
+        uri: Its name, which a caller lists in the header `A2A-Extensions` to activate it.
+        description: For the card.
+        required: Whether to refuse the calls that do not activate it.
+        params: For the card.
+    """
+
+    uri: str
+    description: str = ""
+    required: bool = False
+    params: JSONObject | None = None
+
+
+class CardOptions(TypedDict, total=False):
+    """The fields of `Profile` that `Agent` passes on. Typing cannot derive them from there."""
+
+    provider: Mapping[str, str]
+    documentation_url: str
+    icon_url: str
+    input_modes: Sequence[str]
+    output_modes: Sequence[str]
+    extensions: Sequence[Extension]
+    security: Requirements
+    tenant: str
+    streaming: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """What the card says of an agent, beside its skills."""
+
+    name: str
+    description: str
+    version: str
+    provider: Mapping[str, str] | None = None
+    documentation_url: str | None = None
+    icon_url: str | None = None
+    input_modes: Sequence[str] = ()
+    output_modes: Sequence[str] = ()
+    extensions: Sequence[Extension] = ()
+    schemes: Mapping[str, JSONObject] = field(default_factory=dict)
+    security: Requirements = ()
+    tenant: str | None = None
+    streaming: bool = True
+    push: bool = False
+    extended: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("name", "description", "version"):
+            value = getattr(self, name)
+            if not isinstance(value, str) or not value:
+                raise ValueError(f"The agent's {name} must be a non-empty string, not {value!r}")
+        if isinstance(self.input_modes, str) or isinstance(self.output_modes, str):
+            raise ValueError("input_modes and output_modes must be lists of media types")
+        if self.tenant is not None and not re.fullmatch(r"[\w.~-]+", self.tenant, re.ASCII):
+            raise ValueError(
+                "tenant goes into paths, so it takes letters, digits and ._~- only, "
+                f"not {self.tenant!r}"
+            )
+        if self.provider is not None and set(self.provider) != {"organization", "url"}:
+            raise ValueError('provider must be a dict with "organization" and "url"')
+        for extension in self.extensions:
+            if not isinstance(extension, Extension) or not _EXTENSION_URI.fullmatch(extension.uri):
+                raise ValueError(
+                    "extensions must be a list of Extension(uri), each URI without spaces or commas"
+                )
+        for name, scheme in self.schemes.items():
+            _check_scheme(name, scheme)
+        named = {name for requirement in self.security for name in requirement}
+        if unknown := named - self.schemes.keys():
+            raise ValueError(
+                f"security names {unknown.pop()!r}, "
+                f"which is not one of the schemes {list(self.schemes)}"
+            )
+
+
+def _check_scheme(name: str, scheme: JSONObject) -> None:
+    if scheme.get("type") not in SCHEME_TYPES:
+        types = ", ".join(SCHEME_TYPES)
+        raise ValueError(f"The type of security scheme {name!r} must be one of {types}")
+    _, required, optional = SCHEME_TYPES[scheme["type"]]
+    if scheme.keys() - optional - {"type", "description"} != required:
+        raise ValueError(
+            f"Security scheme {name!r} needs {sorted(required)}, and may have {sorted(optional)}"
+        )
