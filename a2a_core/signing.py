@@ -37,7 +37,9 @@ class CardSigner:
 
     def signatures(self, card: JSONObject) -> list[JSONObject]:
         """For a card with the fields of 1.0 only."""
-        header = {"alg": self.alg, "typ": "JOSE", "kid": self.kid, **({"jku": self.jku} if self.jku else {})}
+        header = {"alg": self.alg, "typ": "JOSE", "kid": self.kid}
+        if self.jku:
+            header["jku"] = self.jku
         protected = _encode(canonical(header))
         signatures = [self.sign(_signing_input(protected, payload)) for payload in _payloads(card)]
         return [{"protected": protected, "signature": _encode(each)} for each in signatures]
@@ -134,18 +136,28 @@ def _without_defaults(value: Any) -> Any:
         return [_without_defaults(item) for item in value]
     if not isinstance(value, dict):
         return value
-    return {
-        key: item if key in ("params", "scopes") else _without_defaults(item)
-        for key, item in value.items()
-        if key in _REQUIRED or not (item in ("", [], ()) or (item is False and key == "pkceRequired"))
-    }
+    kept = {}
+    for key, item in value.items():
+        if _is_default(key, item):
+            continue
+        is_free_form = key in ("params", "scopes")
+        kept[key] = item if is_free_form else _without_defaults(item)
+    return kept
+
+
+def _is_default(key: str, item: Any) -> bool:
+    if key in _REQUIRED:
+        return False
+    return item in ("", [], ()) or (item is False and key == "pkceRequired")
 
 
 def _without_empties(value: Any) -> Any:
+    """None, if nothing is left."""
     if isinstance(value, dict):
-        return {key: kept for key, item in value.items() if (kept := _without_empties(item)) is not None} or None
+        fields = {key: _without_empties(item) for key, item in value.items()}
+        return {key: item for key, item in fields.items() if item is not None} or None
     if isinstance(value, list):
-        return [kept for item in value if (kept := _without_empties(item)) is not None] or None
+        return [item for item in map(_without_empties, value) if item is not None] or None
     return None if value == "" else value
 
 

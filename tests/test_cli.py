@@ -59,7 +59,10 @@ def test_send_get_cancel_tasks_and_card(cli):
     assert cli("send", "a b") == cli("send", "-", stdin="a b") == (0, "ab\n", "")
     status, out, _ = cli("send", "ask", "--json")
     task_id = json.loads(out)["id"]
-    assert (status, cli("get", task_id)) == (1, (0, "", f"Task {task_id} is input-required. Why?\n"))
+    assert (status, cli("get", task_id)) == (
+        1,
+        (0, "", f"Task {task_id} is input-required. Why?\n"),
+    )
     assert cli("cancel", task_id) == (0, f"Task {task_id} is canceled\n", "")
     lines = cli("tasks")[1].splitlines()
     assert [line.split()[1] for line in lines] == ["canceled", "completed", "completed"]
@@ -77,10 +80,18 @@ def test_follow_up_questions(cli):
 
 
 def test_files(cli, tmp_path):
-    (path := tmp_path / "a.png").write_bytes(b"\x89")
-    assert cli("send", "x", "--skill", "mirror", "--file", str(path))[1] == "x\n[a.png: 1 bytes; --json has them]\n"
+    path = tmp_path / "a.png"
+    path.write_bytes(b"\x89")
+    assert (
+        cli("send", "x", "--skill", "mirror", "--file", str(path))[1]
+        == "x\n[a.png: 1 bytes; --json has them]\n"
+    )
     task = json.loads(cli("send", "x", "--skill", "mirror", "--file", str(path), "--json")[1])
-    assert task["artifacts"][0]["parts"][1] == {"raw": "iQ==", "filename": "a.png", "mediaType": "image/png"}
+    assert task["artifacts"][0]["parts"][1] == {
+        "raw": "iQ==",
+        "filename": "a.png",
+        "mediaType": "image/png",
+    }
 
 
 def test_data_headers_and_endpoint(agent, cli, url):
@@ -113,10 +124,18 @@ def test_version():
 
 def test_control_characters_never_reach_the_terminal(agent, cli):
     nasty = "\x1b[2J\x9b\x07\u202e\ud800\rz"
-    agent.skill(lambda ctx: iter([nasty, "\r", "\nend", {"k": nasty}, Part(url=nasty, filename=nasty)]), id="nasty")
+    agent.skill(
+        lambda ctx: iter([nasty, "\r", "\nend", {"k": nasty}, Part(url=nasty, filename=nasty)]),
+        id="nasty",
+    )
     out = cli("send", nasty, "--skill", "nasty")[1]
     assert out.startswith("\\x1b[2J\\x9b\\x07\\u202e\ufffd\\rz\nend\n")
-    everything = out + cli("tasks")[1] + cli("send", "x", "--skill", nasty)[2] + cli("send", nasty, "--json")[1]
+    everything = (
+        out
+        + cli("tasks")[1]
+        + cli("send", "x", "--skill", nasty)[2]
+        + cli("send", nasty, "--json")[1]
+    )
     assert everything.replace("\n", "").isprintable()
 
 
@@ -138,7 +157,9 @@ def test_each_failure_is_one_line_with_its_status(cli, monkeypatch):
 
 
 def test_ctrl_c_cancels_the_remote_task(agent, url):
-    with running(sys.executable, "-m", "a2a_core", "send", url, "a hang", env={"A2A_API_KEY": "t"}, **PIPES) as process:
+    with running(
+        sys.executable, "-m", "a2a_core", "send", url, "a hang", env={"A2A_API_KEY": "t"}, **PIPES
+    ) as process:
         assert process.stdout.read(1) == b"a"
         process.send_signal(signal.SIGINT)
         assert (process.wait(10), b"is canceled\n" in process.stderr.read()) == (1, True)
@@ -150,18 +171,29 @@ def test_serve_runs_the_demo_or_the_users_agent_behind_the_token(tmp_path):
         assert text_of(server.send(v1("demo"))) == "demo"
     (tmp_path / "mine.py").write_text(MODULE.replace('print("noise at import")', ""))
     with example(
-        "a2a_core", "serve", "mine:desk", cwd=tmp_path, env={"PYTHONPATH": str(ROOT), "A2A_API_KEY": "t"}
+        "a2a_core",
+        "serve",
+        "mine:desk",
+        cwd=tmp_path,
+        env={"PYTHONPATH": str(ROOT), "A2A_API_KEY": "t"},
     ) as server:
-        assert (server.call("SendMessage", v1()).status, text_of(server.send(v1(), token="t"))) == (401, "hi")
+        assert (server.call("SendMessage", v1()).status, text_of(server.send(v1(), token="t"))) == (
+            401,
+            "hi",
+        )
         assert "bearer" in server.get("/.well-known/agent.json").json["securitySchemes"]
 
 
 def test_stdio(tmp_path):
     (tmp_path / "mine.py").write_text(MODULE)
-    with running(sys.executable, "-m", "a2a_core", "stdio", f"{tmp_path}/mine.py:desk", **PIPES) as process:
+    with running(
+        sys.executable, "-m", "a2a_core", "stdio", f"{tmp_path}/mine.py:desk", **PIPES
+    ) as process:
 
         def write(message):
-            process.stdin.write((message if isinstance(message, bytes) else json.dumps(message).encode()) + b"\r\n")
+            process.stdin.write(
+                (message if isinstance(message, bytes) else json.dumps(message).encode()) + b"\r\n"
+            )
             process.stdin.flush()
 
         def read():
@@ -171,9 +203,16 @@ def test_stdio(tmp_path):
         task_id = [read() for _ in range(3)][0]["result"]["task"]["id"]
         write(rpc("CancelTask", {"id": task_id}, "cancel"))
         replies = {reply["id"]: reply["result"] for reply in (read(), read())}
-        assert state_of(replies["cancel"]) == state_of(replies["stream"]["statusUpdate"]) == "canceled"
+        assert (
+            state_of(replies["cancel"]) == state_of(replies["stream"]["statusUpdate"]) == "canceled"
+        )
 
-        for line, code in [(b"{oops", -32700), (b"\xff", -32700), (b"x" * 200_000, -32600), (rpc("nope"), -32601)]:
+        for line, code in [
+            (b"{oops", -32700),
+            (b"\xff", -32700),
+            (b"x" * 200_000, -32600),
+            (rpc("nope"), -32601),
+        ]:
             write(b"")
             write({"jsonrpc": "2.0", "method": "nope"})
             write(line)
@@ -185,12 +224,19 @@ def test_stdio(tmp_path):
         write(rpc("SendMessage", v1("slow"), "last"))
         process.stdin.close()
         assert state_of(read()["result"]["task"]) == "completed"
-        assert (process.stdout.read(), process.wait(10), process.stderr.read().count(b"noise")) == (b"", 0, 7)
+        assert (process.stdout.read(), process.wait(10), process.stderr.read().count(b"noise")) == (
+            b"",
+            0,
+            7,
+        )
 
 
 def test_stdio_embedded():
     sink = io.BytesIO()
     make_agent().serve_stdio(
-        io.BytesIO(b"\xef\xbb\xbf" + json.dumps(rpc("act", {"messages": [{"content": "a"}]})).encode()), sink
+        io.BytesIO(
+            b"\xef\xbb\xbf" + json.dumps(rpc("act", {"messages": [{"content": "a"}]})).encode()
+        ),
+        sink,
     )
     assert json.loads(sink.getvalue())["result"]["completion"] == "a"

@@ -74,7 +74,12 @@ def client(agent, dialect):
 @every_dialect
 def test_send_stream_and_get(client, dialect):
     task = client.send("a b")
-    assert (client.dialect(), task.text, task.metadata, client.get(task).text) == (dialect, "ab", {"cost": 1}, "ab")
+    assert (client.dialect(), task.text, task.metadata, client.get(task).text) == (
+        dialect,
+        "ab",
+        {"cost": 1},
+        "ab",
+    )
     stream = client.stream("a b")
     assert [update.text for update in stream if update.text] == ["a", "b"]
     assert (stream.result.text, stream.result.metadata) == ("ab", {"cost": 1})
@@ -134,7 +139,11 @@ def test_listing(client):
     made = [client.send(text).id for text in ("a", "ask", "b")]
     first = client.list(page_size=2)
     second = client.list(page_size=2, page_token=first.next_page_token)
-    assert ([task.id for task in first.tasks + second.tasks], first.total, second.next_page_token) == (
+    assert (
+        [task.id for task in first.tasks + second.tasks],
+        first.total,
+        second.next_page_token,
+    ) == (
         made[::-1],
         3,
         None,
@@ -151,7 +160,8 @@ def test_data_files_bare_messages_push_configs_and_the_extended_card(agent, clie
     assert [update.text for update in client.stream("hi", skill="mirror")] == ["hi"]
     assert [len(card["skills"]) for card in (client.card(), client.extended_card())] == [1, 2]
 
-    task, config = client.send("a"), Webhook("http://127.0.0.1:9/", "one/1", "token", ("Bearer",), "secret")
+    task = client.send("a")
+    config = Webhook("http://127.0.0.1:9/", "one/1", "token", ("Bearer",), "secret")
     assert client.set_push_config(task, config) == client.get_push_config(task, "one/1") == config
     assert client.list_push_configs(task) == [config]
     client.delete_push_config(task, "one/1")
@@ -177,7 +187,10 @@ def test_the_dialect_comes_from_the_card(names):
 @pytest.mark.parametrize("dialect", OFFICIAL)
 def test_a_tenant_with_an_api_key_and_a_required_extension_that_does_not_stream(dialect):
     tenant = make_agent(
-        tenant="acme", auth=ApiKeyAuth("k"), extensions=[Extension("urn:a", required=True)], streaming=False
+        tenant="acme",
+        auth=ApiKeyAuth("k"),
+        extensions=[Extension("urn:a", required=True)],
+        streaming=False,
     )
     with served(Agent("Front", tenants=[tenant])) as url:
         client = Client(url + "/tenants/acme", token="k", extensions=["urn:a"], dialect=dialect)
@@ -188,7 +201,10 @@ def test_a_tenant_with_an_api_key_and_a_required_extension_that_does_not_stream(
 
 
 def test_a_message_that_is_too_large_gets_the_servers_reason():
-    with served(make_agent(limits=Limits(body=1000))) as url, pytest.raises(errors.HTTPError, match="Limits.body"):
+    with (
+        served(make_agent(limits=Limits(body=1000))) as url,
+        pytest.raises(errors.HTTPError, match="Limits.body"),
+    ):
         Client(url).send("x" * 5_000_000)
 
 
@@ -202,7 +218,9 @@ def test_the_async_client_leaves_its_loop_free_and_can_be_cancelled():
                 return [update async for update in client.stream("hang")]
 
             calls = [asyncio.create_task(call) for call in (client.send("hang"), follow())]
-            assert [task.text for task in await asyncio.gather(*map(client.send, "abc"))] == list("abc")
+            assert [task.text for task in await asyncio.gather(*map(client.send, "abc"))] == list(
+                "abc"
+            )
             await asyncio.to_thread(eventually, lambda: agent.stats()["counts"]["working"] == 2)
             for call in calls:
                 call.cancel()
@@ -232,8 +250,12 @@ def test_one_agent_delegates_to_another():
             == "The expert gave no answer (INVALID_PARAMS)"
         )
 
-        expert.skill(lambda ctx: iter(ctx.message.parts) if ctx.resumed else AuthRequired("Log in"), id="mirror")
-        task, file = client.send("a", metadata={"expert_skill": "mirror"}), Part(raw=b"x")
+        expert.skill(
+            lambda ctx: iter(ctx.message.parts) if ctx.resumed else AuthRequired("Log in"),
+            id="mirror",
+        )
+        task = client.send("a", metadata={"expert_skill": "mirror"})
+        file = Part(raw=b"x")
         assert (task.state, task.text) == ("auth-required", "Log in")
         task = client.answer(task, data={"a": 1}, files=[file])
         assert (task.data, task.files) == ({"a": 1}, [file])
@@ -241,16 +263,25 @@ def test_one_agent_delegates_to_another():
         client.cancel(client.send("ask"))
         for _ in range(5):
             client.cancel(client.send("hang", wait=False))
-        eventually(lambda: not any(expert.stats()["counts"][state] for state in ("working", "input-required")))
+        eventually(
+            lambda: (
+                not any(expert.stats()["counts"][state] for state in ("working", "input-required"))
+            )
+        )
 
 
 @every_dialect
 def test_a_conversation_goes_on(agent, client):
     agent.skill(lambda ctx: " ".join(message.text for message in ctx.conversation), id="recall")
-    assert client.send("two", skill="recall", context_id=client.send("one").context_id).text == "one one"
+    assert (
+        client.send("two", skill="recall", context_id=client.send("one").context_id).text
+        == "one one"
+    )
 
 
-@pytest.mark.parametrize("options", [{"files": ["notes.txt"]}, {"push": "http://127.0.0.1:9"}, {"skil": "a"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"files": ["notes.txt"]}, {"push": "http://127.0.0.1:9"}, {"skil": "a"}], ids=str
+)
 def test_a_wrong_argument_is_named_before_anything_is_sent(options):
     with pytest.raises(TypeError, match=next(iter(options))):
         Client("http://127.0.0.1:9").send("a", **options)
@@ -258,7 +289,13 @@ def test_a_wrong_argument_is_named_before_anything_is_sent(options):
 
 @pytest.mark.parametrize(
     "options",
-    [{"url": "localhost:80"}, {"url": "http://u:p@h"}, {"token": " "}, {"token": "s3\ncret"}, {"dialect": "2.0"}],
+    [
+        {"url": "localhost:80"},
+        {"url": "http://u:p@h"},
+        {"token": " "},
+        {"token": "s3\ncret"},
+        {"dialect": "2.0"},
+    ],
     ids=str,
 )
 def test_wrong_options(options):

@@ -216,8 +216,8 @@ ANSWERS = {
         task(history=[said("Old"), ASKED, said("Yes"), said("90%", percent=90), said(THOUGHT)]),
     ),
     "in the history, after a drop": (
-        [status("working", said("Looking"))],
-        task(history=[ASKED, said("Looking"), said("Yes")]),
+        [status("working", said("Y"))],
+        task(history=[ASKED, said("Y"), said("es")]),
     ),
 }
 
@@ -235,7 +235,7 @@ def test_the_answer_is_found_wherever_it_is(peer, cli, case):
 
 @pytest.mark.parametrize("stored", [None, task()], ids=["no store", "no history"])
 def test_the_answer_in_the_last_working_status(peer, stored):
-    notes = [said("Looking"), said("Yes"), said("Tidying", progress=True), ASKED]
+    notes = [said("Looking", percent=0), said("Yes"), said("Tidying", progress=True), ASKED]
     url = peer(*[status("working", note) for note in notes], status("completed"), stored=stored)
     stream = Client(url).stream("a")
     assert read(stream) == stream.result.text == "Yes"

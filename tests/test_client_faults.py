@@ -26,10 +26,16 @@ def test_connections_are_reused_and_a_closed_one_is_replaced(mock):
 
     server = mock(script)
     client = Client(server.url)
-    assert [client.send("a").text, [*client.stream("b")][2].text, client.send("bye").text] == ["a", "b", "bye"]
+    assert [client.send("a").text, [*client.stream("b")][2].text, client.send("bye").text] == [
+        "a",
+        "b",
+        "bye",
+    ]
     assert closed.wait(10)
     assert client.send("c").text == "c"
-    assert len({port for *_, port in server.seen}) <= 3 < len(server.seen)  # a slow end of stream may cost one
+    assert (
+        len({port for *_, port in server.seen}) <= 3 < len(server.seen)
+    )  # a slow end of stream may cost one
 
 
 @pytest.mark.parametrize("dialect", ["1.0", "1.0-rest", "0.3"])
@@ -38,7 +44,8 @@ def test_a_dropped_stream_resumes_without_gap_or_repeat(mock, dialect, ids):
     puppet = Puppet()
     agent = agent_with(puppet)
     server = mock(lambda handler: handler.relay(agent, cut=1111, ids=ids))
-    words, text = [f"{number}é," for number in range(12)], ""
+    words = [f"{number}é," for number in range(12)]
+    text = ""
     puppet.give(*words[:6])
     stream = Client(server.url, dialect=dialect).stream("go")
     for update in stream:
@@ -53,7 +60,8 @@ def test_a_dropped_stream_resumes_without_gap_or_repeat(mock, dialect, ids):
 
 
 def test_a_send_that_may_have_arrived_is_never_repeated_but_a_get_is(mock):
-    agent, drops = agent_with(echo), []
+    agent = agent_with(echo)
+    drops = []
 
     def script(handler):
         if drops:
@@ -78,8 +86,12 @@ def test_credentials_stay_with_the_origin_that_the_user_named(mock):
     agent = agent_with(echo)
     other = mock(lambda handler: handler.relay(agent))
     by_card = mock(lambda handler: handler.relay(agent_with(echo, url=other.url)))
-    by_card_redirect = mock(lambda handler: handler.reply(b"", 302, Location=other.url + handler.path))
-    by_redirect = mock(lambda h: h.reply(b"", 307, Location=other.url + h.path) if h.rpc else h.relay(agent))
+    by_card_redirect = mock(
+        lambda handler: handler.reply(b"", 302, Location=other.url + handler.path)
+    )
+    by_redirect = mock(
+        lambda h: h.reply(b"", 307, Location=other.url + h.path) if h.rpc else h.relay(agent)
+    )
     for server in (by_card, by_card_redirect, by_redirect):
         other.seen.clear()
         for options in ({"token": "t"}, {"headers": {"Authorization": "t"}}):
@@ -101,7 +113,12 @@ def test_tls_is_verified_and_never_left_for_plain_http(mock, tls):
         Client(downgrading.url, ssl_context=tls.trusting).send("a")
 
 
-CARD = {"name": "x", "url": "/", "preferredTransport": "JSONRPC", "capabilities": {"streaming": True}}
+CARD = {
+    "name": "x",
+    "url": "/",
+    "preferredTransport": "JSONRPC",
+    "capabilities": {"streaming": True},
+}
 SSE = {"Content_Type": "text/event-stream"}
 
 
@@ -115,16 +132,36 @@ def answering(*reply, **headers):
         (answering(b"<html>"), errors.InvalidAgentResponse, "not JSON"),
         (answering(b"<html>", 502), errors.Unavailable, "502"),
         (answering([]), errors.InvalidAgentResponse, "malformed"),
-        (answering({"result": {"kind": "task", "id": "t"}}), errors.InvalidAgentResponse, "task.status is required"),
+        (
+            answering({"result": {"kind": "task", "id": "t"}}),
+            errors.InvalidAgentResponse,
+            "task.status is required",
+        ),
         (answering({"error": {"code": -32042, "message": "Odd"}}), errors.A2AError, "Odd"),
         (answering(b"x" * 2000), errors.InvalidAgentResponse, "max_reply"),
-        (answering(b"data: " + b"x" * 2000, **SSE), errors.InvalidAgentResponse, "stream|1000 bytes"),
+        (
+            answering(b"data: " + b"x" * 2000, **SSE),
+            errors.InvalidAgentResponse,
+            "stream|1000 bytes",
+        ),
         (answering(b"", 307, Location="http://["), errors.InvalidAgentResponse, "malformed URL"),
         (lambda handler: handler.reply(b"", 429), errors.RateLimited, "agent card"),
         (answering(b"", 307, Location="/"), errors.InvalidAgentResponse, "redirects"),
-        (lambda handler: handler.reply(b"<html>"), errors.InvalidAgentResponse, "not an agent card"),
-        (lambda handler: handler.reply({**CARD, "url": "file:///etc"}), errors.InvalidAgentResponse, "http"),
-        (lambda handler: handler.reply({**CARD, "preferredTransport": "GRPC"}), errors.UnsupportedOperation, "nothing"),
+        (
+            lambda handler: handler.reply(b"<html>"),
+            errors.InvalidAgentResponse,
+            "not an agent card",
+        ),
+        (
+            lambda handler: handler.reply({**CARD, "url": "file:///etc"}),
+            errors.InvalidAgentResponse,
+            "http",
+        ),
+        (
+            lambda handler: handler.reply({**CARD, "preferredTransport": "GRPC"}),
+            errors.UnsupportedOperation,
+            "nothing",
+        ),
         (lambda handler: None, ConnectionLost, "silent for 0.3 s"),
     ],
 )
@@ -147,33 +184,55 @@ def update(text, append, name="a"):
 
 def end(text=None):
     message = text and {"parts": [{"kind": "text", "text": text}]}
-    return {"kind": "status-update", "taskId": "t", "status": {"state": "completed", "message": message}}
+    return {
+        "kind": "status-update",
+        "taskId": "t",
+        "status": {"state": "completed", "message": message},
+    }
 
 
 @pytest.mark.parametrize(
     ("results", "texts", "answer"),
     [
         ([end("in the status")], ["in the status"], "in the status"),
-        ([update("a", False), update("b", True), update("abc", False), end("Done")], ["a", "b", "c"], "abc"),
+        (
+            [update("a", False), update("b", True), update("abc", False), end("Done")],
+            ["a", "b", "c"],
+            "abc",
+        ),
         ([update("ab", False), update("a", False), update("x", True), end()], ["ab", "ax"], "ax"),
         ([update("a", True), update("b", False, "other"), end()], ["a", "\nb"], "a\nb"),
-        ([{**end(), "kind": "task", "id": "t", "artifacts": [update("a", False)["artifact"]]}], ["a"], "a"),
+        (
+            [{**end(), "kind": "task", "id": "t", "artifacts": [update("a", False)["artifact"]]}],
+            ["a"],
+            "a",
+        ),
     ],
     ids=["status", "resent whole", "restarted", "two artifacts", "only a task"],
 )
 def test_the_ways_in_which_other_servers_stream(mock, results, texts, answer):
     body = b"".join(b"data: %s\r\r" % json.dumps({"result": result}).encode() for result in results)
     stream = Client(mock(answering(body, **SSE)).url).stream("a")
-    assert ([update.text for update in stream if update.text], stream.result.text) == (texts, answer)
+    assert ([update.text for update in stream if update.text], stream.result.text) == (
+        texts,
+        answer,
+    )
+
+
+API_KEY = {"schemes": ["api-key"], "apiKeyHeader": "Authorization"}
 
 
 @pytest.mark.parametrize(
     "fields",
     [
-        {"authentication": {"schemes": ["api-key"]}},
-        {"security": {"schemes": ["api-key"]}, "supportedInterfaces": [{"url": "/"}]},
+        {"authentication": API_KEY},
+        {"security": API_KEY, "supportedInterfaces": [{"url": "/"}]},
     ],
 )
 def test_omniroutes_own_cards(mock, fields):
-    server = mock(lambda h: h.reply({"name": "x", "url": "/a2a", **fields}, 200 if "agent.json" in h.path else 404))
+    server = mock(
+        lambda h: h.reply(
+            {"name": "x", "url": "/a2a", **fields}, 200 if "agent.json" in h.path else 404
+        )
+    )
     assert Client(server.url).dialect() == "omniroute"

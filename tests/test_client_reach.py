@@ -53,6 +53,36 @@ def test_the_card_is_found(mock, given, place, elsewhere):
     assert (Client(server.url + given).send("a").text, server.called) == ("hello", "/agents/7/rpc")
 
 
+@pytest.mark.parametrize("place", [WELL_KNOWN, "/agents/7" + WELL_KNOWN, "/agents/7/rpc"])
+def test_an_endpoints_url_is_called_whatever_host_the_card_names(mock, place):
+    other = mock(card_at(None))
+    paths = ("/agents/6/rpc", "/agents/7/rpc")
+    card = {"name": "x", "supportedInterfaces": [{"url": other.url + path} for path in paths]}
+    server = mock(card_at(place, card))
+    assert Client(server.url + "/agents/7/rpc", token="t").send("a").text == "hello"
+    assert (server.called, other.seen) == ("/agents/7/rpc", [])
+
+
+@pytest.mark.parametrize(
+    ("place", "document"),
+    [
+        ("/agents/7/rpc", {"name": "My service", "url": "/docs"}),
+        ("/agents/7/rpc", {"name": "My service", "capabilities": ["chat"]}),
+        ("/agents/7" + WELL_KNOWN, {"name": "Another", "url": "/agents/7/other"}),
+        ("/agents/7" + WELL_KNOWN, {"name": "Broken", "supportedInterfaces": [{}]}),
+    ],
+)
+def test_another_document_does_not_hide_the_origins_card(mock, place, document):
+    def script(handler):
+        if handler.command == "GET" and handler.path == place:
+            return handler.reply(document)
+        return card_at(WELL_KNOWN)(handler)
+
+    server = mock(script)
+    Client(server.url + "/agents/7/rpc").send("a")
+    assert server.called == "/agents/7/rpc"
+
+
 def test_a_mistyped_path_does_not_reach_another_agent(mock):
     with pytest.raises(errors.InvalidAgentResponse, match="no agent card.*names another endpoint"):
         Client(mock(card_at(WELL_KNOWN)).url + "/agents/8/rpc").send("a")
@@ -112,6 +142,8 @@ def test_an_explicit_dialect_wins_over_the_card(claimed, dialect):
         ({}, "0.3"),
         ({"methods": ["message/send"], "security": {}}, "0.3"),
         ({"authentication": {"schemes": ["Bearer"]}}, "0.3"),
+        ({"protocolVersion": "0.3.0", "authentication": {"schemes": ["api-key"]}}, "0.3"),
+        ({"security": {"schemes": ["api-key"]}}, "0.3"),
         ({"protocolVersion": "1.0"}, "1.0"),
         ({"protocolVersion": "1.0", "preferredTransport": "json-rpc"}, "0.3"),
         ({"supportedInterfaces": [{"url": "/"}], "security": {"bearer": []}}, "1.0"),
@@ -120,6 +152,12 @@ def test_an_explicit_dialect_wins_over_the_card(claimed, dialect):
 )
 def test_a_loose_card_is_official(fields, dialect):
     assert Client("http://127.0.0.1:9", card=LOOSE | fields).dialect() == dialect
+
+
+@pytest.mark.parametrize("auth", [None, BearerAuth("t")])
+def test_our_own_card_for_omniroute_alone(auth):
+    card = make_agent(dialects=["omniroute"], url="http://127.0.0.1:9", auth=auth).card()
+    assert Client(card=card).dialect() == "omniroute"
 
 
 def test_a_refusal_says_what_the_card_offered(mock):

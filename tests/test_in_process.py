@@ -33,10 +33,24 @@ def agent():
 
 
 def test_send(agent):
-    agent.skill(lambda ctx: [ctx.data, ctx.files[0].filename, ctx.params, ctx.metadata, ctx.principal], id="show")
+    agent.skill(
+        lambda ctx: [ctx.data, ctx.files[0].filename, ctx.params, ctx.metadata, ctx.principal],
+        id="show",
+    )
     assert agent.send("Ada").text == "Ada"
-    options = {"files": [Part(raw=b"", filename="f")], "params": {"p": 1}, "metadata": {"m": 2}, "principal": "al"}
-    assert agent.send(data={"d": 0}, skill="show", **options).data == [{"d": 0}, "f", {"p": 1}, {"m": 2}, "al"]
+    options = {
+        "files": [Part(raw=b"", filename="f")],
+        "params": {"p": 1},
+        "metadata": {"m": 2},
+        "principal": "al",
+    }
+    assert agent.send(data={"d": 0}, skill="show", **options).data == [
+        {"d": 0},
+        "f",
+        {"p": 1},
+        {"m": 2},
+        "al",
+    ]
     agent.enabled = False
     with pytest.raises(Unavailable):
         agent.send("Ada")
@@ -48,7 +62,9 @@ def test_a_second_turn_and_a_bare_message(agent):
     task = agent.send("hi", skill="ask")
     assert (task.state, task.text) == ("input-required", "Who?")
     assert agent.send("Ada", task_id=task.id).text == "Ada"
-    assert [update.text for update in agent.stream("x", skill="bare")] == [agent.send("x", skill="bare").text]
+    assert [update.text for update in agent.stream("x", skill="bare")] == [
+        agent.send("x", skill="bare").text
+    ]
 
 
 def test_stream(agent):
@@ -93,10 +109,17 @@ def test_a_call_that_would_deadlock_is_refused(agent, caplog):
 
 def test_handle_and_handle_async(agent):
     def request(method):
-        return Request("POST", "/a2a", {"Content-Type": "application/json"}, json.dumps(rpc(method, v1())).encode())
+        return Request(
+            "POST",
+            "/a2a",
+            {"Content-Type": "application/json"},
+            json.dumps(rpc(method, v1())).encode(),
+        )
 
     async def stream():
-        return b"".join([chunk async for chunk in await agent.handle_async(request("SendStreamingMessage"))])
+        return b"".join(
+            [chunk async for chunk in await agent.handle_async(request("SendStreamingMessage"))]
+        )
 
     assert text_of(json.loads(agent.handle(request("SendMessage")).body)["result"]["task"]) == "hi"
     assert (
@@ -108,7 +131,8 @@ def test_handle_and_handle_async(agent):
 
 def test_the_asgi_lifespan_closes_the_agent(agent):
     async def main():
-        incoming, sent = asyncio.Queue(), asyncio.Queue()
+        incoming = asyncio.Queue()
+        sent = asyncio.Queue()
         for kind in ("startup", "shutdown"):
             incoming.put_nowait({"type": f"lifespan.{kind}"})
         await agent.asgi({"type": "lifespan"}, incoming.get, sent.put)
@@ -126,7 +150,8 @@ def test_an_agent_survives_a_fork(agent):
         return (agent.send("a").text, agent.send("b", skill="words").text) == ("a", "b")
 
     assert works()
-    if (child := os.fork()) == 0:
+    child = os.fork()
+    if child == 0:
         try:
             signal.alarm(10)
             os._exit(0 if works() else 1)
@@ -141,7 +166,9 @@ def test_an_agent_starts_no_thread_until_used_and_leaves_no_loop_behind():
     agent.skill(lambda ctx: asyncio.sleep(0, "done"), id="nap")
     assert set(threading.enumerate()) <= before
     assert agent.send().text == "done"
-    (loop,) = [thread for thread in set(threading.enumerate()) - before if thread.name == "a2a-loop"]
+    (loop,) = [
+        thread for thread in set(threading.enumerate()) - before if thread.name == "a2a-loop"
+    ]
     alive = weakref.ref(agent)
     del agent
     eventually(lambda: gc.collect() >= 0 and not alive() and not loop.is_alive())

@@ -33,7 +33,9 @@ def _parser() -> _Parser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     serve = commands.add_parser("serve", help="serve an agent over HTTP")
-    serve.add_argument("target", nargs="?", metavar="module:agent", help="default: a small demo agent")
+    serve.add_argument(
+        "target", nargs="?", metavar="module:agent", help="default: a small demo agent"
+    )
     launch.add_arguments(serve)
     serve.set_defaults(run=serving.serve)
 
@@ -41,41 +43,53 @@ def _parser() -> _Parser:
     stdio.add_argument("target", metavar="module:agent")
     stdio.set_defaults(run=serving.stdio)
 
-    def remote(name: str, summary: str) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=summary, epilog=f"The token, if any, is in {launch.KEY_VARIABLE}.")
-        command.add_argument("url", metavar="URL", help="the agent's base, card or endpoint")
-        command.add_argument("--endpoint", metavar="URL", help="call this, not the card's address")
-        command.add_argument(
-            "-H",
-            "--header",
-            action="append",
-            type=_header,
-            default=[],
-            metavar="'NAME: VALUE'",
-            help="send this header; may be repeated",
-        )
-        command.add_argument("--json", action="store_true", help="print JSON, in the form of A2A 1.0")
-        command.add_argument("--dialect", choices=NAMES, help="default: the best that the card offers")
-        command.add_argument("--trust", action="append", default=[], metavar="ORIGIN", help="may also get the token")
-        command.add_argument("--timeout", type=_seconds, default=600, help="seconds of silence to wait (default: 600)")
-        command.set_defaults(run=getattr(calling, name))
-        return command
-
-    remote("card", "show an agent's card")
-    send = remote("send", "send a message and print the answer as it comes")
-    text = send.add_argument("text", metavar="TEXT", help="the message; - reads standard input")
-    text.required = False  # with nargs="?", argparse would not find it after an option
-    send.add_argument("--data", type=_json, metavar="JSON", help="attach this value as a data part")
-    send.add_argument("--skill", help="the skill to call")
-    send.add_argument("--file", action="append", default=[], metavar="PATH", help="attach a file; may be repeated")
-    send.add_argument("--task", metavar="ID", help="answer this task's question")
-    send.add_argument("--context", metavar="ID", help="go on in this conversation")
-    remote("get", "show a task").add_argument("task", metavar="TASK_ID")
-    remote("cancel", "cancel a task").add_argument("task", metavar="TASK_ID")
-    tasks = remote("tasks", "list your tasks, newest first")
+    _add_remote(commands, "card", "show an agent's card")
+    _add_message_arguments(
+        _add_remote(commands, "send", "send a message and print the answer as it comes")
+    )
+    _add_remote(commands, "get", "show a task").add_argument("task", metavar="TASK_ID")
+    _add_remote(commands, "cancel", "cancel a task").add_argument("task", metavar="TASK_ID")
+    tasks = _add_remote(commands, "tasks", "list your tasks, newest first")
     tasks.add_argument("--state", choices=[state.value for state in TaskState])
     tasks.add_argument("--limit", type=_count, default=50, help="default: 50")
     return parser
+
+
+def _add_remote(commands: argparse._SubParsersAction[_Parser], name: str, summary: str) -> _Parser:
+    """Add a command that calls an agent."""
+    epilog = f"The token, if any, is in {launch.KEY_VARIABLE}."
+    command = commands.add_parser(name, help=summary, epilog=epilog)
+    command.set_defaults(run=getattr(calling, name))
+    add = command.add_argument
+    add("url", metavar="URL", help="the agent's base, card or endpoint")
+    add("--endpoint", metavar="URL", help="call this, not the card's address")
+    add(
+        "-H",
+        "--header",
+        action="append",
+        type=_header,
+        default=[],
+        metavar="'NAME: VALUE'",
+        help="send this header; may be repeated",
+    )
+    add("--json", action="store_true", help="print JSON, in the form of A2A 1.0")
+    add("--dialect", choices=NAMES, help="default: the best that the card offers")
+    add("--trust", action="append", default=[], metavar="ORIGIN", help="may also get the token")
+    add("--timeout", type=_seconds, default=600, help="seconds of silence to wait (default: 600)")
+    return command
+
+
+def _add_message_arguments(send: _Parser) -> None:
+    add = send.add_argument
+    text = add("text", metavar="TEXT", help="the message; - reads standard input")
+    text.required = False  # with nargs="?", argparse would not find it after an option
+    add("--data", type=_json, metavar="JSON", help="attach this value as a data part")
+    add("--skill", help="the skill to call")
+    add(
+        "--file", action="append", default=[], metavar="PATH", help="attach a file; may be repeated"
+    )
+    add("--task", metavar="ID", help="answer this task's question")
+    add("--context", metavar="ID", help="go on in this conversation")
 
 
 def _seconds(text: str) -> float:

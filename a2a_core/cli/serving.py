@@ -16,6 +16,7 @@ from .terminal import UsageError
 
 
 def serve(arguments: Namespace) -> None:
+    """Serve the user's agent, or the demo, over HTTP."""
     if arguments.target and arguments.db is not None:
         raise UsageError("--db is for the demo agent; give your own agent store=SQLiteStore(path)")
     options = launch.agent_options(arguments)
@@ -26,6 +27,7 @@ def serve(arguments: Namespace) -> None:
 
 
 def stdio(arguments: Namespace) -> None:
+    """Serve the user's agent on standard input and output."""
     with private_streams() as streams:  # before the import, which may print too
         agent = _load(arguments.target)
         try:
@@ -39,19 +41,24 @@ def stdio(arguments: Namespace) -> None:
 def _load(target: str) -> Agent:
     place, colon, name = target.rpartition(":")
     if not colon or not name.isidentifier():
-        place, name = target, "agent"
+        place = target
+        name = "agent"
     folder, module_name = os.path.split(place.removesuffix(".py"))
     if not all(word.replace("-", "_").isidentifier() for word in module_name.split(".")):
         raise UsageError(f"{target!r} is not of the form module:agent")
-    sys.path.insert(0, os.path.abspath(folder))
+    folder = os.path.abspath(folder)
+    sys.path.insert(0, folder)
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise  # the user's module lacks something, and its traceback says where
-        raise UsageError(f"There is no module {module_name} in {os.path.abspath(folder)} or on the path") from None
+        raise UsageError(f"There is no module {module_name} in {folder} or on the path") from None
     agent = getattr(module, name, None)
     if not isinstance(agent, Agent):
         found = [key for key, value in vars(module).items() if isinstance(value, Agent)]
-        raise UsageError(f"{module_name} has no Agent called {name}" + (f"; try {place}:{found[0]}" if found else ""))
+        problem = f"{module_name} has no Agent called {name}"
+        if found:
+            problem += f"; try {place}:{found[0]}"
+        raise UsageError(problem)
     return agent

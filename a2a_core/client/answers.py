@@ -1,14 +1,99 @@
-"""Finding the answer of an agent that puts it neither in an artifact nor in its last status."""
+"""Finding the answer of a turn, which agents put in an artifact, a status or the history."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from ..errors import MethodNotFound, TaskNotFound, UnsupportedOperation
-from ..model import ACTIVE, COMPLETED, UNKNOWN, WAITING, Message, Status, Task
+from ..errors import A2AError, InvalidAgentResponse
+from ..model import (
+    ACTIVE,
+    COMPLETED,
+    UNKNOWN,
+    WAITING,
+    Artifact,
+    Content,
+    Message,
+    Part,
+    Status,
+    Task,
+)
+from .catching_up import new_output
 from .session import Call
+from .timing import is_refusal
+from .tokens import join_texts
 
 RUNNING = ACTIVE | {UNKNOWN}  # more may follow a state that says nothing
+_TOOL_MARKS = ("function_call", "function_response")
+_BARE_NOTE = [Part("Working")]  # what release 0.1 sends for `Progress()`, with no mark
+
+
+@dataclass
+class ContinuedTask(Task):
+    """A task that had artifacts before this turn. They must not hide the turn's own answer."""
+
+    earlier: Sequence[Artifact] = field(default=(), repr=False)
+
+    @property
+    def text(self) -> str:
+        """As for any task, but the last status wins if this turn added no text."""
+        if is_answered_in_status(self):
+            return self.status.text
+        return super().text
+
+    def _answer(self) -> Artifact:
+        message = self.status.content
+        if self.state is COMPLETED and message and not has_output(self):
+            return Artifact([*message.parts, *self.output_parts()])
+        return super()._answer()
+
+
+def continued(task: Task, earlier: Sequence[Artifact]) -> Task:
+    """The task, knowing which artifacts it had before this turn."""
+    if not earlier:
+        return task
+    return ContinuedTask(
+        task.id, task.context_id, task.status, task.artifacts, task.history, task.metadata, earlier
+    )
+
+
+def earlier_output(task: Task | str) -> Sequence[Artifact]:
+    """The artifacts that are known to be of earlier turns."""
+    return task.earlier if isinstance(task, ContinuedTask) else ()
+
+
+def turn_output(task: Task) -> list[Artifact]:
+    """What this turn added to the artifacts."""
+    earlier = earlier_output(task)
+    if not earlier:
+        return task.artifacts
+    return list(new_output(earlier, task.artifacts, may_lag=True))
+
+
+def turn_text(task: Task) -> str:
+    """The text that this turn added to the artifacts."""
+    return "\n".join(filter(None, (artifact.text for artifact in turn_output(task))))
+
+
+def has_output(task: Task) -> bool:
+    """Whether this turn added content to the artifacts."""
+    return not all(map(is_aside, turn_output(task)))
+
+
+def is_answered_in_status(task: Task) -> bool:
+    """Whether the turn's only text is that of the status that completed it."""
+    status = task.status
+    if status.state is not COMPLETED or status.content is None:
+        return False
+    return bool(status.text) and not turn_text(task)
+
+
+def is_aside(content: Content) -> bool:
+    """Whether it has nothing but reasoning, and the tool calls and results that ADK relays."""
+    return all(
+        part.text == "" or part.is_thought or (part.metadata or {}).get("adk_type") in _TOOL_MARKS
+        for part in content.parts
+    )
 
 
 def may_be_answer(message: Message) -> bool:
@@ -16,39 +101,76 @@ def may_be_answer(message: Message) -> bool:
     return message.role == "agent" and not message.is_progress and not message.is_empty
 
 
-def last_reply(history: list[Message]) -> Message | None:
-    """The last thing that the agent said after the caller's last message."""
-    for message in reversed(history):
+def checked_answer(message: Message) -> Message:
+    """A message that is all that the agent sent. Raises InvalidAgentResponse if it is no answer."""
+    is_reasoning = message.is_empty and any(part.is_thought for part in message.parts)
+    if message.role != "agent" or message.is_unfinished or is_reasoning:
+        raise InvalidAgentResponse(
+            "The agent sent no answer, only progress, reasoning or a message of the user's"
+        )
+    return message
+
+
+def replies_in(history: Sequence[Message]) -> list[Message]:
+    """What the agent said after the caller's last message."""
+    replies: list[Message] = []
+    for message in history:
         if message.role != "agent":
-            break
-        if may_be_answer(message):
-            return message
-    return None
+            replies.clear()
+        elif may_be_answer(message):
+            replies.append(message)
+    return replies
 
 
-def lacks_content(status: Status, has_output: bool) -> bool:
-    """Whether a task in this status should have an answer or a question, and shows none."""
-    if status.content:
-        return False
-    return not has_output and (status.state is COMPLETED or status.state in WAITING)
+def lacks_content(status: Status, task: Task) -> bool:
+    """Whether `task`, in this status, should have an answer or a question, and shows none."""
+    if status.state is COMPLETED:
+        is_silent = status.content is None or is_aside(status.content)
+    else:
+        is_silent = status.state in WAITING and status.content is None
+    return is_silent and not has_output(task)
 
 
-def has_output(task: Task) -> bool:
-    """Whether any artifact has content."""
-    return not all(artifact.is_empty for artifact in task.artifacts)
+def with_replies(status: Status, replies: Sequence[Message]) -> Status:
+    """`status`, with what the agent said before it as its message."""
+    if status.state is COMPLETED:
+        said = [message for message in replies if not is_aside(message)]
+        if said or status.content:
+            replies = said
+    if are_bare_notes(replies):
+        return status
+    if len(replies) == 1:
+        return replace(status, message=replies[0])
+    parts = [part for message in replies for part in message.parts if part.kind != "text"]
+    text = join_texts([message.text for message in replies])
+    if text:
+        parts.insert(0, Part(text))
+    return replace(status, message=replace(replies[-1], parts=parts))
+
+
+def are_bare_notes(replies: Sequence[Message]) -> bool:
+    """Whether they say nothing, or only that the agent is working."""
+    return all(message.parts == _BARE_NOTE for message in replies)
 
 
 def with_answer(task: Task) -> Task:
     """The task, with an answer or question that is only in its history put in its status."""
-    if lacks_content(task.status, has_output(task)):
-        message = last_reply(task.history) or task.status.message
-        task.status = replace(task.status, message=message)
+    if lacks_content(task.status, task):
+        task.status = with_replies(task.status, replies_in(task.history))
     return task
 
 
-async def stored_task(call: Call, task_id: str) -> Task | None:
-    """The task as the agent keeps it, or None if the agent keeps none."""
+def not_stored(task_id: str) -> InvalidAgentResponse:
+    """The error for an answer of which some was seen, and the rest cannot be had."""
+    problem = "Part of the answer may be missing, and the agent has not stored it"
+    return InvalidAgentResponse(problem, task_id=task_id)
+
+
+async def before_turn(call: Call, task_id: str) -> Task | None:
+    """The task that is about to be answered, or None if the agent does not show it."""
     try:
         return await call.task("get", task_id)
-    except (TaskNotFound, MethodNotFound, UnsupportedOperation):
-        return None
+    except A2AError as error:
+        if is_refusal(error):
+            return None
+        raise

@@ -7,14 +7,16 @@ from collections.abc import Callable, Coroutine, Mapping
 from copy import deepcopy
 from datetime import datetime
 from functools import wraps
+from math import inf
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ..errors import A2AError, InvalidAgentResponse
-from ..model import ACTIVE, JSONObject, Message, Result, Task, TaskState, Webhook
+from ..model import ACTIVE, COMPLETED, JSONObject, Message, Result, Task, TaskState, Webhook
 from ..service.updates import Input
 from ..stores.base import Query
 from ..support.waiting import ON_LOOP, ON_THREAD, complete
-from .answers import RUNNING, with_answer
+from . import answers
+from .answers import with_answer
 from .base import BaseClient, SendOptions, id_of, send_request
 from .session import Call, CallOptions
 from .timing import Backoff, Deadline
@@ -60,7 +62,15 @@ class AsyncClient(BaseClient):
         """
         send = send_request(content, wait, options)
         call = Call(self._session, self._waits, options)
-        wire = await call.wire()
+        peer = await call.peer()
+        wire = peer.wire
+        message = send.turn.messages[-1]
+        earlier = []
+        if message.task_id and not peer.is_ours:  # to tell this turn's output from the earlier
+            before = await answers.before_turn(call, message.task_id)
+            if before:
+                earlier = before.artifacts
+                message.context_id = message.context_id or before.context_id
         try:
             items = await call.request("send", wire.send_params(send), wire.read_items)
         except A2AError as error:
@@ -72,10 +82,12 @@ class AsyncClient(BaseClient):
             raise InvalidAgentResponse("The agent's reply is neither a task nor a message")
         result = items[0]
         if isinstance(result, Task):
-            result = with_answer(result)
-            if wait and result.state in RUNNING:  # not every server waits
-                result = await _poll(call, result.id, Deadline(None))
-        result.context_id = result.context_id or send.turn.messages[-1].context_id or ""
+            result = with_answer(answers.continued(result, earlier))
+            if wait and result.state in answers.RUNNING:  # not every server waits
+                result = await _poll(call, result, Deadline(None))
+        elif not peer.is_ours:
+            answers.checked_answer(result)
+        result.context_id = result.context_id or message.context_id or ""
         return result
 
     async def answer(
@@ -91,7 +103,8 @@ class AsyncClient(BaseClient):
         self, task: Task | str, *, history_length: int | None = None, **options: Unpack[CallOptions]
     ) -> Task:
         """The task as it is now."""
-        return with_answer(await self._call(options).task("get", id_of(task), history_length))
+        found = await self._call(options).task("get", id_of(task), history_length)
+        return with_answer(answers.continued(found, answers.earlier_output(task)))
 
     async def wait(
         self,
@@ -101,7 +114,11 @@ class AsyncClient(BaseClient):
         headers: Mapping[str, str] | None = None,
     ) -> Task:
         """Poll until the task finishes or asks for input. After TimeoutError, the task goes on."""
-        return await _poll(self._call({"headers": headers}), id_of(task), Deadline(timeout))
+        call = self._call({"headers": headers})
+        limit = Deadline(timeout)
+        if timeout is not None and 0 < timeout < inf:  # with no time at all, it still asks once
+            call.deadline = limit
+        return await _poll(call, task, limit)
 
     async def cancel(self, task: Task | str, **options: Unpack[CallOptions]) -> Task:
         """Cancel a task."""
@@ -196,21 +213,38 @@ class Client(BaseClient):
     delete_push_config = _blocking(AsyncClient.delete_push_config)
 
 
-async def _poll(call: Call, task_id: str, limit: Deadline) -> Task:
-    """`limit` is looked at between requests, so the task is always asked for once."""
+async def _poll(call: Call, known: Task | str, limit: Deadline) -> Task:
+    """The task, once it has ended or asks for input."""
+    task_id = id_of(known)
     backoff = Backoff(call.session.patience)
+    has_spoken = isinstance(known, Task) and _is_answering(known)
     while True:
         try:
             task = await call.task("get", task_id)
         except A2AError as error:
             backoff.failed(error, task_id)
         else:
+            task = with_answer(answers.continued(task, answers.earlier_output(known)))
+            is_empty = task.state is COMPLETED and answers.lacks_content(task.status, task)
+            if is_empty and has_spoken and not (await call.peer()).is_ours:
+                raise answers.not_stored(task_id)
             if task.state not in ACTIVE:
-                return with_answer(task)
+                return task
+            has_spoken = has_spoken or _is_answering(task)
             backoff.succeeded(news=False)
         if limit.left <= 0:
             raise TimeoutError(f"Task {task_id} is still running after {limit.seconds} s")
         await backoff.pause(call.waits, min(limit.left, call.deadline.left))
+
+
+def _is_answering(task: Task) -> bool:
+    """Whether a running task shows what may be some of its answer."""
+    if task.state not in ACTIVE:
+        return False
+    message = task.status.message
+    if message and answers.may_be_answer(message) and not answers.are_bare_notes([message]):
+        return True
+    return answers.has_output(task)
 
 
 async def _official_wire(call: Call) -> OfficialWire:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -51,9 +51,11 @@ def new_output(
 ) -> Iterator[Artifact]:
     """The updates that bring `known` up to `snapshot`. One that `may_lag` takes nothing away."""
     earlier = {artifact.artifact_id: _joined(artifact.parts) for artifact in known}
+    stored = {artifact.artifact_id for artifact in snapshot}
+    missing = {name: parts for name, parts in earlier.items() if parts and name not in stored}
+    snapshot = [_under_known_id(artifact, earlier, missing, may_lag) for artifact in snapshot]
     if not may_lag:
-        stored = {artifact.artifact_id for artifact in snapshot}
-        yield from (Artifact([], name) for name in earlier if name not in stored)
+        yield from (Artifact([], name) for name in missing)
     for artifact in snapshot:
         before = earlier.get(artifact.artifact_id)
         if before is None:
@@ -65,6 +67,20 @@ def new_output(
             yield replace(artifact, parts=added, append=True)
         elif added is None and not (may_lag and _continuation(now, before)):
             yield artifact
+
+
+def _under_known_id(
+    artifact: Artifact, earlier: Container[str], missing: dict[str, list[Part]], may_lag: bool
+) -> Artifact:
+    """Some agents give an artifact another id in each snapshot. A match leaves `missing`."""
+    if artifact.artifact_id in earlier or not missing:
+        return artifact
+    now = _joined(artifact.parts)
+    for name, before in missing.items():
+        if now == before or (not may_lag and _continuation(before, now)):
+            del missing[name]
+            return replace(artifact, artifact_id=name)
+    return artifact
 
 
 def _continuation(old: list[Part], new: list[Part]) -> list[Part] | None:

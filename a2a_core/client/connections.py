@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import selectors
 import socket
+import threading
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException, HTTPResponse
-from threading import Lock
 from time import monotonic
 
 from ..support.outbound import TLS, USER_AGENT, Origin, http_over
@@ -34,7 +34,7 @@ class IdleConnections:
     """The connections that one process can use again."""
 
     def __init__(self) -> None:
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._idle: list[Connection] = []
 
     def take(self, origin: Origin) -> Connection | None:

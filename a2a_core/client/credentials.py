@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
 from ..model import JSONObject
 from ..support.background import Background
-from ..support.waiting import Waits
+from ..support.threads import Pool
+from ..support.waiting import Waits, complete
 from .failures import parsing
 from .process import PerProcess
+from .timing import Deadline
 from .wire import token_header
 
 Token = str | Callable[[], str | Awaitable[str]]
@@ -32,23 +36,40 @@ class Credentials:
         self._token = token
         self._headers = headers
         self._background = PerProcess(Background)
+        self._threads = PerProcess(partial(Pool, "client-hook"))
 
-    async def headers(self, waits: Waits, card: JSONObject) -> dict[str, str]:
+    async def headers(self, waits: Waits, card: JSONObject, deadline: Deadline) -> dict[str, str]:
         """Those for one request. The card says which header takes the token."""
         token = self._token
         if callable(token):
-            token = _checked_token(await self.run(waits, token))
+            token = _checked_token(await self.run(waits, token, deadline))
         headers = self._headers
         if callable(headers):
-            headers = checked_headers(await self.run(waits, headers))
+            headers = checked_headers(await self.run(waits, headers, deadline))
         if token is None:
             return headers
         with parsing("The card's securitySchemes are malformed"):
             return merge_headers(token_header(card, token), headers)
 
-    async def run(self, waits: Waits, function: Callable[[], Any]) -> Any:
-        """Call a plain or async function of the user's, without blocking an event loop."""
-        return await self._background.get().call(waits, lambda _: function(), None)
+    async def run(self, waits: Waits, function: Callable[[], Any], deadline: Deadline) -> Any:
+        """Call a plain or async function of the user's, without blocking an event loop.
+
+        At the deadline it is left behind, or cancelled if it runs on the caller's loop.
+        """
+        call = partial(self._background.get().call, waits, lambda _: function(), None)
+        seconds = deadline.timeout(None)
+        if seconds is None:
+            return await call()
+        if not waits.on_loop:
+            outcome = self._threads.get().future(lambda: complete(call()))
+            return await deadline.result(waits, outcome)
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                return await call()
+        except TimeoutError:
+            if limit.expired():
+                raise deadline.error() from None
+            raise
 
 
 def checked_headers(headers: object) -> dict[str, str]:

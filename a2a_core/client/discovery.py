@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -19,6 +19,8 @@ from .replies import MAX_DEPTH
 from .wire import interfaces
 
 _MARKS_OF_A_CARD = frozenset({"url", "supportedInterfaces", "capabilities", "skills"})
+_ADDRESSES = frozenset({"url", "supportedInterfaces"})
+_ONLY_IN_A_CARD = frozenset({"supportedInterfaces", "capabilities", "skills", "protocolVersion"})
 _NOT_THERE = frozenset({404, 405})
 
 
@@ -27,31 +29,47 @@ class Found(NamedTuple):
 
     card: JSONObject
     url: str
+    endpoint: str | None = None  # its address for the user's URL, if that is an endpoint
 
 
 async def find_card(waits: Waits, url: str, get: Callable[[str], Awaitable[Exchange]]) -> Found:
     """Look in each place in turn. If none has the card, the first problem is the error."""
     own, above = _places(url)
     problems: list[A2AError] = []
+    doubtful = None
     for place in own:
         outcome = await _read_card(waits, await get(place))
-        if isinstance(outcome, Found):
-            return outcome
         if isinstance(outcome, RateLimited):
             raise outcome
-        if outcome:
+        if isinstance(outcome, A2AError):
             problems.append(outcome)
+        elif outcome and (place != url or len(own) == 1):  # a place that only a card has
+            return outcome
+        elif outcome and _is_surely_a_card(outcome.card):
+            return outcome._replace(endpoint=_endpoint_for(url, outcome))
+        elif outcome:  # an endpoint may describe itself with a name and a URL
+            doubtful = outcome
     missing = f"There is no agent card at {shown(own[0])}"
     for place in above:
         outcome = await _read_card(waits, await get(place))
         if not isinstance(outcome, Found):
             continue
         # One host may serve many agents, and a mistyped path must not reach another of them.
-        if _names_endpoint(outcome, url):
-            return outcome
+        endpoint = _endpoint_for(url, outcome)
+        if endpoint:
+            return outcome._replace(endpoint=endpoint)
         missing += f". The one at {shown(place)} names another endpoint"
-        break
-    raise problems[0] if problems else InvalidAgentResponse(missing)
+    if doubtful:
+        return doubtful._replace(endpoint=_endpoint_for(url, doubtful))
+    if problems:
+        raise problems[0]
+    raise InvalidAgentResponse(missing)
+
+
+def at_origin_of(url: str, endpoint: str) -> str:
+    """`endpoint` with the scheme, host and port of the user's `url`."""
+    given = urlsplit(url)
+    return urlsplit(endpoint)._replace(scheme=given.scheme, netloc=given.netloc).geturl()
 
 
 def with_query_of(url: str, endpoint: str) -> str:
@@ -102,9 +120,17 @@ async def _read_card(waits: Waits, reply: Exchange) -> Found | A2AError | None:
     return Found(card, reply.url)
 
 
-def _names_endpoint(found: Found, url: str) -> bool:
-    """Only paths are compared: behind a proxy, many cards name a wrong host."""
-    with parsing("The agent's card is malformed"):
-        offered = interfaces(found.card, found.url)
-        paths = {urlsplit(interface.url).path.rstrip("/") for interface in offered}
-    return urlsplit(url).path.rstrip("/") in paths
+def _is_surely_a_card(card: JSONObject) -> bool:
+    return not _ADDRESSES.isdisjoint(card) and not _ONLY_IN_A_CARD.isdisjoint(card)
+
+
+def _endpoint_for(url: str, found: Found) -> str | None:
+    """The card's address with the path of `url`. Behind a proxy, many cards name a wrong host."""
+    path = urlsplit(url).path.rstrip("/")
+    if not path:  # a bare host is a base, and its card may send callers elsewhere
+        return None
+    with suppress(InvalidAgentResponse), parsing():  # a malformed card may be another agent's
+        for interface in interfaces(found.card, found.url):
+            if urlsplit(interface.url).path.rstrip("/") == path:
+                return interface.url
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -10,7 +11,6 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http.client import HTTPException, HTTPMessage, HTTPResponse
-from threading import Lock
 from time import time
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
@@ -46,7 +46,7 @@ class Network:
 
 
 class Exchange:
-    """Its blocking steps leave an event loop for a thread, and `close` ends them from anywhere."""
+    """One request and its reply. `close` ends its blocking steps from any thread."""
 
     status: int
     headers: HTTPMessage
@@ -56,7 +56,9 @@ class Exchange:
         self.network = network
         self._origin = origin
         self._deadline = deadline
-        self._busy = Lock()
+        # A socket's timeout binds neither a name lookup nor a reply that comes byte by byte.
+        self._needs_thread = deadline.seconds is not None
+        self._busy = threading.Lock()
         self._closed = False
         self._connection: Connection | None = None
         self._socket: socket.socket | None = None
@@ -114,9 +116,9 @@ class Exchange:
 
     async def _step(self, waits: Waits, work: Callable[..., T], *args: Any) -> T:
         try:
-            if waits.on_loop:
+            if waits.on_loop or self._needs_thread:
                 step: Future[T] = self.network.threads.get().future(self._guarded, work, *args)
-                return await waits.result(step)
+                return await self._deadline.result(waits, step)
             return self._guarded(work, *args)
         except BaseException:
             self.close()

@@ -10,8 +10,14 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from ..errors import A2AError, InvalidAgentResponse
-from ..model import ACTIVE, COMPLETED, WAITING, WORKING, Artifact, Message, Status, Task
+from ..errors import (
+    A2AError,
+    InvalidAgentResponse,
+    MethodNotFound,
+    TaskNotFound,
+    UnsupportedOperation,
+)
+from ..model import ACTIVE, COMPLETED, UNKNOWN, WAITING, WORKING, Artifact, Message, Status, Task
 from ..model.events import Event
 from ..model.sizes import estimate_size
 from ..service.requests import Send
@@ -19,13 +25,14 @@ from ..service.updates import Updates
 from ..support.waiting import ON_THREAD, Waits
 from . import answers
 from .catching_up import Position, new_output
-from .failures import ConnectionLost, TimedOut
+from .failures import ConnectionLost
 from .replies import Reply
 from .session import Call, CallOptions, Session, check_same_task
-from .timing import Backoff, Deadline, is_transient
+from .timing import Backoff, Deadline, is_refusal
 from .wire.base import Item, Mention
 
 Step = Callable[["RemoteUpdates"], Awaitable[None]]
+_KEEPS_NO_TASKS = (TaskNotFound, MethodNotFound, UnsupportedOperation)
 
 
 class RemoteUpdates(Updates):
@@ -51,10 +58,13 @@ class RemoteUpdates(Updates):
         self._context_id = ""
         self._may_open_stale = False
         self._earlier: Sequence[Artifact] = ()  # of the turns before this one
-        self._has_output = False  # in this turn
-        self._last_said: Message | None = None
+        self._question: Message | None = None  # which ended the turn before
+        self._is_ours = False  # the agent streams all its output, and only as artifacts
+        self._aside: Message | None = None  # it came before any task, and may not be the answer
+        self._said: list[Message] = []  # in this turn's statuses, with no mark of progress
+        self._notes: set[tuple[str, str]] = set()  # progress, which the history may not mark
         self._ending: Status | None = None
-        self._is_stored = False  # the ending came with the whole task
+        self._stored: Task | None = None  # the whole task, as it was at the end
 
     def close(self) -> None:
         self._closed = True
@@ -89,18 +99,21 @@ class RemoteUpdates(Updates):
         call = self._call
         call.deadline = Deadline(call.deadline.seconds)
         peer = await call.peer()
+        self._is_ours = peer.is_ours
         if isinstance(self._subject, str):
             self._step = RemoteUpdates._poll
             # Only 1.0 begins with a snapshot. On the official 0.3 server, it even doubles chunks.
             if peer.streams and peer.wire.subscribes_with_snapshot:
                 self._step = RemoteUpdates._subscribe
             self._take_stored(await call.task("get", self._subject))
+            self._has_gap = bool(self._said)  # which may be the last of many tokens
             return
         message = self._subject.turn.messages[-1]
         if message.task_id:
-            before = await answers.stored_task(call, message.task_id)
+            before = await answers.before_turn(call, message.task_id)
             if before:
                 self._earlier = before.artifacts
+                self._question = before.status.message
                 message.context_id = message.context_id or before.context_id
         params = peer.wire.send_params(self._subject)
         self._context_id = message.context_id or ""
@@ -116,16 +129,12 @@ class RemoteUpdates(Updates):
         try:
             frame = await reply.next_frame(self._call.waits)
         except A2AError as error:
-            if self._needs_snapshot and _is_refusal(error):
+            if self._needs_snapshot and is_refusal(error):
                 frame = None
             else:
                 raise
         if frame is None:
-            if self._task is None:
-                raise ConnectionLost(
-                    "The stream ended before it named a task; the message may have arrived"
-                )
-            self._recover()
+            self._at_end_of_stream()
             return
         is_snapshot = [type(item) for item in frame.items] == [Task]
         if self._needs_snapshot and not is_snapshot:
@@ -137,6 +146,16 @@ class RemoteUpdates(Updates):
             self._backoff.succeeded(news=True)
             for item in frame.items:
                 self._take_item(item)
+
+    def _at_end_of_stream(self) -> None:
+        if self._task:
+            self._recover()
+        elif self._aside:
+            self._answer_with(answers.checked_answer(self._aside))
+        else:
+            raise ConnectionLost(
+                "The stream ended before it named a task; the message may have arrived"
+            )
 
     def _recover(self) -> None:
         """Choose how to go on without the stream."""
@@ -177,60 +196,97 @@ class RemoteUpdates(Updates):
         self._take_stored(await self._call.task("get", self._task.id))
         self._backoff.succeeded(news=bool(self._ready))
 
+    async def _look_for_stored_answer(self) -> None:
+        """Ask for the task if it completed with no text, since not every agent streams it all."""
+        assert self._ending
+        await self._release_stream()
+        task = self.result
+        is_known = self._stored is not None or self._is_ours
+        if self._ending.state is COMPLETED and not is_known and not answers.turn_text(task):
+            try:
+                stored = await self._call.task("get", task.id)
+            except A2AError as error:
+                has_answer = self._ending.content or self._said or answers.has_output(task)
+                may_only_send = has_answer and is_refusal(error)
+                if not (may_only_send or isinstance(error, _KEEPS_NO_TASKS)):
+                    raise
+            else:
+                self._take_late(stored)
+        self._step = RemoteUpdates._conclude
+
+    def _take_late(self, stored: Task) -> None:
+        """Take the stored task after its stream has completed. The store may lag behind."""
+        assert self._ending
+        if stored.state is not COMPLETED:
+            stored.status = Status(UNKNOWN)  # the stream has had that status
+        elif not self._ending.content:
+            self._ending = replace(self._ending, message=stored.status.message)
+        self._take_snapshot(stored)
+        self._stored = stored
+
     async def _conclude(self) -> None:
         """Hand out the last status, once the answer has been looked for everywhere."""
-        assert self._task and self._ending
+        assert self._ending
         ending = self._ending
-        await self._release_stream()
-        history = self._task.history if self._is_stored else []
-        if ending.state is COMPLETED and not self._has_output and not self._is_stored:
-            stored = await self._look_for_stored_answer(self._task.id, ending)
-            if stored:
-                self._take_snapshot(stored, may_lag=True)
-                history = stored.history
-                if stored.state is COMPLETED and not ending.content:
-                    ending = replace(ending, message=stored.status.message)
-        if answers.lacks_content(ending, self._has_output):
-            streamed = None if self._has_gap else self._last_said
-            message = streamed or answers.last_reply(history) or ending.message
-            ending = replace(ending, message=message)
+        task = self.result
+        if self._stored and _is_final(self._stored):
+            task.artifacts = self._stored.artifacts
+        if answers.lacks_content(ending, task):
+            ending = answers.with_replies(ending, self._replies(ending))
+        if answers.is_answered_in_status(replace(task, status=ending)):
+            self._transcript.correct(ending.text)
         self._ready.append(ending)
         self._step = None
 
-    async def _look_for_stored_answer(self, task_id: str, ending: Status) -> Task | None:
-        try:
-            return await answers.stored_task(self._call, task_id)
-        except A2AError as error:
-            if _is_refusal(error) and (ending.content or self._last_said):
-                return None  # this caller may only send, and has had an answer
-            raise
+    def _replies(self, ending: Status) -> list[Message]:
+        """All that the agent said in this turn, from the stream or else from the history."""
+        assert self._task
+        stored = []
+        if self._stored:
+            replies = answers.replies_in(self._stored.history)
+            stored = [message for message in replies if _key(message) not in self._notes]
+        if not self._has_gap:
+            return max(self._said, stored, key=len)
+        if stored or answers.are_bare_notes(self._said):
+            return stored
+        if ending.state is COMPLETED:
+            raise answers.not_stored(self._task.id)
+        return []
 
     def _take_item(self, item: Item) -> None:
         is_first = self._task is None and not self._ready
         if isinstance(item, Task):
-            self._take_snapshot(item, may_lag=True)
+            self._take_snapshot(item)
             is_stale = is_first and self._may_open_stale and item.state in WAITING
             if item.state not in answers.RUNNING and not is_stale:
-                self._end_with(item.status, is_stored=True)
+                self._end_with(item.status, item)
         elif isinstance(item, Message) and is_first:
-            self._ready.append(item)
-            self._step = RemoteUpdates._finish
+            self._take_first_message(item)
         elif isinstance(item, Message):
             self._add(Status(self._state, message=item))
         elif isinstance(item, Status) and item.state not in answers.RUNNING:
-            self._end_with(item, is_stored=False)
+            self._end_with(item, None)
         else:
             self._add(item)
 
+    def _take_first_message(self, message: Message) -> None:
+        if self._is_ours or (answers.may_be_answer(message) and not answers.is_aside(message)):
+            self._answer_with(message)
+        else:
+            self._aside = message
+            self._note(message)
+
     def _take_stored(self, task: Task) -> None:
         """Take a snapshot that a get gave."""
-        if task.state is COMPLETED and self._has_output and not answers.has_output(task):
-            raise InvalidAgentResponse("The stream broke, and the agent has not stored the answer")
-        self._take_snapshot(task, may_lag=task.state is not COMPLETED)
+        had_output = self._task is not None and answers.has_output(self.result)
+        self._take_snapshot(task)
+        has_output = answers.has_output(answers.continued(task, self._earlier))
+        if task.state is COMPLETED and had_output and not has_output:
+            raise answers.not_stored(task.id)
         if task.state not in ACTIVE:
-            self._end_with(task.status, is_stored=True)
+            self._end_with(task.status, task)
 
-    def _take_snapshot(self, snapshot: Task, may_lag: bool) -> None:
+    def _take_snapshot(self, snapshot: Task) -> None:
         """Queue what `snapshot` adds to the task as it is known, except a status that ends it."""
         is_running = snapshot.state in ACTIVE
         known = self.result
@@ -242,10 +298,16 @@ class RemoteUpdates(Updates):
             opening = snapshot.status if is_running else Status(WORKING)
             context_id = snapshot.context_id or self._context_id
             known = Task(snapshot.id, context_id, opening, list(self._earlier))
+            known = answers.continued(known, self._earlier)
+            self._note(opening.message)
             self._ready.append(known)
         known.history = snapshot.history or known.history
         known.metadata |= snapshot.metadata
-        for artifact in new_output(known.artifacts, snapshot.artifacts, may_lag):
+        is_final = _is_final(snapshot)
+        changes = list(new_output(known.artifacts, snapshot.artifacts, may_lag=not is_final))
+        if is_final and _rewrites(changes, known):
+            self._transcript.correct(answers.turn_text(answers.continued(snapshot, self._earlier)))
+        for artifact in changes:
             self._add(artifact)
         has_changed = snapshot.state != known.state or snapshot.status.text != known.status.text
         if is_running and has_changed:
@@ -258,16 +320,27 @@ class RemoteUpdates(Updates):
             raise InvalidAgentResponse(
                 f"The stream holds more than four times {limit} bytes (max_reply)"
             )
-        if isinstance(event, Artifact) and not event.is_empty:
-            self._has_output = True
-        if isinstance(event, Status) and event.message and answers.may_be_answer(event.message):
-            self._last_said = event.message
+        if isinstance(event, Status):
+            self._note(event.message)
         self._ready.append(event)
 
-    def _end_with(self, status: Status, is_stored: bool) -> None:
+    def _note(self, message: Message | None) -> None:
+        """Remember a message of a running task, in case no other answer comes."""
+        if message is None or self._is_ours:
+            return
+        if message.is_progress:
+            self._notes.add(_key(message))
+        elif answers.may_be_answer(message) and message != self._question:
+            self._said.append(message)
+
+    def _answer_with(self, message: Message) -> None:
+        self._ready.append(message)
+        self._step = RemoteUpdates._finish
+
+    def _end_with(self, status: Status, stored: Task | None) -> None:
         self._ending = status
-        self._is_stored = is_stored
-        self._step = RemoteUpdates._conclude
+        self._stored = stored
+        self._step = RemoteUpdates._look_for_stored_answer
 
     async def _finish(self) -> None:
         await self._release_stream()
@@ -288,5 +361,17 @@ class RemoteUpdates(Updates):
             reply.exchange.close()
 
 
-def _is_refusal(error: A2AError) -> bool:
-    return not is_transient(error) and not isinstance(error, TimedOut)
+def _key(message: Message) -> tuple[str, str]:
+    """The id alone will not do, as some agents give one id to all their messages."""
+    return message.message_id, message.text
+
+
+def _is_final(snapshot: Task) -> bool:
+    """Whether its artifacts are the whole output, whatever was streamed."""
+    return snapshot.state is COMPLETED and not all(each.is_empty for each in snapshot.artifacts)
+
+
+def _rewrites(changes: Sequence[Artifact], known: Task) -> bool:
+    """Whether they take back some output, and do not only add to it."""
+    names = {artifact.artifact_id for artifact in known.artifacts}
+    return any(change.artifact_id in names and not change.append for change in changes)

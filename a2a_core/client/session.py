@@ -14,14 +14,14 @@ from ..model import JSONObject, Task
 from ..support.jsontext import dumps
 from ..support.waiting import Waits
 from .credentials import Credentials, checked_headers, merge_headers
-from .discovery import find_card, with_query_of
+from .discovery import at_origin_of, find_card, with_query_of
 from .exchange import Exchange
 from .failures import parsing
 from .process import PerProcess
 from .replies import Reply
 from .timing import Deadline, check_seconds
 from .transport import Outgoing, Transport
-from .wire import choose
+from .wire import choose, lists_catalogue
 from .wire.base import Wire
 from .wire.official import Wire1
 
@@ -52,6 +52,11 @@ class Peer(NamedTuple):
         capabilities = self.card.get("capabilities")
         return isinstance(capabilities, dict) and bool(capabilities.get("streaming"))
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether the card shows an agent of this package, whose answers are always artifacts."""
+        return lists_catalogue(self.card)
+
 
 @dataclass
 class Session:
@@ -71,11 +76,13 @@ class Session:
         default_factory=partial(PerProcess, dict)
     )
 
-    def peer_for(self, card: JSONObject, card_url: str) -> Peer:
-        """Choose how to call the agent of this card."""
+    def peer_for(self, card: JSONObject, card_url: str, named: str | None = None) -> Peer:
+        """Choose how to call the agent. `named` is the card's own address for the user's URL."""
         with parsing("The agent's card is malformed"):
-            wire = choose(card, card_url, self.dialect, self.endpoint)
+            wire = choose(card, card_url, self.dialect, self.endpoint, named)
             if not self.endpoint:
+                if named:
+                    wire.url = at_origin_of(self.url, wire.url)
                 wire.url = with_query_of(self.url, wire.url)
         return Peer(card, wire)
 
@@ -125,7 +132,8 @@ class Call:
         """What can be trusted of a card: all of it, unless the user asked for a signature."""
         check = self.session.check_card
         if check:
-            card = await self.session.credentials.run(self.waits, partial(check, card))
+            run = self.session.credentials.run
+            card = await run(self.waits, partial(check, card), self.deadline)
         return card
 
     async def request(
@@ -158,7 +166,7 @@ class Call:
 
     async def _discover(self) -> Peer:
         found = await find_card(self.waits, self.session.url, self._get_card)
-        return self.session.peer_for(await self.checked(found.card), found.url)
+        return self.session.peer_for(await self.checked(found.card), found.url, found.endpoint)
 
     async def _get_card(self, url: str) -> Exchange:
         credentials = await self._credentials({})
@@ -182,7 +190,7 @@ class Call:
         return Reply(wire, exchange, request_id)
 
     async def _credentials(self, card: JSONObject) -> dict[str, str]:
-        shared = await self.session.credentials.headers(self.waits, card)
+        shared = await self.session.credentials.headers(self.waits, card, self.deadline)
         return merge_headers(shared, self._headers)
 
 

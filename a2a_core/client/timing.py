@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from concurrent.futures import Future
 from math import inf
 from time import monotonic
+from typing import TypeVar
 
 from ..errors import A2AError, Unavailable
 from ..support.waiting import Signal, Waits
 from .failures import TimedOut, Unreachable
 
+T = TypeVar("T")
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
 
@@ -40,6 +43,12 @@ class Deadline:
             raise self.error()
         return left
 
+    async def result(self, waits: Waits, work: Future[T]) -> T:
+        """The outcome of another thread's work. Raises TimedOut if it comes too late."""
+        if not await waits.done(work, self.timeout(None)):
+            raise self.error()
+        return work.result()
+
     def error(self) -> TimedOut:
         """The error for a call that has run out of time."""
         return TimedOut(f"The call took over {self.seconds} s; the agent may still be working")
@@ -48,6 +57,11 @@ class Deadline:
 def is_transient(error: A2AError) -> bool:
     """Whether the same request may succeed later."""
     return isinstance(error, Unreachable | Unavailable) and not isinstance(error, TimedOut)
+
+
+def is_refusal(error: A2AError) -> bool:
+    """Whether the agent answered, and would answer the same again."""
+    return not isinstance(error, Unreachable | Unavailable)
 
 
 class Backoff:

@@ -18,6 +18,8 @@ Input = str | Message | dict[str, Any] | Part | None
 
 
 class MessageOptions(TypedDict, total=False):
+    """What a message takes beside its text."""
+
     skill: str | None
     data: Any
     files: Sequence[Part]
@@ -41,7 +43,7 @@ class Update:
 
 
 class Updates(ABC):
-    """Iterate it, with `for` or `async for`. It raises `TaskFailed` at the end if the task did not succeed."""
+    """Iterate it with `for` or `async for`. A task that does not succeed raises `TaskFailed`."""
 
     def __init__(self) -> None:
         self._task: Task | None = None
@@ -70,17 +72,19 @@ class Updates(ABC):
         return self
 
     def __next__(self) -> Update:
-        if update := complete(self._next(ON_THREAD)):
-            return update
-        raise StopIteration
+        update = complete(self._next(ON_THREAD))
+        if update is None:
+            raise StopIteration
+        return update
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Update:
-        if update := await self._next(ON_LOOP):
-            return update
-        raise StopAsyncIteration
+        update = await self._next(ON_LOOP)
+        if update is None:
+            raise StopAsyncIteration
+        return update
 
     def __enter__(self) -> Self:
         return self
@@ -100,11 +104,12 @@ class Updates(ABC):
 
     async def _next(self, waits: Waits) -> Update | None:
         while event := await self._next_event(waits):
-            if update := self._take(event):
+            update = self._take(event)
+            if update:
                 return update
         self.close()
-        if self._state in UNANSWERED and isinstance(task := self.result, Task):
-            raise TaskFailed(task)
+        if self._state in UNANSWERED and self._task:
+            raise TaskFailed(self.result)
         return None
 
     def _take(self, event: Task | Message | Event) -> Update | None:
@@ -112,7 +117,8 @@ class Updates(ABC):
             self._message = event
             return Update(None, TaskState.COMPLETED, event.text, message=event)
         if isinstance(event, Task):
-            self._task, self._state = event, event.state
+            self._task = event
+            self._state = event.state
             return Update(event.id, event.state, status=event.status)
         task_id = self._task.id if self._task else None
         self._unfolded.append(event)
@@ -122,62 +128,108 @@ class Updates(ABC):
                 return Update(task_id, event.state, status=event)
             text, replaces = self._transcript.finish(event)
             return Update(task_id, event.state, text, status=event, replaces=replaces)
-        artifact = event.as_artifact() if isinstance(event, Chunk) else event
-        if not isinstance(artifact, Artifact):
+        if isinstance(event, Chunk):
+            event = event.as_artifact()
+        if not isinstance(event, Artifact):
             return None
-        text, replaces = self._transcript.add(artifact)
-        return Update(task_id, self._state, text, artifact, replaces=replaces)
+        text, replaces = self._transcript.add(event)
+        return Update(task_id, self._state, text, event, replaces=replaces)
 
 
 class _Transcript:
     """The text that has been handed out, so that an artifact that is sent again is not repeated."""
 
     def __init__(self) -> None:
-        self.latest: str | None = None  # the artifact that had text last
+        self._latest: str | None = None  # the artifact that had text last
         self._shown: dict[str, list[str]] = {}
-        self._repeats: dict[str, tuple[str, int]] = {}  # the earlier text, and how much of it has come again
+        # For an artifact that is sent again: its earlier text, and how much of that has come.
+        self._repeats: dict[str, tuple[str, int]] = {}
+        self._correction: str | None = None
 
     def add(self, artifact: Artifact) -> tuple[str, bool]:
         """The new text, and whether it takes the place of the artifact's earlier text."""
-        name, text, replaces = artifact.artifact_id, artifact.text, False
+        if self._correction is not None:
+            return "", False
+        name = artifact.artifact_id
+        text = artifact.text
+        replaces = False
         shown = self._shown.setdefault(name, [])
         if shown and not artifact.append:
-            self._repeats[name] = "".join(shown), 0
+            self._repeats[name] = ("".join(shown), 0)
         if name in self._repeats:
-            earlier, place = self._repeats.pop(name)
-            overlap = earlier[place : place + len(text)]
-            replaces = not text.startswith(overlap)
-            text = earlier[:place] + text if replaces else text[len(overlap) :]
-            if replaces:
-                shown.clear()
-            elif place + len(overlap) < len(earlier):
-                self._repeats[name] = earlier, place + len(overlap)
+            text, replaces = self._without_repeat(name, text)
         if not text:
             return "", False
         shown.append(text)
-        gap, self.latest = "" if self.latest in (None, name) else "\n", name
-        return gap + text, replaces
+        if self._latest not in (None, name):
+            text = "\n" + text
+        self._latest = name
+        return text, replaces
+
+    def correct(self, answer: str) -> None:
+        """Hand out no more text until `finish`, which then makes the whole of it `answer`."""
+        self._correction = answer
 
     def finish(self, status: Status) -> tuple[str, bool]:
         """As `add`, for the status that completes the task."""
+        texts = {name: "".join(pieces) for name, pieces in self._shown.items()}
+        if self._correction is not None:
+            answer = self._correction
+            if not answer and status.content:
+                answer = status.text
+            shown = "\n".join(filter(None, texts.values()))
+            if answer.startswith(shown):
+                return answer.removeprefix(shown), False
+            return answer, True
         if self._repeats:  # an artifact was sent again, and ended sooner than before
-            texts = {name: "".join(pieces) for name, pieces in self._shown.items()}
             texts |= {name: earlier[:place] for name, (earlier, place) in self._repeats.items()}
             return "\n".join(filter(None, texts.values())), True
-        if self.latest is None and status.content:  # some agents answer in their last status
+        if self._latest is None and status.content:  # some agents answer in their last status
             return status.text, False
         return "", False
 
+    def _without_repeat(self, name: str, text: str) -> tuple[str, bool]:
+        earlier, place = self._repeats.pop(name)
+        overlap = earlier[place : place + len(text)]
+        if not text.startswith(overlap):
+            self._shown[name].clear()
+            return earlier[:place] + text, True
+        place += len(overlap)
+        if place < len(earlier):
+            self._repeats[name] = (earlier, place)
+        return text[len(overlap) :], False
+
 
 def compose(content: Input, options: Mapping[str, Any], known: type) -> Turn:
-    """The turn for a program's arguments. `known` is the TypedDict of the options that it may pass."""
-    if unknown := options.keys() - known.__annotations__:
-        raise TypeError(f"Unknown option {unknown.pop()!r}; there are {', '.join(known.__annotations__)}")
-    message = content if isinstance(content, Message) else Message([] if content is None else [as_part(content)])
-    if not all(isinstance(file, Part) for file in options.get("files", ())):
-        raise TypeError("files must be a list of parts, such as Part(raw=path.read_bytes(), filename=path.name)")
-    extras = [*([] if options.get("data") is None else [Part(data=options["data"])]), *options.get("files", ())]
-    task_id, context_id = options.get("task_id") or message.task_id, options.get("context_id") or message.context_id
-    parts = [*message.parts, *extras] or [Part("")]
-    message = checked_message(replace(message, parts=parts, task_id=task_id, context_id=context_id))
-    return Turn([message], as_object(options.get("params")), as_object(options.get("metadata")))
+    """The turn for a program's arguments. `known` is the TypedDict of the allowed options."""
+    unknown = options.keys() - known.__annotations__
+    if unknown:
+        names = ", ".join(known.__annotations__)
+        raise TypeError(f"Unknown option {unknown.pop()!r}; there are {names}")
+    message = _as_message(content)
+    files = options.get("files", ())
+    if not all(isinstance(file, Part) for file in files):
+        raise TypeError(
+            "files must be a list of parts, such as Part(raw=path.read_bytes(), filename=path.name)"
+        )
+    parts = list(message.parts)
+    if options.get("data") is not None:
+        parts.append(Part(data=options["data"]))
+    parts += files
+    message = replace(
+        message,
+        parts=parts or [Part("")],
+        task_id=options.get("task_id") or message.task_id,
+        context_id=options.get("context_id") or message.context_id,
+    )
+    params = as_object(options.get("params"))
+    metadata = as_object(options.get("metadata"))
+    return Turn([checked_message(message)], params, metadata)
+
+
+def _as_message(content: Input) -> Message:
+    if isinstance(content, Message):
+        return content
+    if content is None:
+        return Message([])
+    return Message([as_part(content)])

@@ -1,6 +1,7 @@
-"""An agent on a2a-sdk, 1.x or 0.3, as an ASGI app. It is a peer for the client and for the benchmark.
+"""An agent on a2a-sdk, 1.x or 0.3, as an ASGI app. It is the client's and the benchmark's peer.
 
-The text says what to do: "count N PAUSE", "ask", "fail", "status", "bare", or anything else for an echo.
+The text says what to do: "count N PAUSE", "ask", "draft", "tokens", "fail", "status" or "bare".
+Anything else is echoed.
 """
 
 import asyncio
@@ -20,7 +21,11 @@ if OLD:
     from a2a.utils import new_task as new_task_from_user_message
 else:
     from a2a.helpers import new_task_from_user_message, new_text_message
-    from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
+    from a2a.server.routes import (
+        create_agent_card_routes,
+        create_jsonrpc_routes,
+        create_rest_routes,
+    )
     from starlette.applications import Starlette
 
 
@@ -37,16 +42,25 @@ class Executor(AgentExecutor):
             await event_queue.enqueue_event(new_task_from_user_message(context.message))
         task = TaskUpdater(event_queue, context.task_id, context.context_id)
         await task.start_work()
-        if text == "ask":
-            return await task.requires_input(task.new_agent_message(parts("Why?")), **({"final": True} if OLD else {}))
-        if text in ("fail", "status"):
-            return await (task.failed if text == "fail" else task.complete)(
-                task.new_agent_message(parts(f"{text} note"))
-            )
+        if text == "draft":
+            await task.add_artifact(parts("Draft"))
+        if text in ("ask", "draft"):
+            options = {"final": True} if OLD else {}
+            return await task.requires_input(task.new_agent_message(parts("Why?")), **options)
+        if text == "tokens":
+            for token in ("Do ", "not ", "deploy."):
+                await task.start_work(task.new_agent_message(parts(token)))
+            return await task.complete()
+        if text == "fail":
+            return await task.failed(task.new_agent_message(parts("fail note")))
+        if text == "status":
+            return await task.complete(task.new_agent_message(parts("status note")))
         if text.startswith("count "):
             _, total, pause = text.split()
             for number in range(int(total)):
-                await task.add_artifact(parts(f"{number},"), artifact_id="answer", append=number > 0)
+                await task.add_artifact(
+                    parts(f"{number},"), artifact_id="answer", append=number > 0
+                )
                 if float(pause):
                     await asyncio.sleep(float(pause))
         else:
@@ -78,7 +92,9 @@ about = {
 }
 if OLD:
     handler = DefaultRequestHandler(Executor(), task_store(), **push)
-    app = A2AStarletteApplication(types.AgentCard(url=f"{URL}/a2a", **about), handler).build(rpc_url="/a2a")
+    app = A2AStarletteApplication(types.AgentCard(url=f"{URL}/a2a", **about), handler).build(
+        rpc_url="/a2a"
+    )
 else:
     bindings = {"JSONRPC": "/a2a", "HTTP+JSON": "/rest"}
     interfaces = [

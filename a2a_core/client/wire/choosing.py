@@ -69,14 +69,23 @@ def interfaces(card: JSONObject, card_url: str) -> list[Interface]:
     return found
 
 
-def choose(card: JSONObject, card_url: str, dialect: str | None, endpoint: str | None) -> Wire:
-    """How to call the agent. The user's `dialect` and `endpoint` win over the card."""
+def choose(
+    card: JSONObject,
+    card_url: str,
+    dialect: str | None,
+    endpoint: str | None,
+    preferred: str | None = None,
+) -> Wire:
+    """How to call the agent. The user's `dialect` and `endpoint` win over the card.
+
+    `preferred` is the one of the card's addresses to take, if the dialect allows.
+    """
     offered = interfaces(card, card_url)
     if not offered and endpoint:
         offered = [Interface(endpoint, _JSONRPC, card.get("protocolVersion") or "0.3")]
     if not offered:
         raise UnsupportedOperation("The agent's card names no address to call; pass endpoint=")
-    best = min(offered, key=lambda interface: _rank(interface, dialect, endpoint))
+    best = min(offered, key=lambda interface: _rank(interface, dialect, endpoint or preferred))
     name = dialect or best.dialect
     if name is None:
         offers = dict.fromkeys(f"{each.binding} {each.version}" for each in offered)
@@ -93,6 +102,12 @@ def token_header(card: JSONObject, token: str) -> dict[str, str]:
     if names and all(names) and _KEY_HEADER.fullmatch(names[0]):
         return {names[0]: token}
     return {"Authorization": f"Bearer {token}"}
+
+
+def lists_catalogue(card: JSONObject) -> bool:
+    """Whether the card has the list of methods that this package writes for OmniRoute's callers."""
+    methods = card.get("methods")
+    return isinstance(methods, list) and CATALOGUE in methods
 
 
 def _rank(interface: Interface, dialect: str | None, endpoint: str | None) -> tuple[bool, ...]:
@@ -116,11 +131,14 @@ def _is_omniroutes(card: JSONObject) -> bool:
         return True
     if "supportedInterfaces" in card:
         return False
-    return _asks_for_api_key(card.get("authentication")) or CATALOGUE in (card.get("methods") or ())
+    return _asks_for_api_key(card.get("authentication")) or lists_catalogue(card)
 
 
 def _asks_for_api_key(security: Any) -> bool:
-    return isinstance(security, dict) and security.get("schemes") == ["api-key"]
+    """Early official cards have such `schemes` too, but never `apiKeyHeader`."""
+    if not isinstance(security, dict):
+        return False
+    return security.get("schemes") == ["api-key"] and "apiKeyHeader" in security
 
 
 def _key_header(scheme: JSONObject) -> str:

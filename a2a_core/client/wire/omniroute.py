@@ -13,12 +13,31 @@ from ...dialects.base import Operation
 from ...dialects.fields import present
 from ...dialects.omniroute import calls
 from ...errors import A2AError
-from ...model import ACTIVE, UNSUCCESSFUL, WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState, new_id
+from ...model import (
+    ACTIVE,
+    UNSUCCESSFUL,
+    WAITING,
+    Artifact,
+    JSONObject,
+    Message,
+    Part,
+    Status,
+    Task,
+    TaskState,
+    new_id,
+)
 from ...service.requests import Send
 from ...stores.base import Query
 from .base import Item, TaskPage, Wire, WireRequest, mention
 
 _LATER = "returnImmediately"  # OmniRoute has another route for that, not a parameter
+_STATES = {name: state for state, name in calls.STATES.items() if state is not TaskState.REJECTED}
+# Its errors share a few codes, so only the start of the text tells them apart.
+_ERRORS = {
+    "Task .*not found": errors.TaskNotFound,
+    "Invalid transition": errors.TaskNotCancelable,
+    "Unknown skill": errors.InvalidParams,
+}
 
 
 class OmniRouteWire(Wire):
@@ -26,7 +45,6 @@ class OmniRouteWire(Wire):
 
     name = "omniroute"
     methods = {operation: method for method, operation in calls.OmniRoute.methods.items()}
-    _STATES = {name: state for state, name in calls.STATES.items() if state is not TaskState.REJECTED}
 
     def request(self, operation: Operation, params: JSONObject) -> WireRequest:
         url = urlsplit(self.url)
@@ -50,66 +68,99 @@ class OmniRouteWire(Wire):
 
     def error(self, reply: Any, status: int) -> A2AError | None:
         error = super().error(reply, status)
-        meanings = {"Task .*not found": errors.TaskNotFound, "Invalid transition": errors.TaskNotCancelable}
-        for start, kind in {**meanings, "Unknown skill": errors.InvalidParams}.items():
+        for start, kind in _ERRORS.items():
             if error and re.match(start, error.message):
                 return kind(error.message)
         return error
 
     def failed_task(self, error: A2AError) -> Task | None:
         reason = error.message.removeprefix("Skill execution failed: ")
-        return None if reason == error.message else Task(error.task_id or "", "", _status(TaskState.FAILED, reason))
+        if reason == error.message:
+            return None
+        return Task(error.task_id or "", "", _status(TaskState.FAILED, reason))
 
     def task_params(self, task_id: str, history_length: int | None = None) -> JSONObject:
         return {"taskId": task_id}
 
     def send_params(self, send: Send) -> JSONObject:
-        turn, message = send.turn, send.turn.messages[-1]
-        if send.webhook or any(part.text is None for part in message.parts):
-            raise self.lacks("push notifications" if send.webhook else "data or file parts")
+        turn = send.turn
+        message = turn.messages[-1]
+        if send.webhook:
+            raise self.lacks("push notifications")
+        if any(part.text is None for part in message.parts):
+            raise self.lacks("data or file parts")
         if not message.task_id:  # its replies name no context, so the caller must
             message.context_id = message.context_id or new_id()
-        params = present(skill=send.skill, metadata=turn.metadata, taskId=message.task_id, contextId=message.context_id)
-        return {**(turn.params or {}), "messages": calls.write_messages([message]), **params, _LATER: not send.wait}
+        params = present(
+            skill=send.skill,
+            metadata=turn.metadata,
+            taskId=message.task_id,
+            contextId=message.context_id,
+        )
+        return {
+            **(turn.params or {}),
+            "messages": calls.write_messages([message]),
+            **params,
+            _LATER: not send.wait,
+        }
 
-    def list_params(self, query: Query, token: str | None, history_length: int | None, artifacts: bool) -> JSONObject:
+    def list_params(
+        self, query: Query, token: str | None, history_length: int | None, artifacts: bool
+    ) -> JSONObject:
         if query.context_id or query.updated_since:
             raise self.lacks("filter by context or time")
         state = query.states and calls.STATES[next(iter(query.states))]
         return present(state=state, limit=query.limit, offset=token)
 
     def read_page(self, result: Any) -> TaskPage:
-        tasks, end = (
-            [self.read_task({"task": task}) for task in result["tasks"]],
-            result["offset"] + len(result["tasks"]),
-        )
-        return TaskPage(tasks, result["total"], str(end) if tasks and end < result["total"] else None)
+        tasks = [self.read_task({"task": task}) for task in result["tasks"]]
+        end = result["offset"] + len(tasks)
+        token = None
+        if tasks and end < result["total"]:
+            token = str(end)
+        return TaskPage(tasks, result["total"], token)
 
     def read_items(self, result: Any) -> list[Item]:
         if "taskId" in result:
             return [Task(result["taskId"], "", Status(TaskState.SUBMITTED))]
         if "artifacts" in result:
             return [self.read_task({"task": {**result, **result["task"]}})]
-        task, metadata = result["task"], dict(result.get("metadata") or {})
+        task = mention(result["task"]["id"], None)
         if "chunk" in result:
-            return [mention(task["id"], None), Artifact([Part(str(result["chunk"]["content"]))], "answer", append=True)]
-        state = self._STATES[task["state"]]
-        reason = metadata.pop("error", None) if state in UNSUCCESSFUL else None
-        return [mention(task["id"], None), replace(_status(state, reason), metadata=metadata)]
+            text = str(result["chunk"]["content"])
+            return [task, Artifact([Part(text)], "answer", append=True)]
+        state = _STATES[result["task"]["state"]]
+        metadata = dict(result.get("metadata") or {})
+        reason = None
+        if state in UNSUCCESSFUL:
+            reason = metadata.pop("error", None)
+        return [task, replace(_status(state, reason), metadata=metadata)]
 
     def read_task(self, result: Any) -> Task:
         body = result["task"]
-        state, entries = self._STATES[body["state"]], list(body.get("artifacts") or ())
-        note = (body.get("events") or [{}])[-1].get("message") if state not in ACTIVE else None
+        state = _STATES[body["state"]]
+        entries = list(body.get("artifacts") or ())
+        note = None
         if entries and (state in WAITING or entries[-1]["type"] == "error"):
             note = entries.pop()["content"]
-        parts = [
-            Part(data=json.loads(e["content"])) if e["type"] == "json" else Part(str(e["content"])) for e in entries
-        ]
-        history = calls.read_messages((body.get("input") or {}).get("messages"), "input.messages")
-        artifacts = [Artifact(parts, "answer")] if parts else []
-        return Task(body["id"], "", _status(state, note), artifacts, history, dict(body.get("metadata") or {}))
+        elif state not in ACTIVE and body.get("events"):
+            note = body["events"][-1].get("message")
+        task = Task(body["id"], "", _status(state, note))
+        if entries:
+            task.artifacts = [Artifact([_read_part(entry) for entry in entries], "answer")]
+        messages = (body.get("input") or {}).get("messages")
+        task.history = calls.read_messages(messages, "input.messages")
+        task.metadata = dict(body.get("metadata") or {})
+        return task
+
+
+def _read_part(entry: JSONObject) -> Part:
+    if entry["type"] == "json":
+        return Part(data=json.loads(entry["content"]))
+    return Part(str(entry["content"]))
 
 
 def _status(state: TaskState, text: object) -> Status:
-    return Status(state, message=Message([Part(str(text))], "agent") if text else None)
+    if not text:
+        return Status(state)
+    return Status(state, message=Message([Part(str(text))], "agent"))

@@ -10,11 +10,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...dialects.fields import Shape, anything, each, read_time, strings
+from ...dialects.fields import Shape, anything, camel, each, read_time, strings
 from ...dialects.v03 import V03
 from ...dialects.v1 import STATE_NUMBERS, V1
 from ...errors import InvalidParams, brief, invalid
-from ...model import UNKNOWN, Artifact, JSONObject, Message, Part, Status, Task, TaskState
+from ...model import ACTIVE, UNKNOWN, Artifact, JSONObject, Message, Part, Status, Task, TaskState
 from .base import Item, mention
 
 _V03 = V03()
@@ -22,6 +22,8 @@ _V1 = V1()
 _STATES = {state.name: state for state in TaskState} | {"CANCELLED": TaskState.CANCELED}
 _ROLES = {"USER": "user", "1": "user", "AGENT": "agent", "2": "agent", "ASSISTANT": "agent"}
 _WITHOUT_CONTENT = frozenset({"metadata", "mediaType", "filename"})
+_PROGRESS_MARKS = ("progress", "percent")
+_LABELS = frozenset({"kind", "type"})
 _WRAPPERS = {
     "task": "task",
     "message": "message",
@@ -45,6 +47,7 @@ def read_items(result: Any) -> list[Item]:
     if kind == "status-update":
         fields = _STATUS_UPDATE.read(body, "statusUpdate")
         event = replace(fields["status"], metadata=fields.get("metadata"))
+        _mark_progress(event)
     elif kind == "artifact-update":
         fields = _ARTIFACT_UPDATE.read(body, "artifactUpdate")
         event = fields["artifact"]
@@ -77,12 +80,38 @@ def _unwrap(result: JSONObject) -> tuple[str | None, JSONObject]:
         return "task", result
     if "status" in result:
         return "status-update", result
-    if "parts" in result:
+    if "parts" in result or "role" in result:
         return "message", result
     for key, kind in _WRAPPERS.items():
         if result.get(key) is not None:
             return kind, result[key]
     return None, result
+
+
+def _mark_progress(status: Status) -> None:
+    """Give a running task's message the marks of progress that came beside it."""
+    if status.message and status.metadata and (status.state in ACTIVE or status.state is UNKNOWN):
+        marks = {key: status.metadata[key] for key in _PROGRESS_MARKS if key in status.metadata}
+        if marks:
+            status.message.metadata = marks | (status.message.metadata or {})
+
+
+def _read_with_parts(shape: Shape, value: Any, where: str) -> dict[str, Any]:
+    """The fields of a message or an artifact. Content that is not in `parts` is never dropped."""
+    fields = shape.read(value, where)
+    if fields.get("parts"):
+        return fields
+    content = value.get("content") or value.get("text")
+    if type(content) is str:
+        return fields | {"parts": [Part(content)]}
+    if content:  # 0.3 has this name for the parts over HTTP+JSON
+        return fields | {"parts": each(_read_part)(content, f"{where}.content")}
+    if "parts" not in fields:
+        known = _LABELS.union(fields, map(camel, fields))
+        for key, item in value.items():
+            if key not in known and item and isinstance(item, str | list | dict):
+                raise invalid(where, f"has {brief(key)} in place of parts")
+    return fields | {"parts": []}
 
 
 def _artifact_id(index: int) -> str:
@@ -117,17 +146,14 @@ def _read_time(value: Any, where: str) -> float | None:
 
 
 def _read_message(value: Any, where: str, default_role: str = "agent") -> Message:
-    fields = _MESSAGE.read(value, where)
+    fields = _read_with_parts(_MESSAGE, value, where)
     role = str(fields.pop("role", "")).upper().removeprefix("ROLE_")
     given = {name: item for name, item in fields.items() if item != ""}
-    given.setdefault("parts", [])
     return Message(role=_ROLES.get(role, default_role), **given)
 
 
 def _read_artifact(value: Any, where: str) -> Artifact:
-    fields = _ARTIFACT.read(value, where)
-    fields.setdefault("parts", [])
-    return Artifact(**fields)
+    return Artifact(**_read_with_parts(_ARTIFACT, value, where))
 
 
 def _read_status(value: Any, where: str) -> Status:
