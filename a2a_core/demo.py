@@ -8,6 +8,7 @@ from . import Agent, Context, InputRequired, InvalidParams, Progress
 
 
 def demo_agent(**options: Any) -> Agent:
+    """An agent with the three skills below. `options` are those of `Agent`."""
     agent = Agent("Demo agent", "Echoes, streams and asks a question.", **options)
     agent.skill(echo, default=True, examples=["Hello"])
     agent.skill(stream, examples=["one word at a time"])
@@ -21,7 +22,9 @@ def echo(ctx: Context) -> str:
 
 
 async def stream(ctx: Context) -> AsyncIterator[Progress | str]:
-    """Repeat the message word by word. The metadata key `delay` sets the seconds before each word."""
+    """Repeat the message word by word.
+    The metadata key `delay` sets the seconds before each word.
+    """
     delay = ctx.metadata.get("delay", 0.2)
     if not isinstance(delay, int | float) or not 0 <= delay <= 60:
         raise InvalidParams("Invalid params: metadata.delay must be a number from 0 to 60")
@@ -33,4 +36,6 @@ async def stream(ctx: Context) -> AsyncIterator[Progress | str]:
 
 def ask(ctx: Context) -> InputRequired | str:
     """Ask for a name, then greet."""
-    return f"Hello, {ctx.text}!" if ctx.resumed else InputRequired("What is your name?")
+    if not ctx.resumed:
+        return InputRequired("What is your name?")
+    return f"Hello, {ctx.text}!"

@@ -6,7 +6,13 @@ from typing import Any
 
 
 class A2AError(Exception):
-    """An error whose message is meant for the caller. `field` names the part of the request at fault."""
+    """An error whose message is meant for the caller.
+
+    Args:
+        message: What went wrong.
+        field: The part of the request that is at fault.
+        task_id: The task that it concerns.
+    """
 
     code = -32603
     reason = "INTERNAL_ERROR"
@@ -14,7 +20,9 @@ class A2AError(Exception):
     remote = False  # another agent said it, so its text is not for this agent's callers
     retry_after: float | None = None  # the seconds that another agent's Retry-After asks for
 
-    def __init__(self, message: str, *, field: str | None = None, task_id: str | None = None) -> None:
+    def __init__(
+        self, message: str, *, field: str | None = None, task_id: str | None = None
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.field = field
@@ -25,66 +33,120 @@ class A2AError(Exception):
 
 
 class ParseError(A2AError):
-    code, reason, status = -32700, "PARSE_ERROR", 400
+    """The body is not valid JSON, or is nested too deep."""
+
+    code = -32700
+    reason = "PARSE_ERROR"
+    status = 400
 
 
 class InvalidRequest(A2AError):
-    code, reason, status = -32600, "INVALID_REQUEST", 400
+    """The body is not a JSON-RPC request."""
+
+    code = -32600
+    reason = "INVALID_REQUEST"
+    status = 400
 
 
 class MethodNotFound(A2AError):
-    code, reason, status = -32601, "METHOD_NOT_FOUND", 404
+    """The method is not served."""
+
+    code = -32601
+    reason = "METHOD_NOT_FOUND"
+    status = 404
 
 
 class InvalidParams(A2AError):
-    code, reason, status = -32602, "INVALID_PARAMS", 400
+    """A param is missing or wrong. A skill may raise it too."""
+
+    code = -32602
+    reason = "INVALID_PARAMS"
+    status = 400
 
 
 class InternalError(A2AError):
-    pass
+    """The request failed through no fault of the caller's."""
 
 
 class Unavailable(A2AError):
     """The agent is switched off, full or without its store: try again later."""
 
-    code, reason, status = -32000, "UNAVAILABLE", 503
+    code = -32000
+    reason = "UNAVAILABLE"
+    status = 503
 
 
 class TaskNotFound(A2AError):
-    code, reason, status = -32001, "TASK_NOT_FOUND", 404
+    """There is no such task, or it is another caller's."""
+
+    code = -32001
+    reason = "TASK_NOT_FOUND"
+    status = 404
 
 
 class TaskNotCancelable(A2AError):
-    code, reason, status = -32002, "TASK_NOT_CANCELABLE", 400
+    """The task has already ended, in `state`."""
+
+    code = -32002
+    reason = "TASK_NOT_CANCELABLE"
+    status = 400
     state: str | None = None
 
 
 class PushNotificationNotSupported(A2AError):
-    code, reason, status = -32003, "PUSH_NOTIFICATION_NOT_SUPPORTED", 400
+    """The agent sends no push notifications."""
+
+    code = -32003
+    reason = "PUSH_NOTIFICATION_NOT_SUPPORTED"
+    status = 400
 
 
 class UnsupportedOperation(A2AError):
-    code, reason, status = -32004, "UNSUPPORTED_OPERATION", 400
+    """The agent cannot do this, or not with the task in its present state."""
+
+    code = -32004
+    reason = "UNSUPPORTED_OPERATION"
+    status = 400
 
 
 class ContentTypeNotSupported(A2AError):
-    code, reason, status = -32005, "CONTENT_TYPE_NOT_SUPPORTED", 400
+    """The skill does not take or give this media type."""
+
+    code = -32005
+    reason = "CONTENT_TYPE_NOT_SUPPORTED"
+    status = 400
 
 
 class InvalidAgentResponse(A2AError):
-    code, reason, status = -32006, "INVALID_AGENT_RESPONSE", 500
+    """An agent's reply is not one that the protocol allows."""
+
+    code = -32006
+    reason = "INVALID_AGENT_RESPONSE"
+    status = 500
 
 
 class ExtendedAgentCardNotConfigured(A2AError):
-    code, reason, status = -32007, "EXTENDED_AGENT_CARD_NOT_CONFIGURED", 400
+    """The agent has no extended card for this caller."""
+
+    code = -32007
+    reason = "EXTENDED_AGENT_CARD_NOT_CONFIGURED"
+    status = 400
 
 
 class ExtensionSupportRequired(A2AError):
-    code, reason, status = -32008, "EXTENSION_SUPPORT_REQUIRED", 400
+    """The caller did not activate an extension that the agent requires."""
+
+    code = -32008
+    reason = "EXTENSION_SUPPORT_REQUIRED"
+    status = 400
 
 
 class VersionNotSupported(A2AError):
-    code, reason, status = -32009, "VERSION_NOT_SUPPORTED", 400
+    """The agent does not serve this version of A2A."""
+
+    code = -32009
+    reason = "VERSION_NOT_SUPPORTED"
+    status = 400
 
 
 class UnknownSkill(InvalidParams):
@@ -103,7 +165,8 @@ class HTTPError(InvalidRequest):
         self.status = status
         self.headers = headers or {}
         if status == 415:
-            self.code, self.reason = ContentTypeNotSupported.code, ContentTypeNotSupported.reason
+            self.code = ContentTypeNotSupported.code
+            self.reason = ContentTypeNotSupported.reason
 
 
 class RateLimited(HTTPError, Unavailable):
@@ -125,25 +188,31 @@ class TaskFailed(Exception):
     """There is no answer: the task failed, was rejected or canceled, or its state is unknown."""
 
     def __init__(self, task: Any) -> None:
-        reason = f": {task.status.text}" if task.status.text else ""
-        super().__init__(" ".join(filter(None, ("Task", task.id, task.state))) + reason)
+        message = " ".join(filter(None, ("Task", task.id, task.state)))
+        if task.status.text:
+            message += f": {task.status.text}"
+        super().__init__(message)
         self.task = task  # a `Task`; the model imports this module, so its type cannot be named
 
 
 def from_status(status: int, message: str) -> A2AError:
-    """For a refusal that has no code of the protocol's."""
+    """The error for an HTTP refusal that has no code of the protocol's."""
     if status == 429:
         return RateLimited(status, message)
     if status in (502, 503, 504):
         return Unavailable(message)
-    return HTTPError(status, message) if status >= 300 else A2AError(message)
+    if status >= 300:
+        return HTTPError(status, message)
+    return A2AError(message)
 
 
 def invalid(field: str, problem: str) -> InvalidParams:
+    """The error for one param. `problem` goes on from its name, as in: is required."""
     return InvalidParams(f"Invalid params: {field} {problem}", field=field)
 
 
 def not_found(task_id: str) -> TaskNotFound:
+    """The error for an unknown task."""
     return TaskNotFound(f"Task not found: {brief(task_id)}", task_id=brief(task_id))
 
 

@@ -10,25 +10,35 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from .agent import Agent
 from .endpoint.auth import BearerAuth
 from .model.limits import Limits
-from .stores.base import HEAD_ONLY
+from .stores.base import HEAD_ONLY, UnusableStore
 
 Serve = Callable[[Agent, str, int, Callable[[int], object]], None]
 KEY_VARIABLE = "A2A_API_KEY"
+_LOOPBACK_FOR_ANY = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
-    parser.add_argument("--port", default=20128, type=port, help="0 picks a free one (default: %(default)s)")
-    parser.add_argument("--db", metavar="PATH", help="keep tasks in this SQLite file (default: in memory)")
+    """Add `--host`, `--port` and `--db`."""
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="address to listen on (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--port", default=20128, type=port, help="0 picks a free one (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--db", metavar="PATH", help="keep tasks in this SQLite file (default: in memory)"
+    )
     parser.epilog = f"If {KEY_VARIABLE} is set, callers must send it as a bearer token."
 
 
 def port(text: str) -> int:
+    """A port's number. argparse shows this function's name in its error."""
     if not 0 <= int(text) <= 65535:
         raise ValueError(text)
     return int(text)
@@ -43,33 +53,42 @@ def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
         try:
             options["store"] = SQLiteStore(arguments.db)
             with closing(options["store"].open("", Limits())) as store:
-                store.read({'': HEAD_ONLY})
+                store.read({"": HEAD_ONLY})
         except Exception as error:
             sys.exit(f"Cannot use {arguments.db}: {error}")
     if KEY_VARIABLE in os.environ:
         try:
             options["auth"] = BearerAuth(os.environ[KEY_VARIABLE])
         except ValueError:
-            sys.exit(f"{KEY_VARIABLE} is empty or not printable ASCII. Set a token, or unset it to serve without one.")
+            advice = "Set a token, or unset it to serve without one."
+            sys.exit(f"{KEY_VARIABLE} is empty or not printable ASCII. {advice}")
     return options
 
 
 def run(serve: Serve, agent: Agent, arguments: argparse.Namespace) -> None:
+    """Serve until a signal comes. If that cannot begin, exit with one line that says why."""
     logging.basicConfig(format="%(levelname)s %(message)s")
     try:
-        serve(agent, arguments.host, arguments.port, lambda bound: _announce(agent, arguments.host, bound))
+        serve(agent, arguments.host, arguments.port, partial(_announce, agent, arguments.host))
+    except UnusableStore as error:
+        sys.exit(f"Cannot start {agent.name}: {error}")
     except OSError as error:
-        taken = error.errno == errno.EADDRINUSE
-        cause = "the port is already in use; choose another with --port" if taken else error.strerror
+        cause = error.strerror
+        if error.errno == errno.EADDRINUSE:
+            cause = "the port is already in use; choose another with --port"
         sys.exit(f"Cannot listen on {arguments.host}:{arguments.port}: {cause}")
     print("Stopped.", flush=True)
 
 
 def _announce(agent: Agent, host: str, bound_port: int) -> None:
-    host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
-    base = f"http://{f'[{host}]' if ':' in host else host}:{bound_port}"
+    host = _LOOPBACK_FOR_ANY.get(host, host)
+    if ":" in host:
+        host = f"[{host}]"
+    base = f"http://{host}:{bound_port}"
     message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}})
-    token = f' -H "Authorization: Bearer ${KEY_VARIABLE}"' if KEY_VARIABLE in os.environ else ""
-    curl = f"curl -g {base}{agent.path}{token} -H 'Content-Type: application/json' -d '{body}'"
+    call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+    curl = f"curl -g {base}{agent.path}"
+    if KEY_VARIABLE in os.environ:
+        curl += f' -H "Authorization: Bearer ${KEY_VARIABLE}"'
+    curl += f" -H 'Content-Type: application/json' -d '{json.dumps(call)}'"
     print(f"{agent.name} is at {base} (Ctrl-C stops it). Try:\n{curl}", flush=True)

@@ -6,9 +6,14 @@ from types import MappingProxyType
 
 # No `Connection`: WSGI forbids hop-by-hop headers, and HTTP/1.1 keeps the connection anyway.
 HEADERS = MappingProxyType(
-    {"content-type": "text/event-stream", "cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
+    {
+        "content-type": "text/event-stream",
+        "cache-control": "no-cache, no-transform",
+        "x-accel-buffering": "no",
+    }
 )
 
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _LINE_BREAK = re.compile("\r\n|\r|\n")
 
 
@@ -20,12 +25,18 @@ def encode(
     retry: int | None = None,
     comment: str | None = None,
 ) -> bytes:
-    """One frame. Line breaks in `data` arrive as line feeds, and a lone surrogate as its escape."""
-    frame = "" if comment is None else _lines("", comment)
+    """One frame. Line breaks in `data` arrive as line feeds, and a lone surrogate as its escape.
+
+    Raises:
+        ValueError: `event` or `id` has a line break or NUL, or `retry` is not whole milliseconds.
+    """
+    frame = ""
+    if comment is not None:
+        frame += _lines("", comment)
     if event is not None:
         frame += _line("event", event)
     if id is not None:
-        frame += f"id: {id}\n" if type(id) is int else _line("id", str(id))
+        frame += _line("id", str(id))
     if retry is not None:
         if type(retry) is not int or retry < 0:
             raise ValueError(f"retry must be a whole number of milliseconds, not {retry!r}")
@@ -49,13 +60,15 @@ def _lines(name: str, text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One event that a `Decoder` has read."""
+
     data: str
     event: str = "message"
     id: str | None = None  # the last id that the stream has given
 
 
 class Decoder:
-    """Events from bytes that may be split anywhere. An event of more than `limit` bytes is a ValueError."""
+    """Events from bytes that may be split anywhere. An event may have `limit` bytes."""
 
     def __init__(self, limit: int = 64 * 1024 * 1024) -> None:
         self.retry: int | None = None  # the server's wish, in milliseconds
@@ -64,28 +77,46 @@ class Decoder:
         self._data = bytearray()
         self._event = ""
         self._id: str | None = None
-        self._at_start, self._after_cr = True, False
+        self._at_start = True
+        self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[Event]:
+        """The events that `chunk` completes. Raises ValueError for one that is over the limit."""
         events = []
         for piece in chunk.splitlines(keepends=True):
-            split_crlf, self._after_cr = self._after_cr and piece == b"\n", piece.endswith(b"\r")
-            if split_crlf:
+            ends_split_crlf = self._after_cr and piece == b"\n"
+            self._after_cr = piece.endswith(b"\r")
+            if ends_split_crlf:
                 continue
             self._line += piece
             if len(self._line) + len(self._data) > self._limit:
                 raise ValueError(f"an event is larger than {self._limit} bytes")
-            if piece.endswith((b"\r", b"\n")):
-                line, self._line = self._line.rstrip(b"\r\n"), bytearray()
-                if self._at_start:
-                    line, self._at_start = line.removeprefix(b"\xef\xbb\xbf"), False
-                if line:
-                    self._take_field(line)
-                    continue
-                if self._data:
-                    events.append(Event(self._data[:-1].decode("utf-8", "replace"), self._event or "message", self._id))
-                self._data, self._event = bytearray(), ""
+            if not piece.endswith((b"\r", b"\n")):
+                continue
+            line = self._pop_line()
+            if line:
+                self._take_field(line)
+            elif event := self._pop_event():
+                events.append(event)
         return events
+
+    def _pop_line(self) -> bytearray:
+        line = self._line.rstrip(b"\r\n")
+        self._line = bytearray()
+        if self._at_start:
+            self._at_start = False
+            return line.removeprefix(_BYTE_ORDER_MARK)
+        return line
+
+    def _pop_event(self) -> Event | None:
+        """A blank line ends an event. One without data is dropped."""
+        event = None
+        if self._data:
+            data = self._data[:-1].decode("utf-8", "replace")
+            event = Event(data, self._event or "message", self._id)
+        self._data = bytearray()
+        self._event = ""
+        return event
 
     def _take_field(self, line: bytearray) -> None:
         name, _, value = line.partition(b":")

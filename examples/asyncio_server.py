@@ -1,4 +1,4 @@
-"""Serve the demo agent on asyncio.start_server. It shows how any host can use `agent.handle_async`."""
+"""Serve the demo agent on asyncio.start_server, as any host can with `agent.handle_async`."""
 
 import argparse
 import asyncio
@@ -17,15 +17,27 @@ from a2a_core.hosts.chunked import read_chunked
 from a2a_core.hosts.server import LINGER_SECONDS, READ_SECONDS, refusal
 
 
-async def read_request(agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Request:
+def parse_head(head: bytes) -> Request:
+    """The request line and the headers, as a request that has no body yet."""
+    first, *lines = head.decode("latin-1").removesuffix("\r\n\r\n").split("\r\n")
+    request_line = re.fullmatch(r"(\S+) ([^\s?]+)\??(\S*) HTTP/1\.[01]", first)
+    if not request_line:
+        raise HTTPError(400, "Invalid request: the first line is not an HTTP/1 request")
+    method, path, query = request_line.groups()
+    headers = []
+    for line in lines:
+        name, _, value = line.partition(":")
+        headers.append((name, value.strip()))
+    return Request(method, unquote(path), headers, query=query)
+
+
+async def read_request(
+    agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> Request:
+    """A whole request. Raises `HTTPError` if it is malformed, too large or too slow."""
     try:
         async with asyncio.timeout(READ_SECONDS):
-            first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
-            start = re.fullmatch(r"(\S+) ([^\s?]+)\??(\S*) HTTP/1\.[01]", first)
-            if not start:
-                raise HTTPError(400, "Invalid request: the first line is not an HTTP/1 request")
-            headers = [(name, value.strip()) for name, _, value in (line.partition(":") for line in lines)]
-            request = Request(start[1], unquote(start[2]), headers, query=start[3])
+            request = parse_head(await reader.readuntil(b"\r\n\r\n"))
             length = declared_length(request.headers.get("content-length", "0"), agent.limits)
             if request.headers.get("expect", "").lower() == "100-continue":
                 writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -43,7 +55,9 @@ async def read_request(agent: Agent, reader: asyncio.StreamReader, writer: async
 
 
 async def write_response(response: Response, writer: asyncio.StreamWriter) -> None:
-    lines = [f"HTTP/1.1 {response.status} {HTTPStatus(response.status).phrase}", "connection: close"]
+    """Write a response, which may be a stream."""
+    phrase = HTTPStatus(response.status).phrase
+    lines = [f"HTTP/1.1 {response.status} {phrase}", "connection: close"]
     lines += [f"{name}: {value}" for name, value in response.headers.items()]
     try:
         writer.write("\r\n".join([*lines, "", ""]).encode("latin-1"))
@@ -55,15 +69,19 @@ async def write_response(response: Response, writer: asyncio.StreamWriter) -> No
         response.close()
 
 
-async def converse(agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def serve_connection(
+    agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     """One request and its response."""
     with suppress(OSError):
         try:
-            await write_response(await agent.handle_async(await read_request(agent, reader, writer)), writer)
+            request = await read_request(agent, reader, writer)
+            response = await agent.handle_async(request)
+            await write_response(response, writer)
         except HTTPError as error:
             writer.write(refusal(error))
         writer.write_eof()
-        # Closing on unread input resets the connection, and the caller may never see the refusal.
+        # Closing on unread input resets the connection, and the caller may miss the refusal.
         async with asyncio.timeout(LINGER_SECONDS):
             while await reader.read(1 << 16):
                 pass
@@ -72,17 +90,21 @@ async def converse(agent: Agent, reader: asyncio.StreamReader, writer: asyncio.S
             await writer.wait_closed()
 
 
-async def serve_until_signal(agent: Agent, host: str, port: int, ready: Callable[[int], object]) -> None:
+async def serve_until_signal(
+    agent: Agent, host: str, port: int, ready: Callable[[int], object]
+) -> None:
+    """Serve until Ctrl-C or SIGTERM, and then close the agent with grace."""
     connections: set[asyncio.Task[None]] = set()
 
     def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = asyncio.create_task(converse(agent, reader, writer))
+        connection = asyncio.create_task(serve_connection(agent, reader, writer))
         connections.add(connection)
         connection.add_done_callback(connections.discard)
         connection.add_done_callback(lambda _: writer.transport.abort())
 
     server = await asyncio.start_server(connected, host, port, backlog=1024)
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
     agent.start()
@@ -97,6 +119,7 @@ async def serve_until_signal(agent: Agent, host: str, port: int, ready: Callable
 
 
 def serve(agent: Agent, host: str, port: int, ready: Callable[[int], object]) -> None:
+    """`serve_until_signal` on a new loop, in the form that `launch.run` takes."""
     asyncio.run(serve_until_signal(agent, host, port, ready))
 
 

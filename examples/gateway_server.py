@@ -9,10 +9,13 @@ from a2a_core.hosts.server import serve
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--config", metavar="FILE", help="the providers, in TOML; see examples/gateway.toml")
+    parser.add_argument(
+        "--config", metavar="FILE", help="the providers, in TOML; see examples/gateway.toml"
+    )
     launch.add_arguments(parser)
     arguments = parser.parse_args()
-    options = launch.agent_options(arguments)  # it refuses a foreign --db before the ledger can touch it
+    # This refuses a foreign --db before the ledger can touch it.
+    options = launch.agent_options(arguments)
     try:
         if arguments.config is None:
             gateway = Gateway(ledger=arguments.db)

@@ -22,7 +22,11 @@ def test_official_dialects_round_trip_the_model(dialect, task):
     assert dialect.read_task(json.loads(dumps(dialect.write_task(task))), "task") == task
 
 
-@given(st.lists(st.tuples(st.sampled_from(["user", "agent", "system"]), strategies.exact.filter(str.strip))))
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["user", "agent", "system"]), strategies.exact.filter(str.strip))
+    )
+)
 def test_omniroute_round_trips_what_it_can_carry(turns):
     wire = json.dumps(calls.write_messages(Message([Part(text)], role) for role, text in turns))
     assert [(m.role, m.text) for m in calls.read_messages(json.loads(wire), "messages")] == turns
@@ -41,30 +45,73 @@ def test_a_task_made_in_one_dialect_reads_in_all(serve, method, params):
     host = serve(report)
     result = host.result(method, params)
     task_id = result.get("task", result)["id"]
-    new = host.task(task_id)
-    assert new["artifacts"][0]["parts"] == [{"text": "hi"}, {"data": [1]}]
-    assert (new["history"][0]["role"], new["history"][0]["taskId"], new["metadata"]) == (
+    in_v1 = host.task(task_id)
+    assert in_v1["artifacts"][0]["parts"] == [{"text": "hi"}, {"data": [1]}]
+    assert (in_v1["history"][0]["role"], in_v1["history"][0]["taskId"], in_v1["metadata"]) == (
         "ROLE_USER",
         task_id,
         {"cost": 2},
     )
-    assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", new["status"]["timestamp"])
-    old = host.result("tasks/get", {"id": task_id})
-    assert (old["kind"], old["status"]["state"], old["history"][0]["kind"]) == ("task", "completed", "message")
-    assert old["artifacts"][0]["parts"][1]["data"] == {"value": [1]}
-    private = host.result("tasks/get", {"taskId": task_id})["task"]
-    assert private["artifacts"] == [{"type": "text", "content": "hi"}, {"type": "json", "content": "[1]"}]
-    assert private["input"] == {"skill": "report", "messages": [{"role": "user", "content": "hi"}]}
-    assert [event["state"] for event in private["events"]] == ["submitted", "working", "completed"]
-    assert private["createdAt"] <= private["updatedAt"] == new["status"]["timestamp"] < private["expiresAt"]
+    assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", in_v1["status"]["timestamp"])
+    in_v03 = host.result("tasks/get", {"id": task_id})
+    assert (in_v03["kind"], in_v03["status"]["state"], in_v03["history"][0]["kind"]) == (
+        "task",
+        "completed",
+        "message",
+    )
+    assert in_v03["artifacts"][0]["parts"][1]["data"] == {"value": [1]}
+    in_omniroute = host.result("tasks/get", {"taskId": task_id})["task"]
+    assert in_omniroute["artifacts"] == [
+        {"type": "text", "content": "hi"},
+        {"type": "json", "content": "[1]"},
+    ]
+    assert in_omniroute["input"] == {
+        "skill": "report",
+        "messages": [{"role": "user", "content": "hi"}],
+    }
+    assert [event["state"] for event in in_omniroute["events"]] == [
+        "submitted",
+        "working",
+        "completed",
+    ]
+    assert (
+        in_omniroute["createdAt"]
+        <= in_omniroute["updatedAt"]
+        == in_v1["status"]["timestamp"]
+        < in_omniroute["expiresAt"]
+    )
 
 
 @pytest.mark.parametrize(
     ("method", "message"),
     [
-        ("SendMessage", {"message_id": "m", "role": 1, "parts": [{"text": "hi", "media_type": "text/plain"}], "x": 1}),
-        ("SendMessage", {"messageId": "m", "role": "user", "parts": [{"text": "hi", "url": None}], "taskId": ""}),
-        ("message/send", {"messageId": "m", "role": "user", "parts": [{"kind": "text", "text": "hi"}], "taskId": None}),
+        (
+            "SendMessage",
+            {
+                "message_id": "m",
+                "role": 1,
+                "parts": [{"text": "hi", "media_type": "text/plain"}],
+                "x": 1,
+            },
+        ),
+        (
+            "SendMessage",
+            {
+                "messageId": "m",
+                "role": "user",
+                "parts": [{"text": "hi", "url": None}],
+                "taskId": "",
+            },
+        ),
+        (
+            "message/send",
+            {
+                "messageId": "m",
+                "role": "user",
+                "parts": [{"kind": "text", "text": "hi"}],
+                "taskId": None,
+            },
+        ),
     ],
 )
 def test_what_is_unambiguous_is_accepted(serve, method, message):
@@ -78,10 +125,16 @@ def test_waiting_and_history_length(serve):
 
     host = serve(ask)
     assert state_of(host.send(v1("slow", configuration=NOW))) == "working"
-    assert state_of(host.result("message/send", v03("slow", configuration={"blocking": False}))) == "working"
+    assert (
+        state_of(host.result("message/send", v03("slow", configuration={"blocking": False})))
+        == "working"
+    )
     task = host.send(v1(configuration={"historyLength": 0}))
     assert "history" not in task
-    lengths = [len(host.result("GetTask", {"id": task["id"], "history_length": n})["history"]) for n in (1, 9, None)]
+    lengths = [
+        len(host.result("GetTask", {"id": task["id"], "history_length": n})["history"])
+        for n in (1, 9, None)
+    ]
     assert lengths == [1, 2, 2]
 
 
@@ -90,13 +143,18 @@ def test_versions_and_narrowed_dialects(serve):
     assert host.error("SendMessage", v1(), headers={"A2A-Version": "99.0"})["code"] == -32009
     assert host.error("SendMessage", v1(), path="/a2a?A2A-Version=0.2")["code"] == -32009
     assert text_of(host.send(v1(), headers={"A2A-Version": "1.0.1"})) == "hi"
-    new = serve(echo, dialects=["1.0"])
-    assert [new.error(*call)["code"] for call in [("message/send", v03()), ("echo", {})]] == [-32009, -32601]
-    old = serve(echo, dialects=["0.3"])
-    assert [old.error(*call)["code"] for call in [("SendMessage", v1()), ("message/send", omni())]] == [-32009, -32602]
-    private = serve(echo, dialects=["omniroute"])
-    task_id = private.result("message/send", omni())["task"]["id"]
-    assert private.result("tasks/get", {"id": task_id})["task"]["state"] == "completed"
+    in_v1 = serve(echo, dialects=["1.0"])
+    assert [in_v1.error(*call)["code"] for call in [("message/send", v03()), ("echo", {})]] == [
+        -32009,
+        -32601,
+    ]
+    in_v03 = serve(echo, dialects=["0.3"])
+    assert [
+        in_v03.error(*call)["code"] for call in [("SendMessage", v1()), ("message/send", omni())]
+    ] == [-32009, -32602]
+    in_omniroute = serve(echo, dialects=["omniroute"])
+    task_id = in_omniroute.result("message/send", omni())["task"]["id"]
+    assert in_omniroute.result("tasks/get", {"id": task_id})["task"]["state"] == "completed"
 
 
 @pytest.mark.parametrize("key", ["messages", "message"])
@@ -121,13 +179,21 @@ def test_omniroute_message_forms(serve, key, form):
 
 def test_omniroute_earlier_messages_are_the_conversation(serve):
     def chat(ctx):
-        return {"text": ctx.text, "earlier": [[m.role, m.text] for m in ctx.conversation], "metadata": ctx.metadata}
+        return {
+            "text": ctx.text,
+            "earlier": [[m.role, m.text] for m in ctx.conversation],
+            "metadata": ctx.metadata,
+        }
 
     host = serve(chat)
     messages = [{"role": role, "content": role[0]} for role in ("system", "assistant", "user")]
     result = host.result("message/send", {"messages": messages, "metadata": {"model": "m"}})
     seen = json.loads(result["artifacts"][0]["content"])
-    assert seen == {"text": "u", "earlier": [["system", "s"], ["agent", "a"]], "metadata": {"model": "m"}}
+    assert seen == {
+        "text": "u",
+        "earlier": [["system", "s"], ["agent", "a"]],
+        "metadata": {"model": "m"},
+    }
     task = host.result("tasks/get", {"taskId": result["task"]["id"]})["task"]
     assert (task["input"]["messages"], task["metadata"]) == (messages, {"model": "m"})
 
@@ -150,21 +216,38 @@ def test_omniroute_errors(serve):
         ("nope", {}, 200, -32601, "Method not found: nope"),
         ("message/send", omni(skill="x"), 404, -32601, "Unknown skill: x. The skills are: moody"),
         ("message/send", omni(" ", skill="x"), 200, -32602, "Invalid params: messages"),
-        ("message/send", {"message": {"parts": [{"image": 1}]}}, 200, -32602, "Invalid params: message.parts"),
+        (
+            "message/send",
+            {"message": {"parts": [{"image": 1}]}},
+            200,
+            -32602,
+            "Invalid params: message.parts",
+        ),
         ("message/send", omni("fail"), 500, -32603, "Skill execution failed: Not today"),
         ("message/send", omni("reject"), 500, -32603, "Skill execution failed: Not today"),
         ("tasks/get", {"taskId": "x"}, 404, -32601, "Task not found: x"),
         ("tasks/get", {"taskId": ""}, 200, -32602, "Invalid params: taskId"),
         ("tasks/cancel", {"taskId": "x"}, 500, -32603, "Task x not found"),
-        ("tasks/cancel", {"taskId": done}, 500, -32603, "Invalid transition: completed → cancelled"),
+        (
+            "tasks/cancel",
+            {"taskId": done},
+            500,
+            -32603,
+            "Invalid transition: completed → cancelled",
+        ),
     ]:
         reply = host.call(method, params)
         error = reply.json["error"]
-        assert (reply.status, error["code"], error["message"][: len(message)]) == (status, code, message)
+        assert (reply.status, error["code"], error["message"][: len(message)]) == (
+            status,
+            code,
+            message,
+        )
 
 
 @pytest.mark.parametrize(
-    ("text", "state", "metadata"), [("hi", "completed", {"cost": 2}), ("fail", "failed", {"error": "Not today"})]
+    ("text", "state", "metadata"),
+    [("hi", "completed", {"cost": 2}), ("fail", "failed", {"error": "Not today"})],
 )
 def test_omniroute_stream(serve, text, state, metadata):
     reply = serve(moody).call("message/stream", omni(text))
@@ -185,8 +268,13 @@ def test_omniroute_stream(serve, text, state, metadata):
 def test_omniroute_cancel_and_second_turn(serve):
     host = serve(moody)
     task_id = host.send(v1("slow", configuration=NOW))["id"]
-    assert host.result("tasks/cancel", {"taskId": task_id}) == {"task": {"id": task_id, "state": "cancelled"}}
-    assert host.result("tasks/get", {"taskId": task_id})["task"]["events"][-1]["message"] == "Cancelled by client"
+    assert host.result("tasks/cancel", {"taskId": task_id}) == {
+        "task": {"id": task_id, "state": "cancelled"}
+    }
+    assert (
+        host.result("tasks/get", {"taskId": task_id})["task"]["events"][-1]["message"]
+        == "Cancelled by client"
+    )
     asked = host.result("message/send", omni("ask"))
     assert (asked["task"]["state"], asked["artifacts"][-1]["content"]) == ("input-required", "Why?")
     assert host.result("message/send", omni(taskId=asked["task"]["id"]))["task"] == {

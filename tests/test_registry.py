@@ -1,9 +1,12 @@
+from dataclasses import fields
 from functools import partial
 
 import pytest
 
-from a2a_core import SkillRegistry
+from a2a_core import Agent, Skill, SkillRegistry
+from a2a_core.dialects.profile import CardOptions, Profile
 from a2a_core.errors import UnknownSkill
+from a2a_core.skills.registry import SkillOptions
 
 from .wire import echo
 
@@ -40,7 +43,11 @@ def test_methods_partials_and_callable_objects():
     skills = SkillRegistry()
     for function in (Desk().book, Desk(), partial(plan_trip, speed=2)):
         skills.register(function)
-    assert [(skill.id, skill.is_async) for skill in skills] == [("book", True), ("Desk", True), ("plan_trip", False)]
+    assert [(skill.id, skill.is_async) for skill in skills] == [
+        ("book", True),
+        ("Desk", True),
+        ("plan_trip", False),
+    ]
 
 
 def test_the_choice_without_a_name():
@@ -75,3 +82,21 @@ def test_mistakes_are_named_at_registration(function, options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         skills.register(function, **options)
     assert len(skills) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "holder", "given_otherwise"),
+    [
+        (SkillOptions, Skill, {"function", "is_async"}),
+        (CardOptions, Profile, {"name", "description", "version", "schemes", "push", "extended"}),
+    ],
+)
+def test_the_typed_options_are_the_fields_that_hold_them(options, holder, given_otherwise):
+    assert (
+        options.__annotations__.keys() == {field.name for field in fields(holder)} - given_otherwise
+    )
+
+
+def test_an_unknown_agent_option_is_named():
+    with pytest.raises(TypeError, match="Agent has no option 'schemes'"):
+        Agent("Desk", schemes={})

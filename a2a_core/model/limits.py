@@ -7,26 +7,49 @@ MIB = 1024 * 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Sizes are in bytes and times in seconds."""
+    """The bounds of an agent. Sizes are in bytes and times in seconds.
+
+    Args:
+        body: The size of a request.
+        depth: The levels of nested JSON.
+        batch: The requests in a JSON-RPC batch.
+        running: The skills that run at once in this process.
+        streams: The streams that are open at once in this process.
+        unfinished: The unfinished tasks of each principal.
+        output: The size of a task, its messages included.
+        stored_tasks: The tasks in a `MemoryStore`.
+        stored_bytes: The size of all the tasks in a `MemoryStore`.
+        conversation: The messages in `ctx.conversation`.
+        webhooks: The push configs of a task.
+        ttl: How long a running task may be silent.
+        input_ttl: How long a task waits for the caller's answer.
+        heartbeat: How long a stream is silent before it gets a comment.
+        lease: From a worker's last sign of life to the recovery of its tasks.
+        restarts: How often a restartable skill starts again in one turn.
+
+    Raises:
+        ValueError: A value is not a positive, finite number.
+    """
 
     body: int = 10 * MIB
-    depth: int = 100  # of nested JSON
+    depth: int = 100
     batch: int = 100
-    running: int = 1000  # skills at once, in this process
-    streams: int = 10_000  # open at once, in this process
-    unfinished: int = 10_000  # tasks per principal
-    output: int = 64 * MIB  # per task, its messages included
-    stored_tasks: int = 100_000  # in a MemoryStore
-    stored_bytes: int = 512 * MIB  # in a MemoryStore
-    conversation: int = 50  # messages in ctx.conversation
-    webhooks: int = 10  # push configs per task
-    ttl: float = 300  # of silence from a running task
-    input_ttl: float = 24 * 3600  # of waiting for the caller's answer
+    running: int = 1000
+    streams: int = 10_000
+    unfinished: int = 10_000
+    output: int = 64 * MIB
+    stored_tasks: int = 100_000
+    stored_bytes: int = 512 * MIB
+    conversation: int = 50
+    webhooks: int = 10
+    ttl: float = 300
+    input_ttl: float = 24 * 3600
     heartbeat: float = 3  # official clients give up after 5 s of silence
-    lease: float = 15  # from a worker's last sign of life to the recovery of its tasks
-    restarts: int = 2  # of a restartable skill, per turn
+    lease: float = 15
+    restarts: int = 2
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e15:
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            if not is_number or not 0 < value < 1e15:
                 raise ValueError(f"Limits.{name} must be a positive, finite number, not {value!r}")

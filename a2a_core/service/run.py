@@ -85,7 +85,7 @@ class Run:
         """Call the skill, and end the turn with its outcome."""
         ctx = self._ctx
         del self._ctx  # without a cycle between the two, the log is freed as soon as the run ends
-        ctx._line = self
+        ctx._run = self
         self._call = SkillCall(self.skill, ctx, self)
         try:
             if not self.ended:

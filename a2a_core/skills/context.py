@@ -16,7 +16,9 @@ from ..model.web import Request
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
 
 T = TypeVar("T")
-_CREDENTIAL = re.compile("auth|cookie|credential|jwt|passw|secret|session|signature|token|(api|access)[-_]?key")
+_CREDENTIAL = re.compile(
+    "auth|cookie|credential|jwt|passw|secret|session|signature|token|(api|access)[-_]?key"
+)
 
 
 @dataclass(slots=True)
@@ -36,7 +38,7 @@ class Caller:
 
 
 class MissingParameter(InvalidParams, KeyError):
-    pass
+    """`ctx.params` lacks a key. Unless the skill catches it, the request is at fault."""
 
 
 class _Params(dict[str, Any]):
@@ -44,8 +46,8 @@ class _Params(dict[str, Any]):
         raise MissingParameter(f"Invalid params: {key} is required", field=key)
 
 
-class _once(Generic[T]):
-    """`functools.cached_property`, without the lock that Python 3.11 shares between all instances."""
+class _cached_property(Generic[T]):
+    """`functools.cached_property`, without the lock that 3.11 shares between instances."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute
@@ -55,29 +57,45 @@ class _once(Generic[T]):
         return value
 
 
-class Line(Protocol):
+class RunAccess(Protocol):
     """What a context needs of the run behind it."""
 
     canceled: bool
     cancellation: Signal
 
-    def emit(self, value: object) -> None: ...
+    def emit(self, value: object) -> None:
+        """Add a value to the task's output."""
 
-    def history(self) -> list[Message]: ...
+    def history(self) -> list[Message]:
+        """The task's messages."""
 
-    def saved_state(self) -> str: ...
+    def saved_state(self) -> str:
+        """The JSON text of `ctx.state`, as the last turn left it."""
 
-    def conversation(self) -> list[Message]: ...
+    def conversation(self) -> list[Message]:
+        """The earlier messages of the context."""
 
 
 class Context:
-    """The request, and the skill's line to its caller. Its values are the skill's own copies."""
+    """What a skill is given: the request, and the means to answer and to notice a cancel.
+
+    Its values are the skill's own copies. In `choose_skill` no skill runs yet, so `canceled`,
+    `emit`, `wait`, `history`, `conversation` and `state` raise RuntimeError there.
+
+    Attributes:
+        text: The message's text parts, joined by line feeds.
+        principal: The caller's name, or None without authentication.
+        task_id: The task's id, or None for a skill that makes no task.
+        context_id: The conversation's id.
+        skill: The id of the skill that runs.
+        resumed: Whether the message answers a question that the skill asked.
+    """
 
     task_id: str | None = None
     context_id: str | None = None
     skill: str | None = None
     resumed = False
-    _line: Line | None = None  # none yet while `choose_skill` looks at the request
+    _run: RunAccess | None = None  # none yet while `choose_skill` looks at the request
 
     def __init__(self, turn: Turn, caller: Caller) -> None:
         self.principal: str | None = caller.principal
@@ -92,67 +110,98 @@ class Context:
         self.resumed = resumed
 
     @property
-    def _run(self) -> Line:
-        if self._line is None:
+    def _running(self) -> RunAccess:
+        if self._run is None:
             raise RuntimeError("This part of the context exists only once a skill runs")
-        return self._line
+        return self._run
 
     @property
     def canceled(self) -> bool:
-        return self._run.canceled
+        """Whether the skill should stop: its task was canceled or has ended in another way."""
+        return self._running.canceled
 
     def emit(self, value: object) -> None:
-        """What `yield value` does. Any thread may call it."""
-        self._run.emit(value)
+        """What `yield value` does. Any thread may call it.
 
-    @_once
+        Args:
+            value: Text, data, a `Part`, an `Artifact`, `Progress`, `Metadata` or a question.
+        """
+        self._running.emit(value)
+
+    @_cached_property
     def message(self) -> Message:
+        """The message to answer."""
         return deepcopy(self._turn.messages[-1])
 
     @property
     def data(self) -> Any:
+        """The value of the message's first data part, or None."""
         return self.message.data
 
     @property
     def files(self) -> list[Part]:
+        """The message's file parts."""
         return list(self.message.files)
 
-    @_once
+    @_cached_property
     def params(self) -> JSONObject:
+        """The call's params that the protocol does not define. A missing key is invalid params."""
         return _Params(deepcopy(self._turn.params or {}))
 
-    @_once
+    @_cached_property
     def metadata(self) -> JSONObject:
-        return deepcopy({**(self._turn.messages[-1].metadata or {}), **(self._turn.metadata or {})})
+        """The message's metadata, with the request's over it."""
+        of_message = self._turn.messages[-1].metadata or {}
+        of_request = self._turn.metadata or {}
+        return deepcopy(of_message | of_request)
 
-    @_once
+    @_cached_property
     def history(self) -> list[Message]:
-        return deepcopy(self._run.history())
+        """This task's messages and questions so far."""
+        return deepcopy(self._running.history())
 
-    @_once
+    @_cached_property
     def conversation(self) -> list[Message]:
-        return deepcopy(self._run.conversation())
+        """The earlier messages and answers of this context, oldest first."""
+        return deepcopy(self._running.conversation())
 
-    @_once
+    @_cached_property
     def state(self) -> JSONObject:
-        return dict(json.loads(self._run.saved_state()))
+        """A dict of JSON values that is kept from one turn of the task to the next."""
+        return dict(json.loads(self._running.saved_state()))
 
-    @_once
+    @_cached_property
     def headers(self) -> dict[str, str]:
-        request, keys = self._caller.request, self._caller.key_headers
-        headers = request.headers if request else {}
-        return {name: value for name, value in headers.items() if name not in keys and not _CREDENTIAL.search(name)}
+        """The HTTP headers, with names in lower case, and without those that carry credentials."""
+        request = self._caller.request
+        if request is None:
+            return {}
+        return {
+            name: value
+            for name, value in request.headers.items()
+            if name not in self._caller.key_headers and not _CREDENTIAL.search(name)
+        }
 
     @property
     def accepted_output_modes(self) -> list[str]:
+        """The media types that the caller asked for."""
         return list(self._turn.output_modes)
 
     @property
     def extensions(self) -> list[str]:
+        """The URIs of the active extensions."""
         return list(self._turn.extensions)
 
     def wait(self, seconds: float | None = None) -> Any:
-        """Sleep until the time is up or the task is stopped, and return `canceled`. In async code, await it."""
-        waits = ON_LOOP if running_loop() else ON_THREAD
-        sleep = waits.until(self._run.cancellation, lambda: self.canceled, seconds)
-        return sleep if waits.on_loop else complete(sleep)
+        """Sleep, but wake when the task is stopped. In async code, await it.
+
+        Args:
+            seconds: The longest time to sleep. None means no limit.
+
+        Returns:
+            `canceled`.
+        """
+        cancellation = self._running.cancellation
+        if running_loop():
+            return ON_LOOP.until(cancellation, lambda: self.canceled, seconds)
+        return complete(ON_THREAD.until(cancellation, lambda: self.canceled, seconds))

@@ -22,7 +22,9 @@ class Progress:
     text: str = ""
 
     def __post_init__(self) -> None:
-        if self.percent is not None and not (isinstance(self.percent, int | float) and 0 <= self.percent <= 100):
+        if self.percent is None:
+            return
+        if not (isinstance(self.percent, int | float) and 0 <= self.percent <= 100):
             raise ValueError(f"percent must be a number from 0 to 100, not {self.percent!r}")
 
 
@@ -32,6 +34,8 @@ class Metadata(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Question:
+    """The end of a turn that asks the caller for something."""
+
     prompt: Content | Sequence[Content]
     state: ClassVar[TaskState]
 
@@ -43,7 +47,7 @@ class InputRequired(Question):
 
 
 class AuthRequired(Question):
-    """Ends this run with a request to authorise something. The caller's answer calls the skill again."""
+    """Ends this run with a request to authorise something. An answer calls the skill again."""
 
     state = TaskState.AUTH_REQUIRED
 
@@ -51,23 +55,24 @@ class AuthRequired(Question):
 class Outputs:
     """Turns one run's values into events. Bare values go to one artifact, the turn's answer."""
 
-    __slots__ = ("_answer_id", "_known", "_unnamed")
+    __slots__ = ("_answer_id", "_artifact_ids", "_unnamed")
 
     def __init__(self, earlier: Checkpoint) -> None:
         self._unnamed = 0
-        self._known: set[str] = set()  # the ids of the task's artifacts
+        self._artifact_ids: set[str] = set()
         if earlier.task:
-            self._known.update(artifact.artifact_id for artifact in earlier.task.artifacts)
+            self._artifact_ids.update(artifact.artifact_id for artifact in earlier.task.artifacts)
         # A restarted run uses the same ids, so that its artifacts replace those of the dead one.
         self._answer_id = f"answer-{earlier.turns + 1}" if earlier.turns else "answer"
 
     def event(self, value: object, last: bool = False) -> Event | None:
+        """The event for a value, or None for an empty one. `last` means that no more follow."""
         if type(value) is str:
             if not value:
                 return None
-            if self._answer_id in self._known and not last:
+            if self._answer_id in self._artifact_ids and not last:
                 return Chunk(self._answer_id, value)
-            return self._added(Artifact([Part(value)], self._answer_id, append=True, last_chunk=last))
+            return self._add_to_answer(Part(value), last)
         if value is None:
             return None
         if isinstance(value, Metadata):
@@ -81,13 +86,16 @@ class Outputs:
             if not artifact.artifact_id:
                 self._unnamed += 1
                 artifact.artifact_id = f"{self._answer_id}.{self._unnamed}"
-            return self._added(artifact)
-        return self._added(Artifact([as_part(value)], self._answer_id, append=True, last_chunk=last))
+            return self._add(artifact)
+        return self._add_to_answer(as_part(value), last)
 
-    def _added(self, artifact: Artifact) -> Artifact:
+    def _add_to_answer(self, part: Part, last: bool) -> Artifact:
+        return self._add(Artifact([part], self._answer_id, append=True, last_chunk=last))
+
+    def _add(self, artifact: Artifact) -> Artifact:
         # Official clients refuse an append to an artifact that they have not seen.
-        artifact.append = artifact.append and artifact.artifact_id in self._known
-        self._known.add(artifact.artifact_id)
+        artifact.append = artifact.append and artifact.artifact_id in self._artifact_ids
+        self._artifact_ids.add(artifact.artifact_id)
         return artifact
 
 
@@ -102,13 +110,14 @@ def _progress_note(progress: Progress) -> Message:
 
 
 def as_part(value: object) -> Part:
-    """A checked copy of a program's value, so that neither a bad value nor a later change can reach a store."""
+    """A checked copy of a program's value, so that no bad value or later change reaches a store."""
     if isinstance(value, str):
         return Part(_text(value, "text"))
     if isinstance(value, dict | list):
         return Part(data=jsontext.copy(value))
     if not isinstance(value, Part):
-        raise TypeError(f"cannot send {type(value).__name__}: use str, dict, list or Part (for bytes, Part(raw=...))")
+        advice = "use str, dict, list or Part (for bytes, Part(raw=...))"
+        raise TypeError(f"cannot send {type(value).__name__}: {advice}")
     if sum(field is not None for field in (value.text, value.data, value.raw, value.url)) > 1:
         raise ValueError("a Part holds only one of text, data, raw and url")
     return Part(
@@ -123,17 +132,21 @@ def as_part(value: object) -> Part:
 
 
 def as_parts(content: object) -> list[Part]:
-    parts = [as_part(item) for item in (content if isinstance(content, list | tuple) else [content])]
+    """`as_part` for one value, or for each in a list."""
+    items = content if isinstance(content, list | tuple) else [content]
+    parts = [as_part(item) for item in items]
     if not parts:
         raise ValueError("a message or an artifact needs at least one part")
     return parts
 
 
 def as_object(value: Mapping[str, Any] | None) -> JSONObject | None:
+    """A checked copy of a mapping, or None for an empty one."""
     return jsontext.copy(dict(value)) if value else None
 
 
 def checked_artifact(artifact: Artifact) -> Artifact:
+    """A checked copy of a program's artifact."""
     return Artifact(
         as_parts(artifact.parts),
         _text(artifact.artifact_id, "artifact_id") or "",
@@ -147,6 +160,7 @@ def checked_artifact(artifact: Artifact) -> Artifact:
 
 
 def checked_message(message: Message) -> Message:
+    """A checked copy of a program's message."""
     return Message(
         as_parts(message.parts),
         _text(message.role, "role") or "user",
@@ -172,5 +186,5 @@ def _texts(values: Iterable[object]) -> tuple[str, ...]:
 
 
 def _plain(value: object) -> str:
-    """An exact `str`, also for a subclass such as an enum's member: a store keeps only plain values."""
+    """An exact `str`, also for a subclass such as an enum's member: stores keep plain values."""
     return str.__str__(value if isinstance(value, str) else str(value))

@@ -16,11 +16,14 @@ from ..support.markdown import table
 from .outputs import Metadata
 
 F = TypeVar("F", bound=Callable[..., Any])
-Requirements = Sequence[Mapping[str, Sequence[str]]]  # any one entry will do: security schemes, with their scopes
+# Any one entry will do. Each names security schemes, with their scopes.
+Requirements = Sequence[Mapping[str, Sequence[str]]]
 CATALOGUE = "list-capabilities"
 
 
 class SkillOptions(TypedDict, total=False):
+    """The fields of `Skill` that `register` takes. Typing cannot derive them from there."""
+
     id: str
     name: str
     description: str
@@ -40,6 +43,8 @@ class SkillOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Skill:
+    """A function with its options, which `SkillRegistry.register` describes."""
+
     function: Callable[[Any], Any]
     is_async: bool
     id: str
@@ -51,24 +56,31 @@ class Skill:
     input_modes: Sequence[str] = ()
     output_modes: Sequence[str] = ()
     default: bool = False
-    task: bool = True  # False: it answers with a message and makes no task
+    task: bool = True
     ttl: float | None = None
-    restartable: bool = False  # if its worker dies, another runs the turn again
-    once: bool = False  # a retry of a message returns the first task
-    public: bool = True  # False: only the extended card lists it
+    restartable: bool = False
+    once: bool = False
+    public: bool = True
     security: Requirements = ()
 
     def __post_init__(self) -> None:
         for name in ("tags", "examples", "aliases", "input_modes", "output_modes"):
             values = getattr(self, name)
-            if not isinstance(values, list | tuple) or not all(isinstance(value, str) for value in values):
-                raise TypeError(f"{name} of skill {self.id!r} must be a list of strings, not {values!r}")
+            is_list = isinstance(values, list | tuple)
+            if not is_list or not all(isinstance(value, str) for value in values):
+                raise TypeError(
+                    f"{name} of skill {self.id!r} must be a list of strings, not {values!r}"
+                )
         if not isinstance(self.name, str) or not isinstance(self.description, str):
             raise TypeError(f"name and description of skill {self.id!r} must be strings")
         if not self.task and (self.once or self.restartable):
-            raise ValueError(f"Skill {self.id!r} needs a task to be once or restartable; leave task=False out")
+            raise ValueError(
+                f"Skill {self.id!r} needs a task to be once or restartable; leave task=False out"
+            )
         if self.ttl is not None and not 0 < self.ttl < 1e10:
-            raise ValueError(f"ttl of skill {self.id!r} must be a positive, finite number of seconds")
+            raise ValueError(
+                f"ttl of skill {self.id!r} must be a positive, finite number of seconds"
+            )
 
 
 class SkillRegistry:
@@ -86,7 +98,32 @@ class SkillRegistry:
     @overload
     def register(self, /, **options: Unpack[SkillOptions]) -> Callable[[F], F]: ...
     def register(self, function: Any = None, /, **options: Unpack[SkillOptions]) -> Any:
-        """Add a function as a skill and return it unchanged. It is a decorator, with or without options."""
+        """Add a function as a skill. It is a decorator, with or without options.
+
+        Args:
+            function: It takes the `Context`. It may be sync or async, and may be a generator.
+            id: What callers name it by. By default, the function's name.
+            name: For the card. By default, the words of the id.
+            description: For the card. By default, the docstring's first paragraph.
+            tags: For the card. By default, the words of the id.
+            examples: For the card.
+            aliases: Other ids that it answers to.
+            input_modes: The media types that it takes.
+            output_modes: The media types that it gives.
+            default: Whether it gets the messages that name no skill.
+            task: If False, it answers with a message and makes no task.
+            ttl: The seconds that it may be silent, in place of `Limits.ttl`.
+            restartable: Whether another worker runs the turn again if its own dies.
+            once: Whether a retry of a message returns the first task.
+            public: If False, only the extended card lists it.
+            security: For the card: the schemes and scopes that it needs.
+
+        Returns:
+            The function, unchanged.
+
+        Raises:
+            TypeError, ValueError: The function or an option is not valid, or the id is taken.
+        """
         if function is None:
             return partial(self.register, **options)
         skill = _describe(function, options)
@@ -101,6 +138,7 @@ class SkillRegistry:
         return function
 
     def unregister(self, skill_id: str) -> None:
+        """Remove a skill. Raises KeyError if there is none with this id."""
         with self._lock:
             remaining = dict(self._skills)
             del remaining[skill_id]
@@ -108,16 +146,20 @@ class SkillRegistry:
             self._index()
 
     def get(self, name: str) -> Skill | None:
-        """The skill with this id or alias. Its snake_case, kebab-case and camelCase spellings work too."""
+        """The skill with this id or alias, also in snake_case, kebab-case or camelCase."""
         return self._names.get(name)
 
     def choose(self, name: str | None = None) -> Skill:
-        """The named skill, or else the default one. Raises `UnknownSkill`, which lists the skills."""
-        skill = self._default if name is None else self._names.get(name)
-        if skill is None:
-            problem = "No skill was named and none is the default" if name is None else f"Unknown skill: {brief(name)}"
-            raise UnknownSkill(f"{problem}. The skills are: {', '.join(self.ids())}", field="skill")
-        return skill
+        """The named skill, or else the default. Raises `UnknownSkill`, which lists the skills."""
+        if name is None:
+            if self._default:
+                return self._default
+            problem = "No skill was named and none is the default"
+        else:
+            if skill := self._names.get(name):
+                return skill
+            problem = f"Unknown skill: {brief(name)}"
+        raise UnknownSkill(f"{problem}. The skills are: {', '.join(self.ids())}", field="skill")
 
     @property
     def needs_choice(self) -> bool:
@@ -125,6 +167,7 @@ class SkillRegistry:
         return len(self) > 1 and self._default is None
 
     def ids(self) -> list[str]:
+        """The skills' ids, with that of the built-in catalogue last."""
         return list(dict.fromkeys([*self._skills, CATALOGUE]))
 
     def __iter__(self) -> Iterator[Skill]:
@@ -136,8 +179,10 @@ class SkillRegistry:
     def _index(self) -> None:
         skills = [self._catalogue, *self._skills.values()]
         exact = {name: skill for skill in skills for name in (skill.id, *skill.aliases)}
-        spellings = {spelling: skill for name, skill in exact.items() for spelling in _spellings(name)}
-        self._names = {**spellings, **exact}
+        spellings: dict[str, Skill] = {}
+        for name, skill in exact.items():
+            spellings |= dict.fromkeys(_spellings(name), skill)
+        self._names = spellings | exact
         defaults = [skill for skill in self if skill.default or len(self) == 1]
         self._default = defaults[0] if defaults else None
         self.version += 1
@@ -145,7 +190,8 @@ class SkillRegistry:
     def _list_capabilities(self, ctx: object) -> Iterator[object]:
         """List this agent's skills."""
         skills = [self._names[skill_id] for skill_id in self.ids()]
-        yield table(("ID", "Name", "Description"), [(skill.id, skill.name, skill.description) for skill in skills])
+        rows = [(skill.id, skill.name, skill.description) for skill in skills]
+        yield table(("ID", "Name", "Description"), rows)
         fields = ("id", "name", "description", "tags", "examples", "aliases")
         yield {"skills": [{name: getattr(skill, name) for name in fields} for skill in skills]}
         yield Metadata(totalSkills=len(skills))
@@ -153,9 +199,12 @@ class SkillRegistry:
 
 def _describe(function: Any, options: SkillOptions) -> Skill:
     if not callable(function):
-        raise TypeError(f"A skill is a function, not {function!r}. To name one, write @agent.skill(id=...)")
+        raise TypeError(
+            f"A skill is a function, not {function!r}. To name one, write @agent.skill(id=...)"
+        )
     if unknown := options.keys() - SkillOptions.__annotations__:
-        raise TypeError(f"Unknown skill option {unknown.pop()!r}; there are {', '.join(SkillOptions.__annotations__)}")
+        known = ", ".join(SkillOptions.__annotations__)
+        raise TypeError(f"Unknown skill option {unknown.pop()!r}; there are {known}")
     named = function.func if isinstance(function, partial) else function
     skill_id = options.get("id", getattr(named, "__name__", type(named).__name__))
     if not isinstance(skill_id, str) or not skill_id.strip() or skill_id == "<lambda>":
@@ -163,10 +212,13 @@ def _describe(function: Any, options: SkillOptions) -> Skill:
     try:
         inspect.signature(function).bind(None)
     except TypeError:
-        raise TypeError(f"Skill {skill_id!r} must take one argument, the context: def {skill_id}(ctx)") from None
+        raise TypeError(
+            f"Skill {skill_id!r} must take one argument, the context: def {skill_id}(ctx)"
+        ) from None
     words = _words(skill_id)
     name = " ".join(words).capitalize()
-    summary = " ".join(inspect.cleandoc(named.__doc__ or "").partition("\n\n")[0].split())
+    first_paragraph = inspect.cleandoc(named.__doc__ or "").partition("\n\n")[0]
+    summary = " ".join(first_paragraph.split())
     derived = {"id": skill_id, "name": name, "description": summary or name, "tags": words}
     fields: dict[str, Any] = {**derived, **options}
     return Skill(function=function, is_async=is_async(function), **fields)
@@ -177,5 +229,6 @@ def _words(name: str) -> list[str]:
 
 
 def _spellings(name: str) -> list[str]:
-    first, *rest = words = _words(name)
-    return ["-".join(words), "_".join(words), first + "".join(word.capitalize() for word in rest)]
+    words = _words(name)
+    camel_case = words[0] + "".join(word.capitalize() for word in words[1:])
+    return ["-".join(words), "_".join(words), camel_case]

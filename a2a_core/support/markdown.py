@@ -10,5 +10,8 @@ def plain(value: object) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *(["-" if cell is None else plain(cell) for cell in row] for row in rows)]
+    """A table whose cells show their values as they are, and a dash for None."""
+    lines = [header, ["---"] * len(header)]
+    for row in rows:
+        lines.append(["-" if cell is None else plain(cell) for cell in row])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

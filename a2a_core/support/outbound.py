@@ -17,25 +17,30 @@ from .version import __version__
 
 USER_AGENT = f"a2a-core/{__version__}"
 TLS = Callable[[], ssl.SSLContext]
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class Origin(NamedTuple):
+    """A server's scheme, host and port."""
+
     scheme: str
     host: str
     port: int
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}"
 
 
 def origin_of(url: str) -> Origin:
-    """Raises ValueError for a URL that cannot be called."""
+    """A URL's origin. Raises ValueError for a URL that cannot be called."""
     parts = urlsplit(url)
     if "@" in parts.netloc:
         raise ValueError("A URL cannot hold a user or password; pass a token or a header")
-    if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"[\w.:%-]+", parts.hostname):
+    host = parts.hostname or ""
+    if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:%-]+", host):
         raise ValueError(f"{shown(url)!r} is not a URL that begins with http:// or https://")
-    return Origin(parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80))
+    return Origin(parts.scheme, host, parts.port or _DEFAULT_PORTS[parts.scheme])
 
 
 def shown(url: str) -> str:
@@ -49,16 +54,18 @@ def lazy_tls(context: ssl.SSLContext | None = None) -> TLS:
 
 
 def http_over(plain: socket.socket, origin: Origin, tls: TLS) -> HTTPConnection:
-    """It takes over a connected socket. It follows no redirect, so credentials go to `origin` alone."""
+    """HTTP on a connected socket. It follows no redirect, so credentials go to `origin` alone."""
     try:
         connection = HTTPConnection(origin.host, origin.port)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        connection.sock = tls().wrap_socket(plain, server_hostname=origin.host) if origin.scheme == "https" else plain
+        connection.sock = plain
+        if origin.scheme == "https":
+            connection.sock = tls().wrap_socket(plain, server_hostname=origin.host)
     except BaseException:
         plain.close()
         raise
     connection.auto_open = False  # it would reconnect without TLS
-    connection.default_port = 443 if origin.scheme == "https" else 80  # which the Host header leaves out
+    connection.default_port = _DEFAULT_PORTS[origin.scheme]  # which the Host header leaves out
     return connection
 
 
