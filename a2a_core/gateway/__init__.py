@@ -1,4 +1,4 @@
-"""An agent that routes prompts over OpenAI-compatible providers and reports on them. See docs/gateway.md."""
+"""An agent that routes prompts over OpenAI-compatible providers, and reports on them."""
 
 from .config import ConfigError
 from .database import LedgerError

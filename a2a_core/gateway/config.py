@@ -26,7 +26,8 @@ PROFILES = {
     "offline-friendly": (0.40, 0.30, 0.10, 0.05, 0.05, 0.10),
 }
 NO_PROVIDERS = (
-    "No provider is configured. Add one to a TOML file and start the gateway with --config FILE:\n\n"
+    "No provider is configured. Add one to a TOML file and start the gateway with "
+    "--config FILE:\n\n"
     '[providers.local]\nbase_url = "http://127.0.0.1:11434/v1"\n'
     '[providers.local.models."llama3.2"]\ninput_price = 0\noutput_price = 0'
 )
@@ -39,6 +40,8 @@ class ConfigError(ValueError):
 
 @dataclass(frozen=True)
 class Quota:
+    """A limit on requests, tokens or cost in each calendar period."""
+
     unit: str
     limit: float
     per: str
@@ -46,6 +49,8 @@ class Quota:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Provider:
+    """One OpenAI-compatible endpoint, as configured."""
+
     id: str
     url: SplitResult = field(repr=False)
     api_key: str | None = field(repr=False)
@@ -62,11 +67,14 @@ class Provider:
 
     def key(self) -> str:
         """Read at each call. Empty if there is none, or none that a header can carry."""
-        key = (os.environ.get(self.api_key_env, "") if self.api_key_env else self.api_key or "").strip()
+        key = (
+            os.environ.get(self.api_key_env, "") if self.api_key_env else self.api_key or ""
+        ).strip()
         return key if _VISIBLE_ASCII.fullmatch(key) else ""
 
     @property
     def configured(self) -> bool:
+        """Whether it has its key, or needs none."""
         return not self.api_key_env or bool(self.key())
 
     @property
@@ -79,6 +87,8 @@ class Provider:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
+    """One model of a provider. Prices are in USD per million tokens."""
+
     provider: Provider
     name: str
     input_price: float
@@ -89,17 +99,23 @@ class Model:
 
     @property
     def id(self) -> str:
+        """`provider/model`."""
         return f"{self.provider.id}/{self.name}"
 
     def cost(self, input_tokens: float, output_tokens: float) -> float:
+        """The price of a call, in USD."""
         return (input_tokens * self.input_price + output_tokens * self.output_price) / 1e6
 
 
 class Config:
+    """A checked configuration. Raises `ConfigError` for a mistake."""
+
     def __init__(self, values: Mapping[str, Any]) -> None:
         top = Fields(values, lambda key, problem: ConfigError(f"{key} {problem}"))
         top.only("providers", "combos", "profile")
-        self.weights = dict(zip(FACTORS, PROFILES[top.choice("profile", "balanced", PROFILES)], strict=True))
+        self.weights = dict(
+            zip(FACTORS, PROFILES[top.choice("profile", "balanced", PROFILES)], strict=True)
+        )
         self.providers: list[Provider] = []
         self.models: list[Model] = []
         providers, combos = top.table("providers"), top.table("combos")
@@ -110,34 +126,48 @@ class Config:
             self.models += _models(self.providers[-1], providers.table(name))
         self.chat_models = [model for model in self.models if "chat" in model.capabilities]
         self.combos = {
-            name: list(dict.fromkeys(m for entry in combos.names(name, ()) for m in self.find(entry, combos, name)))
+            name: list(
+                dict.fromkeys(
+                    m for entry in combos.names(name, ()) for m in self.find(entry, combos, name)
+                )
+            )
             for name in combos
         }
 
     def find(self, name: str, source: Fields, key: str) -> list[Model]:
-        """The chat model `provider/model`, or else each one that is called `name`, which may itself hold a slash."""
+        """The chat model `provider/model`, or else all called `name`, which may hold a slash."""
         models = self.chat_models
         if found := [m for m in models if m.id == name] or [m for m in models if m.name == name]:
             return found
         known = ", ".join(model.id for model in models) or "none"
-        raise source.error(key, f"names {name!r}, which is not a chat model here; there are {known}")
+        raise source.error(
+            key, f"names {name!r}, which is not a chat model here; there are {known}"
+        )
 
 
 def _provider(name: str, table: Fields) -> Provider:
     table.only(
-        *("base_url", "api_key_env", "api_key", "allow_http", "enabled", "models", "capabilities", "quotas"),
+        *("base_url", "api_key_env", "api_key", "allow_http", "enabled"),
+        *("models", "capabilities", "quotas"),
         *("timeout", "connect_timeout", "max_concurrent", "breaker_failures", "breaker_wait"),
         *("max_tokens_field", "stream_usage"),
     )
-    address = 'a URL such as "http://127.0.0.1:11434/v1", with no user name, password or /chat/completions'
+    address = (
+        'a URL such as "http://127.0.0.1:11434/v1", '
+        "with no user name, password or /chat/completions"
+    )
     base_url = table.get("base_url", None, _is_base_url, address)
     if base_url is None:
         raise table.error("base_url", f"is required: {address}")
     provider = Provider(
         id=name,
         url=urlsplit(base_url),
-        api_key=table.get("api_key", None, _matches(_VISIBLE_ASCII), "printable ASCII without spaces"),
-        api_key_env=table.get("api_key_env", None, _matches(r"[A-Za-z_]\w*"), "the name of an environment variable"),
+        api_key=table.get(
+            "api_key", None, _matches(_VISIBLE_ASCII), "printable ASCII without spaces"
+        ),
+        api_key_env=table.get(
+            "api_key_env", None, _matches(r"[A-Za-z_]\w*"), "the name of an environment variable"
+        ),
         enabled=table.flag("enabled", True),
         quotas=[quota for entry in table.tables("quotas") for quota in _quotas(entry)],
         timeout=table.number("timeout", 60, 0.01, 3600),
@@ -145,14 +175,20 @@ def _provider(name: str, table: Fields) -> Provider:
         max_concurrent=table.count("max_concurrent", None),
         breaker_failures=table.count("breaker_failures", 5),
         breaker_wait=table.number("breaker_wait", 30, 0, 86400),
-        max_tokens_field=table.choice("max_tokens_field", "max_tokens", ("max_tokens", "max_completion_tokens")),
+        max_tokens_field=table.choice(
+            "max_tokens_field", "max_tokens", ("max_tokens", "max_completion_tokens")
+        ),
         stream_usage=table.flag("stream_usage", True),
     )
     if provider.api_key and provider.api_key_env:
         raise table.error("api_key", "cannot stand beside api_key_env: keep one")
-    protected = table.flag("allow_http", False) or provider.url.scheme == "https" or _is_local(provider.url)
+    protected = (
+        table.flag("allow_http", False) or provider.url.scheme == "https" or _is_local(provider.url)
+    )
     if (provider.api_key or provider.api_key_env) and not protected:
-        raise table.error("base_url", "would carry the key unencrypted: use https, or set allow_http = true")
+        raise table.error(
+            "base_url", "would carry the key unencrypted: use https, or set allow_http = true"
+        )
     return provider
 
 
@@ -161,8 +197,16 @@ def _quotas(table: Fields) -> list[Quota]:
     per = table.choice("per", None, PERIODS)
     if per is None:
         raise table.error("per", f"is required: one of {', '.join(PERIODS)}")
-    limits = (table.count("requests", None, 0), table.count("tokens", None, 0), table.number("cost", None))
-    if quotas := [Quota(unit, limit, per) for unit, limit in zip(UNITS, limits, strict=True) if limit is not None]:
+    limits = (
+        table.count("requests", None, 0),
+        table.count("tokens", None, 0),
+        table.number("cost", None),
+    )
+    if quotas := [
+        Quota(unit, limit, per)
+        for unit, limit in zip(UNITS, limits, strict=True)
+        if limit is not None
+    ]:
         return quotas
     raise table.error("requests", "or tokens or cost is required")
 
@@ -174,7 +218,9 @@ def _models(provider: Provider, parent: Fields) -> list[Model]:
     for name in tables:
         table = tables.table(name)
         hint = '. A model name with a dot needs quotes: models."llama3.2"'
-        table.only("input_price", "output_price", "max_output_tokens", "capabilities", "fit", hint=hint)
+        table.only(
+            "input_price", "output_price", "max_output_tokens", "capabilities", "fit", hint=hint
+        )
         fit = table.table("fit")
         model = Model(
             provider=provider,

@@ -18,12 +18,19 @@ from .scoring import likely_cost, likely_output
 from .smart_routing import choose_models
 
 _RANGES = ("1d", "7d", "30d", "90d", "ytd")
-_RANGE_INTENTS = {"1d": ("today", "24h"), "7d": ("week", "7d"), "90d": ("quarter", "90d"), "ytd": ("year", "ytd")}
+_RANGE_INTENTS = {
+    "1d": ("today", "24h"),
+    "7d": ("week", "7d"),
+    "90d": ("quarter", "90d"),
+    "ytd": ("year", "ytd"),
+}
 _HIGH_FALLBACK_RATE = 0.1
 
 
 def cost_analysis(router: Router, ctx: Context) -> Report:
-    """Estimate what a request or conversation would cost on each model, and report the spending so far."""
+    """Estimate what a request or conversation would cost on each model,
+    and report the spending so far.
+    """
     period = read_options(ctx).choice("range", intent(ctx, _RANGE_INTENTS, "30d"), _RANGES)
     spent = router.ledger.spending(_start(period, router.clock()))
     total, requests = sum(row.cost for row in spent), sum(row.requests for row in spent)
@@ -33,10 +40,18 @@ def cost_analysis(router: Router, ctx: Context) -> Report:
     models = _dearest(spent, lambda row: f"{row.provider}/{row.model}")
     savings = _savings(providers, models, fallback_rate)
     estimates = _estimates(router, ctx) if has_prompt(ctx) else []
-    facts = [f"- Total cost: {dollars(total)}", f"- Requests: {requests}", f"- Fallback rate: {fallback_rate:.0%}"]
+    facts = [
+        f"- Total cost: {dollars(total)}",
+        f"- Requests: {requests}",
+        f"- Fallback rate: {fallback_rate:.0%}",
+    ]
     if unreported:
-        facts.insert(1, f"- Of that, estimated because no usage was reported: {dollars(unreported)}")
-    rows = [(row["id"], row["requests"], row["tokens"], dollars(row["cost"])) for row in providers[:5]]
+        facts.insert(
+            1, f"- Of that, estimated because no usage was reported: {dollars(unreported)}"
+        )
+    rows = [
+        (row["id"], row["requests"], row["tokens"], dollars(row["cost"])) for row in providers[:5]
+    ]
     yield document(
         router,
         "Cost analysis",
@@ -62,7 +77,9 @@ def cost_analysis(router: Router, ctx: Context) -> Report:
 def _estimates(router: Router, ctx: Context) -> list[dict[str, Any]]:
     options = read_options(ctx)
     prompt = read_prompt(ctx, options)
-    models = dict.fromkeys(model for tier in choose_models(router.config, options) for model in tier)
+    models = dict.fromkeys(
+        model for tier in choose_models(router.config, options) for model in tier
+    )
     return [
         {
             "id": model.id,
@@ -76,10 +93,14 @@ def _estimates(router: Router, ctx: Context) -> list[dict[str, Any]]:
 
 
 def _estimate_blocks(estimates: Sequence[dict[str, Any]]) -> tuple[str, ...]:
-    rows = [(row["id"], row["inputTokens"], row["outputTokens"], dollars(row["cost"])) for row in estimates]
+    rows = [
+        (row["id"], row["inputTokens"], row["outputTokens"], dollars(row["cost"]))
+        for row in estimates
+    ]
     return (
         "### Estimate for this request",
-        f"Nothing was sent. It assumes {BYTES_PER_TOKEN} bytes a token; `max_tokens` sets the answer's length.",
+        f"Nothing was sent. It assumes {BYTES_PER_TOKEN} bytes a token; "
+        "`max_tokens` sets the answer's length.",
         table(("Model", "Tokens in", "Tokens out", "Estimated cost"), rows),
     )
 
@@ -106,12 +127,17 @@ def _dearest(spent: Sequence[Spending], name: Callable[[Spending], str]) -> list
     return sorted(totals, key=lambda total: -total["cost"])
 
 
-def _savings(providers: Sequence[dict[str, Any]], models: Sequence[dict[str, Any]], fallback_rate: float) -> list[str]:
+def _savings(
+    providers: Sequence[dict[str, Any]], models: Sequence[dict[str, Any]], fallback_rate: float
+) -> list[str]:
     hints = [
         f"The {kind} that cost most is {rows[0]['id']}, at {dollars(rows[0]['cost'])}."
         for kind, rows in (("provider", providers), ("model", models))
         if rows and rows[0]["cost"]
     ]
     if fallback_rate > _HIGH_FALLBACK_RATE:
-        hints.append(f"{fallback_rate:.0%} of requests went to a fallback: check the first choices in health-report.")
+        hints.append(
+            f"{fallback_rate:.0%} of requests went to a fallback: "
+            "check the first choices in health-report."
+        )
     return hints or ["There is nothing to save: nothing was spent."]

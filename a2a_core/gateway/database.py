@@ -30,9 +30,13 @@ class LedgerError(Exception):
 
 
 class Database:
+    """The ledger's tables, made if they are missing. Raises `LedgerError` if it cannot be used."""
+
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self._lock = threading.Lock()
-        self._path = None if path is None or path == ":memory:" else Path(path).expanduser().absolute()
+        self._path = (
+            None if path is None or path == ":memory:" else Path(path).expanduser().absolute()
+        )
         self._memory = None if self._path else sqlite3.connect(":memory:", check_same_thread=False)
         try:
             if self._path:
@@ -40,12 +44,21 @@ class Database:
             with self.transaction(write=True) as db:
                 _prepare(db)
         except (OSError, sqlite3.Error, UnusableStore, LedgerError) as error:
-            raise LedgerError(f"Cannot use {path} as a ledger: {getattr(error, 'strerror', error)}") from None
+            raise LedgerError(
+                f"Cannot use {path} as a ledger: {getattr(error, 'strerror', error)}"
+            ) from None
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """A writer excludes the other processes' from its first read. No file stays open, so a fork is safe."""
-        with self._lock, nullcontext(self._memory) if self._memory else closing(self._connect()) as db, db:
+        """A writer excludes other processes' from its first read.
+
+        No file stays open, so a fork is safe.
+        """
+        with (
+            self._lock,
+            nullcontext(self._memory) if self._memory else closing(self._connect()) as db,
+            db,
+        ):
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db
 
@@ -61,8 +74,14 @@ def _prepare(db: sqlite3.Connection) -> None:
             db.execute(f"CREATE TABLE {name} {columns}")
         db.execute("INSERT INTO a2a_gateway_format VALUES (?)", (VERSION,))
         return
-    row = db.execute("SELECT version FROM a2a_gateway_format").fetchone() if "a2a_gateway_format" in present else None
+    row = (
+        db.execute("SELECT version FROM a2a_gateway_format").fetchone()
+        if "a2a_gateway_format" in present
+        else None
+    )
     if row and type(row[0]) is int and row[0] > VERSION:
-        raise LedgerError(f"its format is version {row[0]}, and this release reads only version {VERSION}")
+        raise LedgerError(
+            f"its format is version {row[0]}, and this release reads only version {VERSION}"
+        )
     if row != (VERSION,) or present != _TABLES.keys():
         raise LedgerError("it has a2a_gateway_ tables that this gateway did not make")

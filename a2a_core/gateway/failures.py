@@ -4,6 +4,8 @@ from enum import Enum, auto
 
 
 class Cause(Enum):
+    """Whose fault a failure is."""
+
     PROVIDER = auto()  # the only one that counts towards the circuit breaker
     MODEL = auto()  # the provider works, but this model did not answer
     REQUEST = auto()
@@ -13,7 +15,7 @@ class Cause(Enum):
 
 
 class Failure(Exception):
-    """Its text is the gateway's own, and fit for a caller. `detail` is the provider's, for the server's log only."""
+    """Its text is the gateway's own, and fit for a caller. `detail` is the provider's, for logs."""
 
     def __init__(self, cause: Cause, reason: str, detail: str = "", retry_after: float = 0) -> None:
         super().__init__(reason)

@@ -1,4 +1,4 @@
-"""What this process has seen of each provider: its circuit breaker, its running calls and its latency."""
+"""What this process has seen of each provider: circuit breaker, running calls and latency."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SAMPLE_LIFE = 300  # seconds; then a model that did badly gets another chance
 
 @dataclass(frozen=True)
 class Record:
-    """A model's recent calls. Latency is the time to the first token, which the answer's length does not change."""
+    """A model's recent calls. Latency is to the first token, whatever the answer's length."""
 
     calls: int
     failures: int
@@ -30,6 +30,8 @@ class Record:
 
 
 class Breaker:
+    """One provider's circuit breaker, and its count of running calls."""
+
     def __init__(self, provider: Provider, clock: Callable[[], float]) -> None:
         self._provider, self._clock = provider, clock
         self._lock = threading.Lock()
@@ -41,14 +43,17 @@ class Breaker:
 
     @property
     def state(self) -> str:
-        """DEGRADED lets calls through like CLOSED, but keeps a failing provider from being reported as healthy."""
+        """DEGRADED lets calls through like CLOSED, but is not reported as healthy."""
         failures, threshold = self.failures, self._provider.breaker_failures
         if failures >= threshold:
             return OPEN if self.retry_after else HALF_OPEN
-        return DEGRADED if failures >= (_DEGRADED_AT * threshold if self.has_worked else 1) else CLOSED
+        return (
+            DEGRADED if failures >= (_DEGRADED_AT * threshold if self.has_worked else 1) else CLOSED
+        )
 
     @property
     def retry_after(self) -> float:
+        """The seconds until an open breaker lets a probe through."""
         if self.last_failure is None or self.failures < self._provider.breaker_failures:
             return 0
         return max(0, self.last_failure + self._provider.breaker_wait - self._clock())
@@ -82,11 +87,15 @@ class Breaker:
 
 
 class Monitor:
+    """A breaker for each provider, and recent latencies for each model."""
+
     def __init__(self, config: Config, clock: Callable[[], float]) -> None:
         self.breakers = {provider: Breaker(provider, clock) for provider in config.providers}
         self._clock = clock
         self._lock = threading.Lock()
-        self._samples = {model: deque[tuple[float, float | None]](maxlen=SAMPLES) for model in config.models}
+        self._samples = {
+            model: deque[tuple[float, float | None]](maxlen=SAMPLES) for model in config.models
+        }
 
     def note(self, model: Model, latency: float | None) -> None:
         """A call's latency, or None if it failed."""
@@ -94,12 +103,19 @@ class Monitor:
             self._samples[model].append((self._clock(), latency))
 
     def record(self, model: Model) -> Record:
+        """A summary of a model's recent calls."""
         since = self._clock() - SAMPLE_LIFE
         with self._lock:
             recent = [latency for at, latency in self._samples[model] if at > since]
         measured = [latency for latency in recent if latency is not None]
-        return Record(len(recent), len(recent) - len(measured), p95(measured), pstdev(measured) if measured else None)
+        return Record(
+            len(recent),
+            len(recent) - len(measured),
+            p95(measured),
+            pstdev(measured) if measured else None,
+        )
 
 
 def p95(values: Sequence[float]) -> float | None:
+    """The 95th percentile, or None without values."""
     return sorted(values)[math.ceil(0.95 * len(values)) - 1] if values else None

@@ -1,4 +1,4 @@
-"""Getting one answer from a list of models: the order, the budget, failing over, and the account of it."""
+"""Getting one answer from a list of models: order, budget, failing over, and the account."""
 
 from __future__ import annotations
 
@@ -29,7 +29,8 @@ from .upstream import Call, Usage
 logger = logging.getLogger("a2a_core.gateway")
 LOG_SIZE = 1000
 SHORTEST_ANSWER = 16  # tokens; a model is skipped if a budget or quota leaves room for fewer
-METERED_ANSWER = 4096  # tokens; the limit that a budget or quota needs, where neither caller nor model sets one
+# Tokens: the limit that a budget or quota needs, where neither caller nor model sets one.
+METERED_ANSWER = 4096
 
 
 class Router:
@@ -44,6 +45,8 @@ class Router:
 
 @dataclass
 class Attempt:
+    """One model's turn in a route."""
+
     model: Model
     score: Score
     at: float
@@ -53,10 +56,12 @@ class Attempt:
 
     @property
     def cost(self) -> float:
+        """What it used, in USD."""
         return self.model.cost(self.usage.input_tokens, self.usage.output_tokens)
 
     @property
     def problem(self) -> str:
+        """The model, and why it failed."""
         return f"{self.model.id}: {self.failure}"
 
 
@@ -64,9 +69,18 @@ class Route:
     """`tiers` are tried in order, and the models within a tier by score."""
 
     def __init__(
-        self, router: Router, prompt: Prompt, tiers: Sequence[Sequence[Model]], budget: float | None, combo: str
+        self,
+        router: Router,
+        prompt: Prompt,
+        tiers: Sequence[Sequence[Model]],
+        budget: float | None,
+        combo: str,
     ) -> None:
-        self._router, self._prompt, self._tiers, self._budget, self._combo = router, prompt, tiers, budget, combo
+        self._router = router
+        self._prompt = prompt
+        self._tiers = tiers
+        self._budget = budget
+        self._combo = combo
         self.attempts: list[Attempt] = []
         self.answered = False  # some of an answer is out, so no other model can take over
         self.finish_reason: str | None = None
@@ -75,6 +89,7 @@ class Route:
 
     @property
     def cost(self) -> float:
+        """What all the attempts used, in USD."""
         return sum(attempt.cost for attempt in self.attempts)
 
     @property
@@ -82,6 +97,7 @@ class Route:
         return math.inf if self._budget is None else max(0, self._budget - self.cost)
 
     def run(self, emit: Callable[[str], object], stop: Stop) -> None:
+        """Ask one model after another, until one has given some of an answer to `emit`."""
         started = monotonic()
         try:
             for model, its_score in self._ranked().items():
@@ -107,8 +123,12 @@ class Route:
 
         def rank(model: Model) -> tuple[bool, bool, float]:
             values = scores[model].values
-            unavailable = bool(model.provider.problem) or not values["quota"] or not values["health"]
-            cut_short = affordable_tokens(model, prompt.most_tokens, self._money_left) < likely_output(model, prompt)
+            unavailable = (
+                bool(model.provider.problem) or not values["quota"] or not values["health"]
+            )
+            cut_short = affordable_tokens(
+                model, prompt.most_tokens, self._money_left
+            ) < likely_output(model, prompt)
             return unavailable, cut_short, -scores[model].total
 
         return {model: scores[model] for tier in self._tiers for model in sorted(tier, key=rank)}
@@ -122,7 +142,9 @@ class Route:
         with router.monitor.breakers[model.provider].admitted():
             hold = router.ledger.hold(model, prompt.most_tokens, least, most)
             output = likely_output(model, prompt)
-            attempt.estimate = model.cost(prompt.likely_tokens, min(output, hold.max_tokens or output))
+            attempt.estimate = model.cost(
+                prompt.likely_tokens, min(output, hold.max_tokens or output)
+            )
             call = Call(model, prompt, hold.max_tokens, stop, router.tls, router.clock)
             pause = 0.0
             try:
@@ -133,30 +155,47 @@ class Route:
                 if failure.cause in (Cause.PROVIDER, Cause.MODEL):
                     router.monitor.note(model, None)
                 if failure.cause is not Cause.STOPPED:
-                    logger.warning("%s: %s%s", model.id, failure, f": {failure.detail!a}" if failure.detail else "")
+                    logger.warning(
+                        "%s: %s%s",
+                        model.id,
+                        failure,
+                        f": {failure.detail!a}" if failure.detail else "",
+                    )
                 raise
             finally:
-                attempt.usage, self.answered, self.finish_reason = call.usage, call.answered, call.finish_reason
+                attempt.usage = call.usage
+                self.answered = call.answered
+                self.finish_reason = call.finish_reason
                 self._settle(hold, call, pause)
 
     def _answer_length(self, model: Model) -> tuple[int, int | None]:
-        """The fewest tokens worth asking for, and the most that the caller, the model and the budget allow."""
+        """The fewest tokens worth asking for, and the most that caller, model and budget allow."""
         most = min(filter(None, (self._prompt.max_tokens, model.max_output_tokens)), default=None)
         least = min(SHORTEST_ANSWER, most or SHORTEST_ANSWER)
         affordable = affordable_tokens(model, self._prompt.most_tokens, self._money_left)
         if affordable < least:
             needed = dollars(model.cost(self._prompt.most_tokens, least))
             raise Failure(Cause.BUDGET, f"it needs a budget of {needed} or more")
-        if affordable < math.inf or any(quota.unit != "requests" for quota in model.provider.quotas):
+        if affordable < math.inf or any(
+            quota.unit != "requests" for quota in model.provider.quotas
+        ):
             most = int(min(most or METERED_ANSWER, affordable))
         return least, most
 
     def _settle(self, hold: Hold, call: Call, pause: float) -> None:
         fallback = len(self.attempts) > 1
         try:
-            self._router.ledger.settle(hold, call.usage, connected=call.connected, fallback=fallback, pause=pause)
-        except sqlite3.Error as error:  # the answer is paid for, so it stands; the hold keeps the quota safe
-            logger.error("The ledger missed a call to %s, of %d tokens: %s", call.model.id, call.usage.tokens, error)
+            self._router.ledger.settle(
+                hold, call.usage, connected=call.connected, fallback=fallback, pause=pause
+            )
+        except sqlite3.Error as error:
+            # The answer is paid for, so it stands. The hold keeps the quota safe.
+            logger.error(
+                "The ledger missed a call to %s, of %d tokens: %s",
+                call.model.id,
+                call.usage.tokens,
+                error,
+            )
 
     def _decision(self, seconds: float) -> dict[str, Any]:
         last = self.attempts[-1] if self.attempts else None
@@ -170,7 +209,11 @@ class Route:
             "score": last and last.score.total,
             "factors": last.score.factors if last else [],
             "fallbacksTriggered": [
-                {"provider": attempt.model.provider.id, "model": attempt.model.name, "reason": str(attempt.failure)}
+                {
+                    "provider": attempt.model.provider.id,
+                    "model": attempt.model.name,
+                    "reason": str(attempt.failure),
+                }
                 for attempt in self.attempts[:-1]
             ],
             "success": self.succeeded,
@@ -191,15 +234,21 @@ def error_of(routes: Sequence[Route]) -> Exception:
         return Rejected(f"The budget is too small, and nothing was spent. {problems}")
     if causes == {Cause.REQUEST}:
         return InvalidParams(
-            f"Invalid params: the prompt may be too long or refused, or the limits too tight. {problems}"
+            "Invalid params: the prompt may be too long or refused, "
+            f"or the limits too tight. {problems}"
         )
     return SkillError(f"No model answered. {problems}")
 
 
-def account(routes: Sequence[Route], final: Route, budget: float | None, seconds: float) -> dict[str, Any]:
-    """A task's metadata: what `routes` cost together, and how `final`, which gave the answer, went."""
+def account(
+    routes: Sequence[Route], final: Route, budget: float | None, seconds: float
+) -> dict[str, Any]:
+    """A task's metadata: what `routes` cost together, and how `final`, which answered, went."""
     attempts, last = [attempt for route in routes for attempt in route.attempts], final.attempts[-1]
-    cost, estimated = money(sum(route.cost for route in routes)), any(a.usage.estimated for a in attempts)
+    cost, estimated = (
+        money(sum(route.cost for route in routes)),
+        any(a.usage.estimated for a in attempts),
+    )
     chosen = f'Selected {last.model.name} via provider "{last.model.provider.id}"'
     outcome = chosen if final.answered else "No model answered"
     return {
@@ -239,6 +288,8 @@ def _verdict(attempts: Sequence[Attempt], budget: float | None, cost: float) -> 
     if cost > money(budget):
         return {
             "allowed": False,
-            "reason": f"The provider reported more tokens than it was allowed, and passed {limit}",
+            "reason": (
+                f"The provider reported more tokens than it was allowed, and passed {limit}"
+            ),
         }
     return {"allowed": True, "reason": f"Within {limit}"}

@@ -17,27 +17,38 @@ _UNKNOWN_FIT = 0.5
 
 @dataclass(frozen=True)
 class Score:
+    """A model's value for each factor, from 0 to 1, and the factors' weights."""
+
     values: Mapping[str, float]
     weights: Mapping[str, float]
 
     @property
     def total(self) -> float:
+        """The weighted sum."""
         return sum(value * self.weights[name] for name, value in self.values.items())
 
     @property
     def factors(self) -> list[dict[str, Any]]:
+        """Each factor's share of the total, for the routing decision."""
         return [
-            {"name": name, "value": value, "weight": self.weights[name], "contribution": value * self.weights[name]}
+            {
+                "name": name,
+                "value": value,
+                "weight": self.weights[name],
+                "contribution": value * self.weights[name],
+            }
             for name, value in self.values.items()
         ]
 
 
 def likely_output(model: Model, prompt: Prompt) -> int:
+    """An estimate of the answer's tokens."""
     wanted = prompt.max_tokens or TYPICAL_ANSWER
     return min(wanted, model.max_output_tokens or wanted)
 
 
 def likely_cost(model: Model, prompt: Prompt) -> float:
+    """An estimate of the call's cost, in USD."""
     return model.cost(prompt.likely_tokens, likely_output(model, prompt))
 
 
@@ -48,7 +59,7 @@ def score(
     monitor: Monitor,
     weights: Mapping[str, float],
 ) -> dict[Model, Score]:
-    """A model that has not been measured loses nothing on latency or stability, so that it gets tried."""
+    """Each model's score. An unmeasured one loses nothing on latency, so that it gets tried."""
     records = {model: monitor.record(model) for model in pool}
     cheap = _inverse({model: likely_cost(model, prompt) for model in pool})
     quick = _inverse({model: record.p95 or 0 for model, record in records.items()})

@@ -36,7 +36,17 @@ _SKILLS: dict[str, tuple[Callable[..., Any], str, str]] = {  # the function, its
 
 
 class Gateway:
-    """`config` has the shape of the TOML file. `ledger` is a SQLite file for usage; without it, that is in memory."""
+    """Skills that route prompts over model providers, and report on them.
+
+    Args:
+        config: A dict in the shape of the TOML file.
+        ledger: A SQLite file for usage. Without it, that is kept in memory.
+        clock: The time in seconds, for tests.
+
+    Raises:
+        ConfigError: `config` has a mistake.
+        LedgerError: The file cannot be used.
+    """
 
     def __init__(
         self,
@@ -51,6 +61,7 @@ class Gateway:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """A gateway from a TOML file. Raises `ConfigError`, which names the file and the key."""
         try:
             return cls(tomllib.loads(Path(path).read_text("utf-8-sig")), **options)
         except OSError as error:
@@ -62,7 +73,13 @@ class Gateway:
 
     def agent(self, name: str = "LLM gateway", **options: Any) -> Agent:
         """A new agent with the gateway's skills. The options are those of `Agent`."""
-        agent = Agent(name, **{"description": "Routes prompts over model providers, and reports on them.", **options})
+        agent = Agent(
+            name,
+            **{
+                "description": "Routes prompts over model providers, and reports on them.",
+                **options,
+            },
+        )
         self.install(agent)
         return agent
 
@@ -88,22 +105,38 @@ class Gateway:
     def warnings(self) -> list[str]:
         """What whoever starts the gateway should know."""
         providers = self._router.config.providers
-        skipped = [f"providers.{p.id} will be skipped: {p.problem}" for p in providers if p.enabled and p.problem]
+        skipped = [
+            f"providers.{p.id} will be skipped: {p.problem}"
+            for p in providers
+            if p.enabled and p.problem
+        ]
         return skipped if providers else [NO_PROVIDERS]
 
     def _list_capabilities(self, agent: Agent, ctx: Context) -> Report:
         """List this agent's skills."""
         config, skills = self._router.config, list(agent.skills)
         call, card = f"POST {agent.path or '/'}", CARD_PATHS[0]
-        rows = [(s.id, s.name, "api", next(iter(s.tags), None), f"{call} {s.id}", card, s.description) for s in skills]
-        yield table(("ID", "Name", "Category", "Area", "Endpoints/Commands", "Raw URL", "Description"), rows)
+        rows = [
+            (s.id, s.name, "api", next(iter(s.tags), None), f"{call} {s.id}", card, s.description)
+            for s in skills
+        ]
+        yield table(
+            ("ID", "Name", "Category", "Area", "Endpoints/Commands", "Raw URL", "Description"), rows
+        )
         can_route = any(not model.provider.problem for model in config.chat_models)
-        idle = [] if can_route else [skill for skill in skills if skill.id in ("smart-routing", "fusion")]
+        idle = (
+            []
+            if can_route
+            else [skill for skill in skills if skill.id in ("smart-routing", "fusion")]
+        )
         yield Metadata(
             coverage={
                 "api": {"have": len(skills) - len(idle), "total": len(skills)},
                 "cli": {"have": 0, "total": 0},
-                "config": {"have": sum(not p.problem for p in config.providers), "total": len(config.providers)},
+                "config": {
+                    "have": sum(not p.problem for p in config.providers),
+                    "total": len(config.providers),
+                },
             },
             totalSkills=len(skills),
             generatedAt=write_time(self._router.clock()),

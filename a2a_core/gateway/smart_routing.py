@@ -27,20 +27,26 @@ def smart_routing(router: Router, ctx: Context) -> None:
 
 
 def choose_models(config: Config, options: Fields) -> list[list[Model]]:
-    """The named model, then the combo's models in their order; without either, all of them as one tier."""
+    """The named model, then the combo's in their order. Without either, all as one tier."""
     name = options.name("model", AUTO)
     tiers = [] if name == AUTO else [config.find(name, options, "model")]
     return tiers + [[model] for model in combo_models(config, options)] or [config.chat_models]
 
 
 def combo_models(config: Config, options: Fields) -> list[Model]:
+    """The models of the combo that the request names, if it names one."""
     name = options.name("combo", None)
     if name and name not in config.combos:
         known = ", ".join(config.combos) or "none"
-        raise options.error("combo", f"names {name!r}, which is not a combo here; there are {known}")
+        raise options.error(
+            "combo", f"names {name!r}, which is not a combo here; there are {known}"
+        )
     return config.combos[name] if name else []
 
 
 def require_models(config: Config) -> None:
+    """Fail the task if no model can chat."""
     if not config.chat_models:
-        raise SkillError("No configured model has the chat capability" if config.providers else NO_PROVIDERS)
+        raise SkillError(
+            "No configured model has the chat capability" if config.providers else NO_PROVIDERS
+        )

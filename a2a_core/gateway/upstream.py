@@ -31,7 +31,7 @@ _REFUSALS = {
     400: (Cause.REQUEST, "it refused the request"),
     401: (Cause.PROVIDER, "it refused the gateway's key"),
     402: (Cause.PROVIDER, "its account is out of credit"),
-    403: (Cause.MODEL, "it denied access"),  # some answer so to a prompt that their moderation flags
+    403: (Cause.MODEL, "it denied access"),  # for some, also a prompt that moderation flags
     404: (Cause.MODEL, "it does not know the model or the path"),
     413: (Cause.REQUEST, "it found the request too large"),
     422: (Cause.REQUEST, "it refused the request"),
@@ -41,17 +41,22 @@ _REFUSALS = {
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens of one call."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     estimated: bool = False  # the provider reported none
 
     @property
     def tokens(self) -> int:
+        """Input and output together."""
         return self.input_tokens + self.output_tokens
 
 
 @dataclass
 class Call:
+    """One request to one model, and what is known of its answer so far."""
+
     model: Model
     prompt: Prompt
     max_tokens: int | None
@@ -69,10 +74,13 @@ class Call:
 
     @property
     def usage(self) -> Usage:
+        """What the provider reported, or else an estimate of what it will charge."""
         if self._reported or not self._billable:
             return self._reported or Usage()
         output = max(self._pieces, math.ceil(self._size / BYTES_PER_TOKEN))
-        return Usage(self.prompt.likely_tokens, min(output, self.max_tokens or output), estimated=True)
+        return Usage(
+            self.prompt.likely_tokens, min(output, self.max_tokens or output), estimated=True
+        )
 
     def run(self, emit: Callable[[str], object]) -> None:
         """Hand the answer to `emit` piece by piece. Raises `Failure`."""
@@ -88,7 +96,9 @@ class Call:
             self.stop.check()
             raise Failure(Cause.PROVIDER, "its stream broke off")
         if not self.answered:
-            cause = Cause.REQUEST if self.finish_reason in ("length", "content_filter") else Cause.MODEL
+            cause = (
+                Cause.REQUEST if self.finish_reason in ("length", "content_filter") else Cause.MODEL
+            )
             raise Failure(cause, f"its answer was empty (finish reason: {self.finish_reason})")
 
     def _open(self, stack: ExitStack) -> tuple[socket.socket, HTTPResponse]:
@@ -107,7 +117,9 @@ class Call:
         response = stack.enter_context(connection.getresponse())
         if response.status != 200:
             self._billable = False
-            raise self._refusal(response.status, _error_of(response), response.getheader("Retry-After", ""))
+            raise self._refusal(
+                response.status, _error_of(response), response.getheader("Retry-After", "")
+            )
         if response.headers.get_content_type() != "text/event-stream":
             raise Failure(Cause.PROVIDER, "it did not answer with an event stream")
         return sock, response
@@ -123,7 +135,7 @@ class Call:
             "temperature": self.prompt.temperature,
         }
         present = {key: value for key, value in body.items() if value is not None}
-        # Sent as an escape, a caller's lone surrogate could make a server answer 500, and so trip its breaker.
+        # As an escape, a caller's lone surrogate could cause a 500, and so trip the breaker.
         return json.dumps(present, ensure_ascii=False).encode(errors="replace")
 
     def _events(self, sock: socket.socket, response: HTTPResponse) -> Iterator[str]:
@@ -139,7 +151,9 @@ class Call:
             try:
                 events = decoder.feed(received)
             except ValueError:
-                raise Failure(Cause.PROVIDER, f"it sent an event of over {LARGEST_EVENT} bytes") from None
+                raise Failure(
+                    Cause.PROVIDER, f"it sent an event of over {LARGEST_EVENT} bytes"
+                ) from None
             yield from (event.data for event in events if event.data)
 
     def _read(self, events: Iterator[str], emit: Callable[[str], object]) -> None:
@@ -150,7 +164,8 @@ class Call:
             text, reasoning = self._take(data)
             if not (text or reasoning):
                 continue
-            if self._pieces == self.max_tokens:  # a piece is at least a token, so the provider ignores the limit
+            if self._pieces == self.max_tokens:
+                # A piece is at least a token, so the provider ignores the limit.
                 self.finish_reason = "length"
                 return
             self._pieces += 1
@@ -173,39 +188,59 @@ class Call:
             text = "" + (delta.get("content") or delta.get("refusal") or "")
             reasoning = "" + (delta.get("reasoning_content") or delta.get("reasoning") or "")
         except (ValueError, RecursionError, AttributeError, LookupError, TypeError):
-            raise Failure(Cause.PROVIDER, "it sent something other than a chat-completion chunk") from None
+            raise Failure(
+                Cause.PROVIDER, "it sent something other than a chat-completion chunk"
+            ) from None
         self._reported = _usage(chunk.get("usage")) or self._reported
         if (error := chunk.get("error")) or finish_reason == "error":
             self._billable = self._pieces > 0
             code = error.get("code") if isinstance(error, dict) else None
-            raise self._refusal(code if type(code) is int and 400 <= code < 600 else None, error, "")
+            raise self._refusal(
+                code if type(code) is int and 400 <= code < 600 else None, error, ""
+            )
         if finish_reason:
-            self.finish_reason = finish_reason if finish_reason in ("stop", "length", "content_filter") else "other"
+            self.finish_reason = (
+                finish_reason if finish_reason in ("stop", "length", "content_filter") else "other"
+            )
         return text, reasoning
 
     def _refusal(self, status: int | None, error: Any, retry_after: str) -> Failure:
         cause, reason = _REFUSALS.get(status or 0, (Cause.PROVIDER, "it reported an error"))
         message = error.get("message") if isinstance(error, dict) else error
-        detail = message if isinstance(message, str) and status != 401 else ""  # a 401 may quote part of the key
+        # A 401 may quote part of the key.
+        detail = message if isinstance(message, str) and status != 401 else ""
         if key := self.model.provider.key():
             detail = detail.replace(key, "[key]")
         pause = _seconds_until(retry_after, self.clock()) if status in (429, 503) else 0
-        pause = (DEFAULT_PAUSE if status == 429 else 0) if pause is None else min(pause, LONGEST_PAUSE)
-        return Failure(cause, f"{reason} (HTTP {status})" if status else reason, detail[:300], pause)
+        pause = (
+            (DEFAULT_PAUSE if status == 429 else 0) if pause is None else min(pause, LONGEST_PAUSE)
+        )
+        return Failure(
+            cause, f"{reason} (HTTP {status})" if status else reason, detail[:300], pause
+        )
 
     def _broken(self, error: Exception) -> Failure:
-        detail = str(error) if isinstance(error, OSError) else type(error).__name__  # those quote the reply
+        # The text of any other error may quote the reply.
+        detail = str(error) if isinstance(error, OSError) else type(error).__name__
         if not self.connected:
             return Failure(Cause.PROVIDER, "it could not be reached", detail)
         if isinstance(error, TimeoutError):
-            return Failure(Cause.PROVIDER, f"it sent no token for {self.model.provider.timeout:g} s")
+            return Failure(
+                Cause.PROVIDER, f"it sent no token for {self.model.provider.timeout:g} s"
+            )
         return Failure(Cause.PROVIDER, "its stream broke off", detail)
 
 
 def _usage(value: Any) -> Usage | None:
-    counts: Any = [value.get("prompt_tokens"), value.get("completion_tokens")] if isinstance(value, dict) else [None]
+    counts: Any = (
+        [value.get("prompt_tokens"), value.get("completion_tokens")]
+        if isinstance(value, dict)
+        else [None]
+    )
     return (
-        Usage(*counts) if all(type(count) is int and 0 <= count < 10**9 for count in counts) and any(counts) else None
+        Usage(*counts)
+        if all(type(count) is int and 0 <= count < 10**9 for count in counts) and any(counts)
+        else None
     )
 
 
