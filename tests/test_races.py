@@ -1,16 +1,21 @@
 """Each test holds one thread at the point of a race, and fails without the guard against it."""
 
+import asyncio
 import contextvars
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
-from a2a_core import Agent, InputRequired
+import pytest
+
+from a2a_core import Agent, Artifact, InputRequired, Part, TaskManager
+from a2a_core.support.waiting import ON_THREAD, complete
 from a2a_core.tasks import access
 
 from .test_streams import Puppet
 from .test_workers import Deaths, count, host_kind, new_store  # noqa: F401
-from .wire import NOW, engine, eventually, state_of, text_of, v1
+from .wire import NOW, engine, eventually, state_of, stored_head, text_of, v1
 
 
 def before_each_write(host, hook):
@@ -141,3 +146,123 @@ def test_a_restarted_skill_does_not_see_the_variables_of_whoever_noticed(serve):
     contextvars.Context().run(lambda: secret.set("another caller's") and second.agent.tasks.get(task_id))
     second.task(task_id, "completed")
     assert seen == [None]
+
+
+def test_a_worker_that_comes_back_just_in_time_is_not_failed(serve):
+    deaths = Deaths(serve)
+    first = deaths.worker()
+    task_id = first.send(v1(configuration=NOW))["id"]
+    second = deaths.worker()
+    with held_at_its_next_write(second, second.agent.tasks.sweep):
+        first.clock.now = deaths.now
+        first.give("back")
+        eventually(lambda: text_of(first.task(task_id)))
+    assert state_of(second.task(task_id)) == "working"
+
+
+def test_a_worker_that_closes_late_does_not_give_up_another_workers_lease(serve):
+    deaths = Deaths(serve, restartable=True)
+    first = deaths.worker()
+    task_id = first.send(v1(configuration=NOW))["id"]
+    engine(first.agent).journal._poller.stop()
+    second = deaths.worker()
+    second.agent.tasks.sweep()
+    held = stored_head(second, task_id)
+    first.agent.close(0)
+    assert (held.restarts, stored_head(second, task_id).lease_id) == (1, held.lease_id)
+
+
+def test_a_turn_that_is_committed_as_the_agent_closes_ends_with_a_state(serve):
+    host = serve(count)
+    with held_at_its_next_write(host, lambda: host.send(v1())) as task:
+        complete(engine(host.agent).executor.close(ON_THREAD, 0))
+    assert "shut down" in str(task.result()["status"])
+
+
+def test_a_group_has_one_write_for_each_task(serve):
+    host = serve(count)
+    task_id = host.send(v1())["id"]
+    journal, head = engine(host.agent).journal, stored_head(host, task_id)
+    with held_at_its_next_write(host, lambda: host.send(v1())):
+        edits = [partial(journal.edits.amend, Artifact([Part(text)], text)) for text in "ab"]
+        commits = [journal.submit(head, edit) for edit in edits]
+    assert [commit.result(5).seq for commit in commits] == [head.seq + 1, head.seq + 2]
+
+
+def test_a_run_that_its_loop_cancels_before_its_first_step_ends_its_task():
+    agent = Agent("A")
+
+    @agent.skill
+    async def work(ctx):
+        return "never"
+
+    async def leave():
+        task = await agent.send_async(wait=False)
+        for other in asyncio.all_tasks() - {asyncio.current_task()}:
+            other.cancel()
+        return task.id
+
+    assert agent.tasks.get(asyncio.run(leave())).state == "failed"
+    agent.close()
+
+
+def test_async_work_that_is_canceled_on_its_way_to_the_loop_does_not_begin():
+    begun, agent = [], Agent("A")
+
+    async def work():
+        begun.append(True)
+
+    @agent.skill
+    def wrapper(ctx):
+        agent.tasks.cancel(ctx.task_id)
+        return Awaitable(work)
+
+    assert agent.send().state == "canceled"
+    eventually(lambda: engine(agent).executor.room == agent.limits.running)
+    agent.close()
+    assert begun == []
+
+
+class Awaitable:
+    def __init__(self, function):
+        self.function = function
+
+    def __await__(self):
+        return self.function().__await__()
+
+
+class TestAFeedOfAPrivateStore:
+    """It has no poll, so it must take what threads publish in any order."""
+
+    @pytest.fixture(autouse=True)
+    def task(self):
+        self.tasks = TaskManager()
+        self.id = self.tasks.create("hi").id
+        self.journal = self.tasks._engine.journal
+        self.record = complete(self.journal.read(ON_THREAD, self.id))
+        yield
+        self.tasks.close()
+
+    def test_has_a_write_that_came_between_the_read_and_the_feed(self):
+        self.tasks.cancel(self.id)
+        assert self.journal.follow(self.record).state == "canceled"
+
+    def test_takes_a_later_write_that_is_published_first(self):
+        feed, store, seen = self.journal.follow(self.record), self.tasks.store, []
+
+        def overtaken(writes):
+            del store.write
+            outcomes = store.write(writes)
+            seen.append((self.tasks.cancel(self.id).state, len(feed.log)))
+            return outcomes
+
+        store.write = overtaken
+        self.tasks.transition(self.id, "working")
+        assert seen == [("canceled", 3)]
+        assert (feed.state, feed.head.state) == ("canceled", "canceled")
+
+    def test_is_one_for_two_readers_who_come_together(self, monkeypatch):
+        feeds, first = self.journal.feeds, self.journal.follow(self.record)
+        answers = iter([None])  # as if it were not there yet
+        monkeypatch.setattr(feeds, "get", lambda task_id: next(answers, first))
+        assert self.journal.follow(self.record) is first
