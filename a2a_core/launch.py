@@ -10,13 +10,13 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 from .agent import Agent
 from .endpoint.auth import BearerAuth
 from .model.limits import Limits
 from .stores.base import HEAD_ONLY, UnusableStore
+from .support.logs import logger
 
 Serve = Callable[[Agent, str, int, Callable[[int], object]], None]
 KEY_VARIABLE = "A2A_API_KEY"
@@ -68,16 +68,29 @@ def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def run(serve: Serve, agent: Agent, arguments: argparse.Namespace) -> None:
     """Serve until a signal comes. If that cannot begin, exit with one line that says why."""
     logging.basicConfig(format="%(levelname)s %(message)s")
+
+    def ready(bound_port: int) -> None:
+        logger.removeFilter(_is_not_unusable_store)
+        _announce(agent, arguments.host, bound_port)
+
+    logger.addFilter(_is_not_unusable_store)  # the exit message says it, with no traceback
     try:
-        serve(agent, arguments.host, arguments.port, partial(_announce, agent, arguments.host))
+        serve(agent, arguments.host, arguments.port, ready)
     except UnusableStore as error:
-        sys.exit(f"Cannot start {agent.name}: {error}")
+        sentences = [str(error), *getattr(error, "__notes__", ())]
+        sys.exit(f"Cannot start {agent.name}: {'. '.join(sentences)}")
     except OSError as error:
         cause = error.strerror
         if error.errno == errno.EADDRINUSE:
             cause = "the port is already in use; choose another with --port"
         sys.exit(f"Cannot listen on {arguments.host}:{arguments.port}: {cause}")
+    finally:
+        logger.removeFilter(_is_not_unusable_store)
     print("Stopped.", flush=True)
+
+
+def _is_not_unusable_store(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], UnusableStore))
 
 
 def _announce(agent: Agent, host: str, bound_port: int) -> None:

@@ -167,7 +167,7 @@ class Context:
 
     @_cached_property
     def state(self) -> JSONObject:
-        """A dict of JSON values that is kept from one turn of the task to the next."""
+        """A dict of JSON values that is kept from a question to the next turn."""
         return dict(json.loads(self._running.saved_state()))
 
     @_cached_property
