@@ -155,7 +155,13 @@ def _path_and_prefix(scope: Scope) -> tuple[str, str]:
 
 
 def _read_headers(pairs: Sequence[tuple[bytes, bytes]]) -> Headers:
-    return Headers.of([(name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs])
+    headers = Headers()
+    for name, value in pairs:
+        headers[name.decode("latin-1").lower()] = value.decode("latin-1")
+    if len(headers) == len(pairs):
+        return headers
+    # A name is repeated, and its values must be joined.
+    return Headers.of((name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs)
 
 
 async def _stream(stream: Stream, receive: Receive, send: Send) -> None:

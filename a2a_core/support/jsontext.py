@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from functools import cache, partial
 from json.encoder import encode_basestring_ascii
 from typing import Any, NoReturn
 
@@ -43,7 +42,7 @@ def _well_formed(text: JSONText) -> JSONText:
 def loads(body: bytes | str, max_depth: int = 100) -> Any:
     """Parse `body`. Raises `ParseError`, also for what could not be written back as JSON."""
     try:
-        value = json.loads(body, cls=_decoder)
+        value = _DECODER.decode(_as_text(body))
     except RecursionError:
         raise _too_deep(max_depth) from None
     except UnicodeDecodeError as error:
@@ -80,6 +79,12 @@ def footprint(value: Any) -> int:
     return len(text) + 64 * (text.count("{") + text.count("[")) + 32 * text.count(",")
 
 
+def _as_text(body: bytes | str) -> str:
+    if isinstance(body, str):
+        return body
+    return body.decode(json.detect_encoding(body), "surrogatepass")
+
+
 def _deeper_than(value: Any, depth: int) -> bool:
     level = [value] if isinstance(value, dict | list) else []
     while level and depth > 0:
@@ -108,5 +113,4 @@ def _refuse_number(text: str) -> NoReturn:
     raise ValueError(f"{brief(text)} is not a finite number")
 
 
-# Given these options itself, `json.loads` would build a decoder for every call.
-_decoder: Any = cache(partial(json.JSONDecoder, parse_float=_finite, parse_constant=_refuse_number))
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_number)
