@@ -70,7 +70,7 @@ class Connections:
             return self._idle.pop() if self._idle else None
 
     def _pause(self) -> None:
-        """A child's copy of a connection would break SQLite's locks, or end the parent's session."""
+        """A child's copy of a connection would break SQLite's locks or end the session."""
         with self._changed:
             self._forks += 1
             self._changed.wait_for(lambda: not self._in_use, _FORK_WAIT)

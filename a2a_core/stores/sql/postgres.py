@@ -14,7 +14,8 @@ from ...model.events import Head
 from ...support.jsontext import dumps_exact
 from .. import codec
 from ..base import NotCommitted, Refusal, Write
-from .rows import CHANGING, FIXED, Rows, key, to_row
+from .rows import CHANGING, FIXED, Rows, key, to_row, to_text
+from .schema import IS_OPEN
 from .store import SQLStore
 
 _SCHEMA_LOCK = int.from_bytes(b"a2a_core")
@@ -26,6 +27,8 @@ _COLUMNS = ", ".join((*FIXED, *CHANGING))
 
 # `Write.applied_to`, for a group. Against deadlocks, rows are locked in the order of their ids,
 # and only then are new ones inserted: without the once keys that exist, and in the keys' order.
+# `unfinished` has an order and an opaque limit to get a plain index scan. Unlike a bitmap scan,
+# that marks the entries of finished tasks as dead, so the next write need not visit them again.
 _WRITE = f"""
     WITH writes AS (
         SELECT * FROM json_to_recordset(?::json) AS w (
@@ -59,9 +62,11 @@ _WRITE = f"""
             AND (w.at_end OR t.seq = w.base_seq)
         RETURNING t.id, t.seq, t.size, t.lease_end, t.in_grace_period
     ), unfinished AS (
-        SELECT owner, count(*) FROM @tasks
-        WHERE agent = ? AND owner = ANY (?::text[]) AND expiry IS NOT NULL
-        GROUP BY owner
+        SELECT name AS owner, count(*) FROM unnest(?::text[]) AS name, LATERAL (
+            SELECT FROM @tasks WHERE owner || '' = name AND agent = ? AND {IS_OPEN}
+            ORDER BY created LIMIT (SELECT ?::bigint)
+        ) AS counted
+        GROUP BY name
     ), fresh AS (
         SELECT w.*, w.repeated OR
             coalesce(u.count, 0) + row_number() OVER (PARTITION BY owner) <= ? AS admitted
@@ -130,8 +135,9 @@ class PostgresStore(SQLStore):
         parameters = (
             dumps_exact(rows),
             [row["id"] for row in rows if row["base_revision"]],
-            self._agent,
             list({row["owner"] for row in new}),
+            self._agent,
+            self._limits.unfinished,
             self._limits.unfinished,
             self._agent,
             [row["once"] for row in new if row["once"]],
@@ -222,4 +228,4 @@ def _outcome(write: Write, columns: Sequence[Any] | None) -> Head | Refusal:
 def _plain_row(row: Any) -> tuple[Any, ...]:
     """A row factory may give mappings, and a SQL_ASCII database gives its text as bytes."""
     values = row.values() if isinstance(row, Mapping) else row
-    return tuple([value.decode() if type(value) is bytes else value for value in values])
+    return tuple([to_text(value) if type(value) is bytes else value for value in values])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from math import inf
 from typing import Any, TypeVar
 
@@ -19,6 +20,9 @@ FIXED = ("id", "agent", "owner", "context", "skill", "once", "created")
 HEAD = ("revision", "seq", "size", "lease_id", "lease_end", "in_grace_period", "fields")
 CHANGING = ("state", "updated", "expiry", "push_due", *HEAD)
 HEAD_COLUMNS = ", ".join(HEAD)
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError)  # what reading a bad row raises
+# For a driver's bytes. Ours are ASCII, and others must spoil only their own row.
+to_text = partial(str, encoding="utf-8", errors="replace")
 
 
 def to_row(agent: str, head: Head) -> dict[str, Any]:
@@ -59,7 +63,7 @@ def to_head(columns: Sequence[Any]) -> Head:
 
 
 def key(text: str) -> str:
-    """Any text as short ASCII: no NUL or lone surrogate for a driver to refuse, and fit to index."""
+    """Any text as ASCII that is fit to index, with no NUL or surrogate for a driver to refuse."""
     escaped = dumps_exact(text)[1:-1]
     if len(escaped) <= 200:
         return escaped

@@ -46,14 +46,17 @@ _EVENTS = """
         events TEXT NOT NULL,
         PRIMARY KEY (task, seq)
     )"""
+IS_OPEN = "state NOT IN ('completed', 'failed', 'canceled', 'rejected')"
+# Each statement fits one index only, so that missing or old statistics cannot mislead the planner.
+# A statement that says `owner || ''` does not fit the first, which has all of an owner's tasks.
 _INDEXES = (
-    "CREATE INDEX @tasks_updated ON @tasks (agent, owner, updated, id)",
-    "CREATE INDEX @tasks_context ON @tasks (agent, owner, context, created, id)",
-    "CREATE INDEX @tasks_open ON @tasks (agent, owner, expiry) WHERE expiry IS NOT NULL",
+    "CREATE INDEX @tasks_updated ON @tasks (owner, agent, updated, id)",
+    "CREATE INDEX @tasks_context ON @tasks (context, (owner || ''), agent, created, id)",
+    f"CREATE INDEX @tasks_open ON @tasks ((owner || ''), agent, created) WHERE {IS_OPEN}",
     "CREATE INDEX @tasks_expiry ON @tasks (agent, expiry) WHERE expiry IS NOT NULL",
     "CREATE INDEX @tasks_push ON @tasks (agent, push_due) WHERE push_due IS NOT NULL",
     "CREATE INDEX @tasks_over ON @tasks (agent, updated) WHERE expiry IS NULL AND push_due IS NULL",
-    "CREATE UNIQUE INDEX @tasks_once ON @tasks (agent, once) WHERE once IS NOT NULL",
+    "CREATE UNIQUE INDEX @tasks_once ON @tasks (once, agent) WHERE once IS NOT NULL",
 )
 
 
@@ -111,8 +114,9 @@ def _migrated(old: tuple[Any, ...]) -> tuple[Any, ...]:
     *fixed, state, updated, seq, text = old
     try:
         row = rows.to_row("", _head_from_1(text))
-    except (ValueError, TypeError, LookupError, AttributeError):  # it stays as damaged as it is
-        return (*fixed, state, updated, None, None, 1, seq, 0, None, 0.0, False, text)
+    except rows.DAMAGE:  # it is kept, in a form that no reader takes for a head
+        fields = dumps_exact({"damaged": str(text)})
+        return (*fixed, state, updated, None, None, 1, seq, 0, None, 0.0, False, fields)
     return (*fixed, *(row[name] for name in rows.CHANGING))
 
 
@@ -128,4 +132,8 @@ def _head_from_1(text: str) -> Head:
     if moved["run"]:
         head.lease_id = "format-1"
         head.restartable = True  # it was not stored: a worker that has the skill decides
+    numbers = [head.seq, head.size, head.lease_end, head.updated, head.deadline]
+    numbers += [webhook.delivery.not_before for webhook in head.webhooks]
+    if not all(0 <= number < 2**63 for number in numbers):  # a column would refuse it
+        raise ValueError("a number is out of range")
     return head

@@ -16,8 +16,21 @@ from ...support.logs import log_failure
 from .. import codec
 from ..base import NotCommitted, Refusal, Write
 from ..files import claim_file, not_a_database
-from .rows import CHANGING, HEAD_COLUMNS, Rows, batches, insert, key, marks, owner_key, to_head, to_row
-from .schema import Run
+from .rows import (
+    CHANGING,
+    DAMAGE,
+    HEAD_COLUMNS,
+    Rows,
+    batches,
+    insert,
+    key,
+    marks,
+    owner_key,
+    to_head,
+    to_row,
+    to_text,
+)
+from .schema import IS_OPEN, Run
 from .store import SQLStore
 
 _LOCK_WAIT = 3.0
@@ -90,9 +103,9 @@ class SQLiteStore(SQLStore):
         sql = "SELECT once FROM @tasks WHERE agent = ? AND once IN ({})"
         keys = [key(head.once_key) for head in new if head.once_key]
         taken = {once for (once,) in _among(run, sql, keys, self._agent)}
-        sql = """
-            SELECT owner, count(*) FROM @tasks INDEXED BY @tasks_open
-            WHERE agent = ? AND owner IN ({}) AND expiry IS NOT NULL GROUP BY owner"""
+        sql = f"""
+            SELECT owner || '', count(*) FROM @tasks
+            WHERE agent = ? AND owner || '' IN ({{}}) AND {IS_OPEN} GROUP BY 1"""
         owners = list({owner_key(head.owner) for head in new})
         unfinished: Counter[str] = Counter(dict(_among(run, sql, owners, self._agent)))
 
@@ -101,7 +114,10 @@ class SQLiteStore(SQLStore):
             if row := stored.get(key(head.id)):
                 if row[0] != self._agent:
                     return Refusal.STALE
-                return write.applied_to(to_head(row[1:])) or Refusal.STALE
+                try:
+                    return write.applied_to(to_head(row[1:])) or Refusal.STALE
+                except DAMAGE:  # the writer reads the task again, and learns of it then
+                    return Refusal.STALE
             if write.base.revision or (head.once_key and key(head.once_key) in taken):
                 return Refusal.STALE
             if unfinished[owner_key(head.owner)] >= self._limits.unfinished and not write.repeated:
@@ -147,8 +163,9 @@ class SQLiteStore(SQLStore):
     def _checkpoint(self) -> None:
         """Copy the write-ahead log into the database, while no one can write.
 
-        Before 3.51.3, a checkpoint that races with another connection's commit can corrupt the
-        file (https://sqlite.org/wal.html#walresetbug). SQLite's own checkpoints take no write lock.
+        Before 3.51.3, 3.50.7 and 3.44.6, a checkpoint can miss that another connection's commit has
+        just reset the log, and corrupt the file (https://sqlite.org/wal.html#walresetbug).
+        SQLite's automatic checkpoints take no write lock. The one at the last close is exclusive.
         """
         with self._connections.use() as guard, self._connections.use() as connection:
             self._execute(guard, "BEGIN IMMEDIATE")
@@ -157,7 +174,11 @@ class SQLiteStore(SQLStore):
 
     def _connect(self) -> sqlite3.Connection:
         claim_file(self.path)
-        return sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path, timeout=0, isolation_level=None, check_same_thread=False
+        )
+        connection.text_factory = to_text
+        return connection
 
     def _configure(self, connection: Any) -> None:
         for setting in _SETTINGS:

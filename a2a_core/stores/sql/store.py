@@ -21,31 +21,36 @@ from .. import codec
 from ..base import Census, NotCommitted, Query, Store, UnusableStore
 from . import schema
 from .connections import Connections
-from .rows import HEAD, HEAD_COLUMNS, Rows, key, marks, owner_key, to_head
+from .rows import DAMAGE, HEAD, HEAD_COLUMNS, Rows, key, marks, owner_key, to_head
 
 # Heads and events come in one statement, so that they agree. A row is (id, place, head columns).
 # For events, `revision` is 0, `seq` is the number of the last, and `fields` holds them.
 _EVENT_COLUMNS = "0, e.seq, 0, NULL, 0, FALSE, e.events"
 # The `|| ''` keeps the planner from preferring an index on `agent` to the key.
+# PostgreSQL expects `with_log = 1` to be rare. So it looks up each log by its key, where a plain
+# condition may have it scan all events, or spend longer on compiling the query than on running it.
 _READ = f"""
-    WITH wanted (id, skipped) AS ({{wanted}})
-    SELECT w.id, 0, {HEAD_COLUMNS}
-    FROM wanted w LEFT JOIN @tasks t ON t.id = w.id AND t.agent || '' = ?
-    WHERE t.id IS NULL OR t.seq > w.skipped OR ?
+    WITH wanted (id, skipped) AS ({{wanted}}), found AS (
+        SELECT w.id, skipped, {HEAD_COLUMNS}, CASE WHEN seq > skipped THEN 1 END AS with_log
+        FROM wanted w LEFT JOIN @tasks t ON t.id = w.id AND t.agent || '' = ?
+        WHERE t.id IS NULL OR seq > skipped OR ?
+    )
+    SELECT id, 0, {HEAD_COLUMNS} FROM found
     UNION ALL
-    SELECT w.id, 0, {_EVENT_COLUMNS}
-    FROM wanted w JOIN @events e ON e.task = w.id AND e.seq > w.skipped"""
+    SELECT id, 0, {_EVENT_COLUMNS}
+    FROM found CROSS JOIN @events e WHERE with_log = 1 AND e.task = id AND e.seq > skipped"""
 _FIND = f"""
     WITH page AS (
-        SELECT *, row_number() OVER earlier AS place, sum(size) OVER earlier AS total
+        SELECT id, {HEAD_COLUMNS}, row_number() OVER earlier AS place, CASE
+            WHEN ? AND (row_number() OVER earlier = 1 OR sum(size) OVER earlier <= ?) THEN 1
+        END AS with_log
         FROM (SELECT * FROM @tasks WHERE {{where}} ORDER BY {{order}} LIMIT ? OFFSET ?) AS matching
         WINDOW earlier AS (ORDER BY {{order}})
     )
     SELECT id, place, {HEAD_COLUMNS} FROM page
     UNION ALL
-    SELECT page.id, place, {_EVENT_COLUMNS}
-    FROM page JOIN @events e ON e.task = page.id
-    WHERE ? AND (place = 1 OR total <= ?)"""
+    SELECT id, place, {_EVENT_COLUMNS}
+    FROM page CROSS JOIN @events e WHERE with_log = 1 AND e.task = id"""
 _opened_here: set[str] = set()  # the namespaces of this process's agents
 
 
@@ -62,7 +67,8 @@ class SQLStore(Store):
         super().__init__(retention)
         if not re.fullmatch("[a-z_][a-z0-9_]{0,39}", prefix):
             raise ValueError(
-                f"prefix must be up to 40 lower-case letters, digits and underscores, not {prefix!r}"
+                "prefix must be up to 40 lower-case letters, digits and underscores, "
+                f"not {prefix!r}"
             )
         self._prefix = prefix
         self._namespace = namespace
@@ -124,7 +130,7 @@ class SQLStore(Store):
         if query.before:
             where += f" AND ({column}, id) < (?, ?)"
             values += [query.before[0], key(query.before[1])]
-        values += [query.limit, query.offset, query.log_bytes > 0, query.log_bytes]
+        values = [query.log_bytes > 0, query.log_bytes, *values, query.limit, query.offset]
         rows = self._select(_FIND.format(where=where, order=f"{column} DESC, id DESC"), *values)
         return [
             self._record(name, head, log, 0 if log else None) for name, head, log in _by_task(rows)
@@ -154,8 +160,8 @@ class SQLStore(Store):
     def _where(self, query: Query) -> tuple[str, list[Any]]:
         where = "agent = ? AND owner = ?"
         values: list[Any] = [self._agent, owner_key(query.owner)]
-        if query.once_key is not None:
-            where = "agent = ? AND owner || '' = ?"  # the key's own index is the better one
+        if query.once_key is not None or query.context_id is not None:
+            where = "agent = ? AND owner || '' = ?"  # those have better indexes than the owner
         texts = {"context": query.context_id, "skill": query.skill, "once": query.once_key}
         for column, text in texts.items():
             if text is not None:
@@ -187,7 +193,7 @@ class SQLStore(Store):
             if len(log) < wanted:
                 raise ValueError(f"{wanted - len(log)} of its events are missing")
             return Record(head, log[len(log) - wanted :])
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except DAMAGE as error:
             if task_id not in self._damaged:
                 self._damaged.add(task_id)
                 log_failure(error, "Task %s is damaged in the database", task_id)
