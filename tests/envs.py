@@ -4,10 +4,12 @@ import hashlib
 import os
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+RELEASE = "deed9ee"  # 0.1
 TEST = ("pytest>=8", "hypothesis>=6")
 SDK_1 = ("a2a-sdk[http-server,sqlite,signing]==1.4.1", "uvicorn[standard]")
 SDK_03 = ("a2a-sdk[http-server]==0.3.26", "uvicorn")
@@ -50,3 +52,16 @@ def python_with(*requirements):
         )
         (folder / "ready").touch()
     return str(python)
+
+
+def released():
+    """A folder with release 0.1 and a link to these tests. A program run from there imports 0.1."""
+    folder = ROOT / ".envs" / RELEASE
+    if not folder.exists():
+        folder.parent.mkdir(exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=folder.parent))
+        archive = subprocess.check_output(["git", "archive", RELEASE, "a2a_core"], cwd=ROOT)
+        subprocess.run(["tar", "x", "-C", draft], input=archive, check=True)
+        (draft / "tests").symlink_to(Path("..", "..", "tests"))
+        draft.rename(folder)
+    return folder

@@ -1,9 +1,8 @@
 """The store contract and the tests of several workers, on a real PostgreSQL."""
 
-import shutil
-import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from functools import partial
 
 import psycopg
 import pytest
@@ -13,33 +12,34 @@ from a2a_core import PostgresStore, TaskManager
 from a2a_core.errors import Unavailable
 from a2a_core.stores.contract import StoreContract
 
+from ..envs import ROOT, TEST, python_with
+from ..hosts import AsgiHost
 from ..test_bad_input import test_any_text_comes_back_whole  # noqa: F401
 from ..test_races import *  # noqa: F403
-from ..test_stored_formats import VERSION_1, test_a_version_1_database_opens_whole  # noqa: F401
 from ..test_workers import *  # noqa: F403
 
 
-@pytest.fixture
-def url(postgres):
-    return postgres.new_database()
+@pytest.fixture(params=["direct", "pgbouncer", "sql_ascii"])
+def url(request, postgres):
+    if request.param == "sql_ascii":
+        yield postgres.new_database("ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+    elif request.param == "pgbouncer":
+        with postgres.pooled(postgres.new_database()) as pooled:
+            yield pooled
+    else:
+        yield postgres.new_database()
 
 
 @pytest.fixture
 def new_store(url):
-    return lambda: PostgresStore(lambda: psycopg.connect(url))
+    """With the factory that the manual shows."""
+    connect = partial(psycopg.connect, url, connect_timeout=5, tcp_user_timeout=10_000)
+    return lambda: PostgresStore(connect)
 
 
 @pytest.fixture
-def version_1(url, new_store, tmp_path):
-    """The stored file's own tables and rows: the two databases have one schema."""
-    with closing(sqlite3.connect(shutil.copy(VERSION_1, tmp_path))) as source, psycopg.connect(url) as target:
-        for kind, name, sql in source.execute(
-            "SELECT type, name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY type DESC"
-        ).fetchall():
-            target.execute(sql)
-            for row in source.execute(f"SELECT * FROM {name}") if kind == "table" else ():
-                target.execute(f"INSERT INTO {name} VALUES ({','.join(['%s'] * len(row))})", row)
-    return new_store()
+def host_kind():
+    return AsgiHost  # the default tests cover both kinds, and a store cannot tell them apart
 
 
 class TestPostgresStore(StoreContract):
@@ -56,7 +56,9 @@ def test_workers_that_start_together_make_one_schema(new_store):
         tasks.close()
 
 
-def test_a_connection_as_an_application_sets_it_up(url):
+def test_a_connection_as_an_application_sets_it_up(postgres):
+    url = postgres.new_database()
+
     def connect():
         connection = psycopg.connect(url, row_factory=dict_row)
         connection.execute("CREATE SCHEMA IF NOT EXISTS mine; SET search_path = mine")
@@ -84,3 +86,10 @@ def test_a_newer_or_foreign_database_is_refused_and_untouched(url, new_store, sc
             tasks.create("hi")
         tasks.close()
         assert connection.execute("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'").fetchone() == (1,)
+
+
+def test_psycopg2():
+    python = python_with(*TEST, "psycopg2-binary")
+    command = [python, "-m", "pytest", "-q", "tests/interop/on_psycopg2.py"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
