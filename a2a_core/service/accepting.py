@@ -103,6 +103,8 @@ class Acceptor:
         run.conversations = self._conversations
         if not (known or turn.messages[-1].context_id):
             run.other_tasks = []  # the context is new
+        elif earlier.turns >= journal.limits.conversation:
+            run.other_tasks = []  # its own turns fill the conversation, and would all be read again
         elif self._conversations.must_read_ahead(skill):
             reading = self._conversations.begin_reading(head)
             run.other_tasks = await self._conversations.other_tasks(waits, head, reading)

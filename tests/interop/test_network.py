@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import psycopg
 import pytest
 
-from a2a_core import Agent, Limits, Message, Part, PostgresStore
+from a2a_core import Agent, InputRequired, Limits, Message, Part, PostgresStore
 from a2a_core.errors import TaskNotCancelable, Unavailable
 from a2a_core.model.events import Head
 from a2a_core.stores.base import Write
@@ -83,6 +83,20 @@ def test_an_async_skills_conversation_takes_one_more(proxy, worker, no_timers):
     answers = []
     assert round_trips(proxy, lambda: answers.append(agent.send("hi", context_id=context_id))) == 3
     assert answers[0].text == "120"
+
+
+def test_a_late_turn_moves_no_more_bytes_than_an_early_one(proxy, worker, no_timers):
+    async def ask(ctx):
+        return InputRequired(str(len(ctx.conversation)))
+
+    agent = worker(ask)
+    task_id = agent.send("hi").id
+    sizes = []
+    for _ in range(200):
+        before = sum(proxy.bytes.values())
+        task = agent.send("hi", task_id=task_id)
+        sizes.append(sum(proxy.bytes.values()) - before)
+    assert (sizes[-1] <= sizes[0], task.status.text) == (True, str(Limits.conversation))
 
 
 def test_a_page_of_100_takes_two_round_trips(proxy, worker, no_timers):
