@@ -1,3 +1,5 @@
+"""`python -m a2a_core` is the command line."""
+
 import sys
 
 from .cli import main

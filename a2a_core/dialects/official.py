@@ -13,6 +13,7 @@ from ..model import Artifact, JSONObject, Message, Part, Status, Task, TaskState
 from ..model.events import Chunk, Event, Head, Turn
 from ..model.snapshots import Record
 from ..service.requests import Send, as_message
+from ..support.jsontext import Encoded
 from ..tasks.feeds import Feed
 from . import callers
 from .base import Dialect, Frame
@@ -294,13 +295,13 @@ class Official(Dialect):
         adapted._needs = needs
         return adapted
 
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
+    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject | Encoded:
         if bare:
             return self._bare_message(record)
         task = callers.adapt_task(self._needs, record.task(send.history_length))
         return self.tagged("task", self.write_task(task))
 
-    def get_result(self, record: Record, history_length: int | None) -> JSONObject:
+    def get_result(self, record: Record, history_length: int | None) -> JSONObject | Encoded:
         return self.write_task(record.task(history_length))
 
     def opening_frame(

@@ -17,6 +17,7 @@ from ..model.events import Event, Turn
 from ..service.operations import Service
 from ..service.requests import Send
 from ..skills.context import Caller
+from ..support.jsontext import Encoded
 from .cards import Cards
 from .lifecycle import Lifecycle
 from .streams import EventStream
@@ -75,7 +76,7 @@ class Operations:
         send.turn.request_id = call.id
         return send
 
-    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
+    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:
         """Send a message."""
         send = self.read_send(dialect, call, caller)
         if call.id is None:  # a notification gets no reply
@@ -92,13 +93,13 @@ class Operations:
         dialect = _for_caller(dialect, caller, send.turn, cursor.feed.log[0])
         return EventStream(cursor, dialect, call, self.limits.heartbeat, bare, send.history_length)
 
-    async def get(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
+    async def get(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:
         """Get a task."""
         task_id, history_length = dialect.read_task_query(call.params)
         record = await self.service.get(caller, task_id)
         return dialect.get_result(record, history_length)
 
-    async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
+    async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:
         """Cancel a task."""
         task_id, _ = dialect.read_task_query(call.params)
         record = await self.service.cancel(caller.waits, task_id, caller.principal)

@@ -15,7 +15,7 @@ from itertools import groupby
 
 from ..dialects import Dialects
 from ..errors import A2AError
-from ..model import ACTIVE, Delivery, JSONObject, Status, Webhook, new_id
+from ..model import ACTIVE, Delivery, Status, Webhook, new_id
 from ..model.events import Chunk, Event, Head
 from ..model.snapshots import Record
 from ..stores.base import HEAD_ONLY, Write
@@ -31,7 +31,7 @@ from .shares import Shares
 _LONGEST_PAUSE = 600
 _BATCH = 500
 Step = Callable[[Head, Delivery], Delivery]
-Notification = tuple[int, JSONObject | None]  # the last event that it covers, and what to post
+Notification = tuple[int, object]  # the last event that it covers, and what to post
 
 
 class Courier:
@@ -176,7 +176,7 @@ class Courier:
                 text = "".join(event.text for event in events if type(event) is Chunk)
                 yield seq, write(news.head, Chunk(artifact_id, text), False)
 
-    def _post(self, task_id: str, webhook: Webhook, payload: JSONObject) -> bool:
+    def _post(self, task_id: str, webhook: Webhook, payload: object) -> bool:
         media_type = "application/json" if webhook.dialect == "0.3" else "application/a2a+json"
         headers = {"Content-Type": media_type}
         if webhook.token:

@@ -112,7 +112,8 @@ class Engine:
 
     def note_host_loop(self) -> None:
         """Take this thread's loop, if it has one, as the loop for restarted async skills."""
-        self.recovery.host_loop = running_loop() or self.recovery.host_loop
+        if self.journal.store.shared:
+            self.recovery.host_loop = running_loop() or self.recovery.host_loop
 
     async def check_store(self, waits: Waits) -> None:
         """Raise `UnusableStore` if no retry can help. A store that is only away may come back."""

@@ -37,7 +37,7 @@ class Sink(Protocol):
         """Take a value. `last` says that the skill returned it."""
 
     def loop(self) -> asyncio.AbstractEventLoop:
-        """Where a plain function's async work runs."""
+        """Where the skill's async work runs."""
 
 
 class SkillCall:
@@ -78,7 +78,7 @@ class SkillCall:
             task.cancel()
 
     def _enter_loop(self) -> None:
-        self._cancelable = asyncio.current_task()
+        self._cancelable = asyncio.current_task(self._sink.loop())
         watch_dropped_generators(self._dropped)
         if self._canceled:
             raise asyncio.CancelledError

@@ -56,7 +56,7 @@ class MemoryStore(Store):
 
     def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
         with self._lock:
-            return [*map(self._write, writes)]
+            return [self._write(write) for write in writes]
 
     def read(
         self, after: Mapping[str, int], news_only: bool = False

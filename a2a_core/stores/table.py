@@ -29,7 +29,7 @@ STATE = HEAD_FIELDS.index("state")
 _SEQ = HEAD_FIELDS.index("seq")
 _SIZE = HEAD_FIELDS.index("size")
 _KEY = HEAD_FIELDS.index("once_key")
-_RECENT = 64  # finished tasks that are not packed yet, since most reads come soon after the end
+_RECENT = 32  # finished tasks that are not packed yet, since most reads come soon after the end
 
 
 class _Shards(Generic[T]):
@@ -121,24 +121,16 @@ class Table:
             record.log += events
         elif row := self._packed.of(head.id).get(head.id):  # only its webhooks can change
             self.size += head.size - row[_SIZE]
-            self._packed.of(head.id)[head.id] = _pack(head, row[-1])
+            self._packed.of(head.id)[head.id] = _row(head, row[-1])
         else:
             self._add(head, events)
 
     def close(self, task_id: str) -> None:
         """Note that a task's log is complete and delivered, so that it can be packed."""
         self._recent.append(task_id)
-        if len(self._recent) <= _RECENT:
-            return
-        oldest = self._recent.popleft()
-        if record := self._unpacked.get(oldest):
-            try:
-                # The codec's entries never leave this process. As JSON, a send would cost 5% more.
-                log = marshal.dumps(codec.to_entries(record.log))
-            except ValueError:  # a value of a subclass, such as a time from the program's clock
-                return
-            self._packed.of(oldest)[oldest] = _pack(record.head, log)
-            del self._unpacked[oldest]
+        if len(self._recent) > 2 * _RECENT:  # packing many in a row makes a send 4% cheaper
+            while len(self._recent) > _RECENT:
+                self._pack(self._recent.popleft())
 
     def drop(self, task_id: str) -> None:
         """Delete a task that is here."""
@@ -162,6 +154,18 @@ class Table:
             if not table:
                 table.clear()
 
+    def _pack(self, task_id: str) -> None:
+        record = self._unpacked.get(task_id)
+        if record is None:
+            return
+        try:
+            # The codec's entries never leave this process. As JSON, a send would cost 5% more.
+            log = marshal.dumps(codec.to_entries(record.log))
+        except ValueError:  # a value of a subclass, such as a time from the program's clock
+            return
+        self._packed.of(task_id)[task_id] = _row(record.head, log)
+        del self._unpacked[task_id]
+
     def _add(self, head: Head, events: Sequence[Event]) -> None:
         self._unpacked[head.id] = Record(head, list(events))
         self.count += 1
@@ -176,7 +180,7 @@ class Table:
             self._by_key[head.once_key] = head.id
 
 
-def _pack(head: Head, log: bytes) -> Row:
+def _row(head: Head, log: bytes) -> Row:
     fields = [*head_fields(head), log]
     fields[STATE] = codec.STATE_NAMES[head.state]  # the collector would follow an enum's member
     return tuple(fields)

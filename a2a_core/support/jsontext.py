@@ -18,14 +18,23 @@ dumps_exact = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_cir
 _SURROGATES = re.compile(r"((?:\\\\|\\ud[89ab]..\\ud[c-f]..)++)|\\ud[89a-f]..")
 
 
+class Encoded(str):
+    """JSON text that `dumps` passes on as it is. It cannot be nested in another value."""
+
+    __slots__ = ()
+
+
 def dumps(value: Any) -> JSONText:
     """JSON for other programs. A lone surrogate, which strict readers refuse, becomes U+FFFD."""
+    if type(value) is Encoded:
+        return value
     return _well_formed(dumps_exact(value))
 
 
 def quote(text: str) -> JSONText:
     """`dumps` for a string."""
-    return _well_formed(encode_basestring_ascii(text))
+    quoted = encode_basestring_ascii(text)
+    return quoted if text.isascii() else _well_formed(quoted)
 
 
 def readable(value: Any) -> str:

@@ -55,11 +55,10 @@ class Lease:
         # The head says how much is stored, so a write whose outcome was lost is never doubled.
         first = head.seq - self.start
         events = self.output[first : first + _BATCH_EVENTS]
-        sizes = self._sizes[first : first + len(events)]
-        size = sum(sizes)
+        size = sum(self._sizes[first : first + len(events)])
         while size > _BATCH_BYTES and len(events) > 1:
             events.pop()
-            size -= sizes.pop()
+            size -= self._sizes[first + len(events)]
         return events, size
 
     def lose(self) -> None:
