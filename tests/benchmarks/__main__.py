@@ -1,4 +1,4 @@
-"""Measure a2a_core beside its peers: `python -m tests.benchmarks`. It needs Linux and wrk, and installs the rest."""
+"""Measure a2a_core beside its peers: `python -m tests.benchmarks`. It needs Linux, git and wrk."""
 
 import argparse
 import shutil
@@ -9,22 +9,27 @@ from statistics import median
 from .chart import draw
 from .measures import MEASURES
 
-# A label, the figure above the line, the figure below it, and the target for their ratio.
+# A label, the figure above the line, and the figure below it.
 RATIOS = [
-    ("Send: SDK / ours", ("send", "sdk"), ("send", "ours"), ">= 12"),
-    ("Send: ours / floor", ("send", "ours"), ("send", "floor"), "<= 2.5"),
-    ("Send: fasta2a / ours", ("send", "fasta2a"), ("send", "ours"), "> 1"),
-    ("Send, plain def: SDK / ours", ("send", "sdk"), ("plain send", "ours"), ">= 8"),
-    ("Get: ours / floor", ("get", "ours"), ("get", "floor"), "<= 1.5"),
-    ("Get, older task: ours / floor", ("older get", "ours"), ("older get", "floor"), ""),
-    ("Get: SDK / ours", ("get", "sdk"), ("get", "ours"), ""),
-    ("1,000 chunks: SDK / ours", ("1000 chunks", "sdk"), ("1000 chunks", "ours"), ">= 20"),
-    ("Chunk at 100,000 / at 10,000", ("100000 chunks", "ours"), ("10000 chunks", "ours"), "<= 1.3"),
-    ("Idle subscriber: SDK / ours", ("subscriber", "sdk"), ("subscriber", "ours"), ""),
-    ("Import: SDK / ours", ("import", "sdk"), ("import", "ours"), ">= 5"),
-    ("Sends on SQLite: ours / SDK", ("sqlite sends", "ours"), ("sqlite sends", "sdk"), ">= 20"),
-    ("SQLite chunk at 10,000 / at 1,000", ("sqlite 10000 chunks", "ours"), ("sqlite 1000 chunks", "ours"), "flat"),
-    ("SQLite get among 100,000 / 10,000", ("get among 100000", "ours"), ("get among 10000", "ours"), "flat"),
+    ("Send: SDK / ours", ("send", "sdk"), ("send", "ours")),
+    ("Send: ours / floor", ("send", "ours"), ("send", "floor")),
+    ("Send: ours / 0.1", ("send", "ours"), ("send", "0.1")),
+    ("Send: fasta2a / ours", ("send", "fasta2a"), ("send", "ours")),
+    ("Send, plain def: SDK / ours", ("send", "sdk"), ("plain send", "ours")),
+    ("Send, plain def: ours / 0.1", ("plain send", "ours"), ("plain send", "0.1")),
+    ("Send, yielding: SDK / ours", ("yielding send", "sdk"), ("yielding send", "ours")),
+    ("Send, yielding: ours / 0.1", ("yielding send", "ours"), ("yielding send", "0.1")),
+    ("Get: ours / 0.1", ("get", "ours"), ("get", "0.1")),
+    ("Get: ours / floor", ("get", "ours"), ("get", "floor")),
+    ("Get, older task: ours / floor", ("older get", "ours"), ("older get", "floor")),
+    ("Get: SDK / ours", ("get", "sdk"), ("get", "ours")),
+    ("1,000 chunks: SDK / ours", ("1000 chunks", "sdk"), ("1000 chunks", "ours")),
+    ("Chunk at 100,000 / at 10,000", ("100000 chunks", "ours"), ("10000 chunks", "ours")),
+    ("Idle subscriber: SDK / ours", ("subscriber", "sdk"), ("subscriber", "ours")),
+    ("Import: SDK / ours", ("import", "sdk"), ("import", "ours")),
+    ("Sends on SQLite: ours / SDK", ("sqlite sends", "ours"), ("sqlite sends", "sdk")),
+    ("SQLite chunk at 10,000 / at 1,000", ("sqlite 10000 chunks", "ours"), ("sqlite 1000 chunks", "ours")),
+    ("SQLite get among 100,000 / 10,000", ("get among 100000", "ours"), ("get among 10000", "ours")),
 ]
 ONE_ROUND = ("subscribers", "stored_tasks")  # slow, and nothing in them competes for time with a peer
 
@@ -48,11 +53,11 @@ for (figure, name), values in sorted(rounds.items()):
     print(f"{figure:22}{name:9}{median(values):10.1f}   ({min(values):.1f} to {max(values):.1f})")
 print()
 ratios = {}
-for label, above, below, target in RATIOS:
+for label, above, below in RATIOS:
     if above in rounds and below in rounds:
         # Round by round, because the machine's speed drifts.
         values = [upper / lower for upper, lower in zip(rounds[above], rounds[below], strict=True)]
         ratios[label] = median(values)
-        print(f"{label:36}{ratios[label]:8.2f}   ({min(values):.2f} to {max(values):.2f})   {target}")
+        print(f"{label:36}{ratios[label]:8.2f}   ({min(values):.2f} to {max(values):.2f})")
 if arguments.chart:
     draw({label.partition(":")[0]: ratio for label, ratio in ratios.items() if "SDK" in label}, arguments.chart)

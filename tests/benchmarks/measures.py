@@ -32,7 +32,8 @@ def requests(order):
         sent = ours.call("SendMessage", message()).json["result"]
         replies = json.dumps({"SendMessage": sent, "GetTask": sent["task"]})
         floor, sdk, fasta2a = (stack.enter_context(started(n, REPLIES=replies)) for n in ("floor", "sdk", "fasta2a"))
-        servers = list(order([floor, ours, sdk, fasta2a]))
+        release = stack.enter_context(started("0.1"))
+        servers = list(order([floor, ours, release, sdk, fasta2a]))
         first = {
             server: {"id": server.call("SendMessage", message()).json["result"]["task"]["id"]} for server in servers
         }
@@ -50,10 +51,12 @@ def requests(order):
             growth = measure("send", server, "SendMessage", message())
             if server is not floor:
                 figures["task memory", server.name] = growth
-            if server is ours:
-                measure("plain send", ours, "SendMessage", message(skill="plain"))
+        for server in order([ours, release]):
+            measure("plain send", server, "SendMessage", message(skill="plain"))
         for server in order([floor, ours]):  # by now, ours has packed that task
             measure("older get", server, "GetTask", first[server])
+        for server in order([ours, release, sdk]):  # an async generator of three chunks
+            measure("yielding send", server, "SendMessage", message("count 3 0"))
     return figures
 
 

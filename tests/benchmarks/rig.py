@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..envs import SDK_1, python_with
+from ..envs import ROOT, SDK_1, python_with, released
 from ..processes import free_port, listening
 from ..wire import rpc
 
 APPS = {
     "ours": "tests.benchmarks.apps:ours",
+    "0.1": "tests.benchmarks.apps:ours",
     "floor": "tests.benchmarks.apps:floor",
     "sdk": "tests.interop.sdk_server:app",
     "fasta2a": "tests.benchmarks.fasta2a_app:app",
@@ -83,5 +84,6 @@ def started(name, sqlite=False, **env):
     with tempfile.TemporaryDirectory() as folder:
         env |= {"PORT": str(port), **FAIR, **({"DATABASE": f"{folder}/tasks.db"} if sqlite else {})}
         command = (python(), "-m", "uvicorn", APPS[name], "--port", port, "--no-access-log", "--log-level", "critical")
-        with listening(*command, "--backlog", "8192", port=port, env=env, stderr=subprocess.DEVNULL) as remote:
+        options = {"cwd": released() if name == "0.1" else ROOT, "stderr": subprocess.DEVNULL}
+        with listening(*command, "--backlog", "8192", port=port, env=env, **options) as remote:
             yield Contestant(name, remote)

@@ -1,0 +1,12 @@
+-- Follows check.lua: each request has a new message id, and comes from the next of $CALLERS callers.
+local sent, callers, name = 0, tonumber(os.getenv("CALLERS")), os.getenv("NAME")
+
+function request()
+  sent = sent + 1
+  local caller = name .. sent % callers
+  if callers > 1 then
+    wrk.headers["X-Caller"] = caller
+  end
+  local body = wrk.body:gsub("UNIQUE", name .. sent):gsub("CONTEXT", caller .. math.floor(sent / callers / 5))
+  return wrk.format(nil, nil, nil, body)
+end
