@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from a2a_core import Agent, Message, Part
+from a2a_core import Agent, Limits, Message, Part
 from a2a_core.errors import Unavailable
 from a2a_core.stores.base import NotCommitted
 from a2a_core.tasks import access
@@ -131,3 +131,11 @@ def test_without_a_thread_a_send_is_refused_before_it_has_a_task(serve, monkeypa
     reply = host.call("SendMessage", v1())
     assert (reply.status, "thread" in reply.json["error"]["message"]) == (503, True)
     assert (host.agent.stats()["total"], state_of(host.task(running["id"]))) == (1, "working")
+
+
+def test_a_retry_gets_its_task_though_the_agent_is_full(serve):
+    host = serve(limits=Limits(running=1))
+    host.agent.skill(lambda ctx: ctx.wait(20), id="hold", once=True)
+    params = v1(configuration={"returnImmediately": True})
+    assert host.send(params)["id"] == host.send(params)["id"]
+    assert host.call("SendMessage", v1()).status == 503

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from a2a_core import InputRequired, Limits, SkillError
+from a2a_core import Agent, InputRequired, Limits, SkillError
 
 from .wire import NOW, echo, eventually, state_of, text_of, v1
 
@@ -118,7 +118,7 @@ def test_an_async_around_that_fails_to_enter_fails_a_plain_skill(serve):
     assert (state_of(task), text_of(task)) == ("failed", "")
 
 
-@pytest.mark.parametrize("how", ["yield", "return", "break"])
+@pytest.mark.parametrize("how", ["yield", "return", "break", "cycle"])
 def test_a_question_waits_for_the_clean_up_of_nested_generators(serve, how):
     saved = []
 
@@ -145,7 +145,58 @@ def test_a_question_waits_for_the_clean_up_of_nested_generators(serve, how):
             break
         return InputRequired("?")
 
+    async def keeps_an_error(ctx):
+        stream = saving("outer", saving("inner"))
+        try:
+            raise ValueError
+        except ValueError as error:
+            kept = error  # its traceback holds this frame
+        async for _ in stream:
+            yield InputRequired(repr(kept))
+
     shared = endless()
-    host = serve(yields if how == "yield" else returns)
+    host = serve({"yield": yields, "cycle": keeps_an_error}.get(how, returns))
     assert (state_of(host.send(v1())), sorted(saved)) == ("input-required", ["inner", "outer"])
     assert shared.ag_frame is not None  # one that someone else holds stays open
+
+
+def test_an_exit_in_an_around_or_a_nested_generator_does_not_end_the_hosts_loop(serve):
+    @asynccontextmanager
+    async def around(ctx):
+        if ctx.skill == "echo":
+            sys.exit(1)
+        yield
+
+    async def exits_at_last():
+        try:
+            yield
+        finally:
+            sys.exit(1)
+
+    async def ask(ctx):
+        async for _ in exits_at_last():
+            yield InputRequired("?")
+
+    host = serve(echo, ask, around=around)
+    states = [state_of(host.send(v1(skill=skill))) for skill in ("echo", "ask", "echo")]
+    assert states == ["failed", "input-required", "failed"]
+
+
+def test_closing_lets_a_canceled_coroutine_clean_up():
+    agent, cleaned = Agent("A"), []
+
+    @agent.skill
+    async def work(ctx):
+        try:
+            await asyncio.sleep(20)
+        finally:
+            await asyncio.sleep(0.02)
+            cleaned.append(True)
+
+    async def main():
+        await agent.send_async(wait=False)
+        await asyncio.sleep(0)
+        await agent.close_async(0)
+
+    asyncio.run(main())
+    assert cleaned == [True]

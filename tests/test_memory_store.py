@@ -1,11 +1,13 @@
 """What the default store keeps, and what it says of a task that it lacks."""
 
+import os
+
 import pytest
 
 from a2a_core import Agent, Limits, MemoryStore
 from a2a_core.errors import TaskNotFound
 
-from .wire import Clock, echo, v1
+from .wire import Clock, echo, engine, v1
 
 HOUR = 3600
 
@@ -76,3 +78,17 @@ def test_another_workers_task_is_not_found_and_the_cause_is_named(serve, caplog)
         error = other.error("GetTask", {"id": one.send(v1())["id"]})
         assert (error["code"], "several workers" in error["message"]) == (-32001, True)
     assert ["several workers" in message for message in caplog.messages] == [True]
+
+
+def test_a_running_task_that_a_forked_process_inherits_expires(make, clock, monkeypatch):
+    agent = make()
+    agent.skill(lambda ctx: ctx.wait(20), id="hold")
+    task = agent.send(skill="hold", wait=False)
+    parent = agent.tasks
+    with monkeypatch.context() as fork:
+        fork.setattr(os, "getpid", lambda: 0)
+        engine(agent).is_awake = True
+        parent._engine._sweeper.stop()
+        clock.now += Limits().ttl
+        assert agent.tasks.get(task.id).state == "failed"
+    agent.close(0)

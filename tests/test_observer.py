@@ -1,5 +1,6 @@
 """The observer may use the agent, and misses nothing."""
 
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -40,3 +41,24 @@ def test_closing_waits_for_the_notices_that_are_queued(tmp_path):
     sent.set()
     agent.close()
     assert seen == ["submitted", "working", "completed"] * 3
+
+
+def test_what_it_causes_comes_after_what_it_was_being_told():
+    seen = []
+
+    def observer(notice):
+        seen.append(notice.state)
+        if notice.state == "submitted":
+            agent.tasks.cancel(notice.task_id)
+
+    agent = Agent("A", observer=observer)
+    agent.skill(echo)
+    assert (agent.send("hi").state, seen) == ("canceled", ["submitted", "working", "canceled"])
+    agent.close()
+
+
+def test_one_that_exits_harms_no_task():
+    agent = Agent("A", observer=lambda notice: sys.exit(1))
+    agent.skill(echo)
+    assert agent.send("hi").text == "hi"
+    agent.close()

@@ -255,3 +255,17 @@ def test_what_the_guard_lets_through():
         assert push(allow=[entry]).addresses("http://hooks.test:81/x") == ["127.0.0.1"]
     with pytest.raises(InvalidParams):
         push(allow=["http://hooks.test:81"]).addresses("http://hooks.test:82/x")
+
+
+def test_a_delivery_for_which_no_thread_could_start_is_tried_again(serve, receiver, monkeypatch):
+    def refuse_push_threads(thread):
+        if thread.name == "a2a-push":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    host, start = serve(echo, push=push()), threading.Thread.start
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse_push_threads)
+        host.send(hooked(receiver.url))
+    host.agent.tasks.sweep()
+    assert until_final(receiver) == ["working", "hi", "completed"]

@@ -12,8 +12,10 @@ from a2a_core.model import snapshots
 from a2a_core.model.events import UnknownEvent
 from a2a_core.stores.base import NotCommitted, UnusableStore
 from a2a_core.stores.sql import store as sql
+from a2a_core.support.waiting import ON_THREAD, complete
 
-from .test_races import before_each_write
+from .test_races import before_each_write, held_at_its_next_write
+from .test_skills import recall
 from .test_streams import Puppet
 from .test_workers import Deaths, count, host_kind, new_store  # noqa: F401
 from .wire import NOW, Clock, echo, engine, eventually, state_of, stored_head, text_of, v1
@@ -140,7 +142,14 @@ def test_a_silent_run_is_failed_by_its_own_worker_though_its_lease_is_renewed(se
 
 
 @pytest.mark.parametrize(
-    "damage", ["UPDATE @tasks SET fields = '{' WHERE id = ?", "UPDATE @events SET events = '[{\"Turn\": 1}]' WHERE task = ?"]
+    "damage",
+    [
+        "UPDATE @tasks SET fields = '{' WHERE id = ?",
+        "UPDATE @tasks SET fields = replace(fields, '\"deadline\":', '\"deadline\":null,\"x\":') WHERE id = ?",
+        "UPDATE @tasks SET lease_end = 'text' WHERE id = ?",
+        "UPDATE @tasks SET revision = 0, state = 'odd' WHERE id = ?",
+        "UPDATE @events SET events = '[{\"Turn\": 1}]' WHERE task = ?",
+    ],
 )
 def test_a_damaged_task_stops_no_sweep_list_or_stream(serve, damage, caplog):
     clock = Clock()
@@ -231,6 +240,59 @@ def test_a_cancel_from_another_worker_is_not_starved_by_a_stream(serve):
     before_each_write(other, stream_more)
     canceled = other.result("CancelTask", {"id": task_id})
     assert (state_of(canceled), text_of(canceled), len(attempts)) == ("canceled", "x", 1)
+
+
+def test_a_worker_that_closes_as_it_takes_a_task_over_hands_it_on(serve, orphan):
+    host = serve(clock=later(100))
+    host.agent.skill(Puppet(), id="work", restartable=True)
+    with held_at_its_next_write(host, host.agent.tasks.sweep):
+        complete(engine(host.agent).executor.close(ON_THREAD, 0))
+    host.agent.close()
+    last = serve(clock=later(100))
+    last.agent.skill(echo, id="work", restartable=True)
+    assert text_of(last.task(orphan, "completed")) == "hi"
+
+
+def test_the_wait_for_a_commit_is_not_silence(serve):
+    puppet, clock = Puppet(), Clock()
+    host = serve(puppet, clock=clock)
+    with held_at_its_next_write(host, lambda: host.send(v1(configuration=NOW))) as task:
+        clock.now += Limits().ttl
+    assert state_of(host.task(task.result()["id"])) == "working"
+
+
+def test_a_plain_skill_reads_its_conversation_through_the_pool_and_through_an_outage(serve, monkeypatch):
+    host = serve(recall)
+    context_id = host.send(v1("a"))["contextId"]
+    store, threads = host.agent.tasks.store, []
+    find = store.find
+
+    def away_twice(query):
+        threads.append(threading.current_thread().name)
+        if len(threads) < 3:
+            raise OSError("away")
+        return find(query)
+
+    monkeypatch.setattr(store, "find", away_twice)
+    assert text_of(host.send(v1("b", contextId=context_id))) == "user:a|agent:nothing"
+    assert threads == ["a2a-reader"] * 3
+
+
+def test_a_program_without_a_host_restarts_a_task_on_its_own_loop(serve, orphan):
+    clock = later(100)
+    agent = serve(clock=clock).agent
+
+    async def main():
+        @agent.skill(restartable=True)
+        async def work(ctx, loop=asyncio.get_running_loop()):  # noqa: B008
+            return str(asyncio.get_running_loop() is loop)
+
+        await agent.send_async()
+        clock.now += Limits().lease
+        await asyncio.to_thread(eventually, lambda: agent.tasks.get(orphan).state == "completed")
+
+    asyncio.run(main())
+    assert agent.tasks.get(orphan).text == "True"
 
 
 class TestARenamedAgent:

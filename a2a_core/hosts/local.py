@@ -36,6 +36,8 @@ class LocalCall:
         service = self._operations.service
         if not service.engine.is_awake:
             service.engine.wake()
+        if waits.on_loop and not service.engine.is_serving:  # the program is its own host
+            service.engine.note_host_loop()
         if not waits.on_loop:
             service.engine.background.refuse_to_block_loop(running_loop())
         return service, Caller.local(waits, self._principal)

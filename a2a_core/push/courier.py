@@ -76,16 +76,22 @@ class Courier:
                 self._pending.add((head.id, webhook.id))
                 if len(head.webhooks) == 1:
                     self._all_pending.add(head.id)
-            self._shares.submit(webhook.url, head.owner, partial(self._serve, head, webhook.id))
+            try:
+                self._shares.submit(webhook.url, head.owner, partial(self._serve, head, webhook.id))
+            except RuntimeError:  # no thread can start, and a sweep will try again
+                self._forget(head.id, webhook.id)
+
+    def _forget(self, task_id: str, webhook_id: str) -> None:
+        with self._lock:
+            self._pending.remove((task_id, webhook_id))
+            self._all_pending.discard(task_id)
 
     def _serve(self, head: Head, webhook_id: str) -> None:
         with suppress(A2AError):  # the task is gone, or the store is away and a sweep will return
             try:
                 self._deliver(head, webhook_id)
             finally:
-                with self._lock:
-                    self._pending.remove((head.id, webhook_id))
-                    self._all_pending.discard(head.id)
+                self._forget(head.id, webhook_id)
             if not self._journal.closed:
                 self._consider(self._read(head.id, HEAD_ONLY).head)
 

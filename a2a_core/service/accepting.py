@@ -65,7 +65,14 @@ class Acceptor:
             return await self._commit(caller, turn, skill, self._journal.feeds.new(head), 0)
         except TaskNotFound:  # the store refused the write as stale, so its once key is taken
             turn.messages[-1].context_id = context_id
-            return await self._find_original(caller, turn, head)
+            if original := await self._find_original(caller, turn, head):
+                return original
+            raise Unavailable("This message's task was deleted just now; try again") from None
+        except Unavailable as refusal:  # a retry needs no place to run
+            may_be_retry = skill.once and self._executor.room <= 0 and not refusal.task_id
+            if may_be_retry and (original := await self._find_original(caller, turn, head)):
+                return original
+            raise
 
     async def answer(
         self, caller: Caller, turn: Turn, skill: Skill, feed: Feed, known: int
@@ -121,12 +128,12 @@ class Acceptor:
             raise
         return Accepted(journal, feed, lease.start if known else 1, run)
 
-    async def _find_original(self, caller: Caller, turn: Turn, head: Head) -> Accepted:
+    async def _find_original(self, caller: Caller, turn: Turn, head: Head) -> Accepted | None:
         journal = self._journal
         query = Query(head.owner, once_key=head.once_key, log_bytes=1)
         found = await journal.access.read(caller.waits, journal.store.find, query)
         if not found:
-            raise Unavailable("The first task of this message was deleted just now; try again")
+            return None
         if not isinstance(found[0], Record):
             raise found[0]
         feed = journal.follow(found[0])

@@ -10,7 +10,7 @@ from ..model.events import Event, Head, Turn
 from ..model.snapshots import Record, fold, without_restarted_output
 from ..skills.registry import Skill
 from ..stores.base import Query
-from ..support.waiting import Waits
+from ..support.waiting import ON_THREAD, Waits, complete
 from ..tasks.journal import Journal
 
 _UNGUESSABLE = 32
@@ -30,7 +30,8 @@ class Conversations:
         journal.store.remember(head)
         if other_tasks is None:
             started = record.task(0).status.timestamp or 0
-            found = journal.access.call(journal.store.find, self._query(head, started))
+            reading = journal.access.read(ON_THREAD, journal.store.find, self._query(head, started))
+            found = complete(reading)
             other_tasks = self._messages(head, found)
         return [*other_tasks, *_dialogue(record)[:-1]][-journal.limits.conversation :]
 

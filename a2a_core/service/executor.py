@@ -6,6 +6,7 @@ import asyncio
 import threading
 from concurrent.futures import Future
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from ..errors import Unavailable
@@ -17,6 +18,7 @@ from ..tasks.access import out_of_threads
 from .run import Run
 
 Loop = asyncio.AbstractEventLoop
+_CLEAN_UP_SECONDS = 1
 
 
 class Executor:
@@ -84,11 +86,15 @@ class Executor:
         """Admit no more runs, give the others `grace` seconds, and interrupt the rest."""
         with self._lock:
             self.closing = True
+        deadline = monotonic() + grace
         for run in self._all():
             run.cancellation.add(self._changed.notify)  # a stuck skill's task may end without it
         await waits.until(self._changed, self._all_stopped, grace)
         for run in self._all():
             run.interrupt()
+        # A thread cleans up by itself, but a coroutine only for as long as its loop runs.
+        left = max(deadline - monotonic(), _CLEAN_UP_SECONDS)
+        await waits.until(self._changed, lambda: not any(self._runs.copy().values()), left)
 
     def _all(self) -> list[Run]:
         return list(self._runs.copy())

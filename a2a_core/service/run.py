@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from ..errors import InvalidParams, Rejected, SkillError
+from ..errors import InvalidParams, Rejected, SkillError, Unavailable
 from ..model import COMPLETED, WORKING, Message, Status, TaskState
 from ..model.events import Event, SavedState
 from ..model.sizes import estimate_size
@@ -21,7 +21,7 @@ from ..skills.registry import Skill
 from ..support import jsontext
 from ..support.background import GreenThreads
 from ..support.logs import log_failure
-from ..support.waiting import Signal
+from ..support.waiting import ON_THREAD, Signal, complete
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease
@@ -33,6 +33,9 @@ UNEXPECTED = "The skill failed unexpectedly; the server's log has the cause"
 
 class Run:
     """It turns what the skill hands over into output, and stops the skill when the lease is lost.
+
+    A run is made before its turn is committed, takes its lease after, and has then three endings:
+    `_end` with the skill's own outcome, `_fail` from outside, and `_stop` with no last event.
 
     Its lock orders the output. It is held alone: the journal is called only after it is released.
     """
@@ -74,11 +77,14 @@ class Run:
     def take_lease(self) -> bool:
         """Once the turn is committed, take the lease. False means that the skill must not run."""
         self.lease.size += self.feed.head.size
+        self.lease.active_at = self.journal.clock()
         self.lease.lost.add(self._stop)
         if not self.feed.hold(self.lease):  # the turn was refused, or the task is canceled already
             self.lease.lose()
-        elif self.ended:  # the agent closed meanwhile
+        elif self.ended and self.lease.output:  # the agent closed meanwhile, and failed the run
             self.journal.flush(self.feed, self.lease)
+        elif self.ended:  # or left it to another worker
+            self._give_up()
         return not self.ended
 
     async def main(self, around: Around | None) -> None:
@@ -107,12 +113,14 @@ class Run:
 
     def interrupt(self) -> None:
         """The agent is closing: leave the task to another worker if that is safe, or fail it."""
-        journal = self.journal
-        if not (self.skill.restartable and journal.store.shared and self.feed.lease is self.lease):
+        if not (self.skill.restartable and self.journal.store.shared):
             self._fail(status(TaskState.FAILED, "The agent shut down before this task finished"))
         elif self._stop():
-            give_up = partial(journal.edits.give_up, self.lease)
-            journal.submit(self.feed.head, give_up, persists=True)
+            self._give_up()
+
+    def _give_up(self) -> None:
+        edit = partial(self.journal.edits.give_up, self.lease)
+        self.journal.submit(self.feed.head, edit, persists=True)
 
     # For the skill's context
 
@@ -143,7 +151,13 @@ class Run:
 
     def conversation(self) -> list[Message]:
         """The caller's earlier turns in this context."""
-        return self.conversations.before(self.feed.record(self.lease.start), self.other_tasks)
+        record = self.feed.record(self.lease.start)
+        while True:
+            try:
+                return self.conversations.before(record, self.other_tasks)
+            except Unavailable:  # as its output does, the skill waits for the store to come back
+                if complete(ON_THREAD.until(self.cancellation, lambda: self.canceled, 0.2)):
+                    raise
 
     # Ending
 
@@ -194,6 +208,7 @@ class Run:
         return True
 
     def _fail(self, failure: Status) -> None:
+        """End the turn while the skill still runs."""
         if self._end(failure):
             self._cancel_skill()
 

@@ -15,7 +15,7 @@ from contextvars import copy_context
 from time import monotonic
 from typing import Any, Protocol
 
-from ..support.generators import watch_dropped_generators
+from ..support.generators import Generators
 from ..support.threads import settle
 from ..support.waiting import call_on, complete
 from .context import Context
@@ -43,7 +43,7 @@ class Sink(Protocol):
 class SkillCall:
     """One call of a skill."""
 
-    __slots__ = ("_cancelable", "_canceled", "_ctx", "_dropped", "_sink", "_skill")
+    __slots__ = ("_cancelable", "_canceled", "_ctx", "_sink", "_skill")
 
     def __init__(self, skill: Skill, ctx: Context, sink: Sink) -> None:
         self._skill = skill
@@ -51,7 +51,6 @@ class SkillCall:
         self._sink = sink
         self._canceled = False
         self._cancelable: asyncio.Task[Any] | None = None  # none once its clean-up has begun
-        self._dropped: set[asyncio.Task[None]] = set()  # which close async generators
 
     async def run(self, around: Around | None) -> None:
         """Call the skill within `around`, up to its end, its question, or the end of its task."""
@@ -79,7 +78,6 @@ class SkillCall:
 
     def _enter_loop(self) -> None:
         self._cancelable = asyncio.current_task(self._sink.loop())
-        watch_dropped_generators(self._dropped)
         if self._canceled:
             raise asyncio.CancelledError
 
@@ -107,9 +105,10 @@ class SkillCall:
         returned: concurrent.futures.Future[None] = concurrent.futures.Future()
 
         async def hold() -> None:
-            async with manager:
-                entered.set_result(copy_context())
-                await asyncio.wrap_future(returned)
+            with _ExitAsError():
+                async with manager:
+                    entered.set_result(copy_context())
+                    await asyncio.wrap_future(returned)
 
         loop = self._sink.loop()
         held = asyncio.run_coroutine_threadsafe(hold(), loop)
@@ -140,6 +139,7 @@ class SkillCall:
             await self._consume_on_loop(result)
 
     async def _consume_on_loop(self, result: Any) -> None:
+        generators = Generators()
         while type(result) is not str and inspect.isawaitable(result):
             result = await result
         if type(result) is not str and isinstance(result, AsyncIterator | Iterator):
@@ -148,8 +148,9 @@ class SkillCall:
             self._sink.emit(result, last=True)
         self._cancelable = None
         # The answer may come at once, so what the skill's own generators save must be saved first.
-        while self._sink.question and self._dropped:
-            await asyncio.wait(self._dropped)
+        if self._sink.question:
+            del result
+            await generators.wait_for_dropped()
 
     async def _drain(self, values: Any, on_loop: bool) -> None:
         is_async = isinstance(values, AsyncIterator)

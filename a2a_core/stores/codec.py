@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,12 +61,16 @@ def write_head(head: Head) -> str:
 
 
 def read_head(text: str) -> Head:
-    """The reverse of `write_head`."""
+    """The reverse of `write_head`. A damaged one raises here, and not where it is used."""
     stored = json.loads(text)
     fields: dict[str, Any] = {"owner": None, **_take_fields(stored, _HEAD)}
     state = STATES[stored.pop("state")]
     webhooks = tuple(map(_read_webhook, stored.pop("webhooks", ())))
-    return Head(state=state, webhooks=webhooks, unknown=stored or None, **fields)
+    head = Head(state=state, webhooks=webhooks, unknown=stored or None, **fields)
+    times = (head.created, head.ttl, head.updated, head.deadline)
+    if not math.isfinite(sum(times)) or type(head.skill) is not str:
+        raise ValueError("a field of the head has the wrong type")
+    return head
 
 
 def write_events(events: Sequence[Event]) -> str:

@@ -153,7 +153,7 @@ class Committer:
         try:
             outcomes = self._access.call(self._access.store.write, writes)
         except A2AError as error:
-            self._try_again(group, error, isinstance(error.__cause__, NotCommitted))
+            self._try_again(group, error, may_be_kept=not isinstance(error.__cause__, NotCommitted))
             return False
         stale = []
         for commit, write, outcome in zip(group, writes, outcomes, strict=True):
@@ -172,7 +172,7 @@ class Committer:
         try:
             found = self._access.call(self._access.store.read, after)
         except A2AError as error:
-            self._try_again(stale, error, not_committed=True)
+            self._try_again(stale, error, may_be_kept=False)  # the store did refuse them
             return False
         for commit in stale:
             record = found[commit.base.id]
@@ -188,12 +188,12 @@ class Committer:
                 self._usual.put(commit)
         return True
 
-    def _try_again(self, group: list[_Commit], error: A2AError, not_committed: bool) -> None:
+    def _try_again(self, group: list[_Commit], error: A2AError, may_be_kept: bool) -> None:
         """A write whose fate is unknown is repeated: a read could miss one that commits later."""
         for commit in group:
             assert commit.write
-            commit.write.repeated |= not not_committed
-            is_unknown = commit.write.repeated
+            is_unknown = may_be_kept or commit.write.repeated
+            commit.write.repeated = is_unknown
             if self.closed and is_unknown:
                 commit.future.set_exception(undecided(commit.base.id))
             elif self.closed or not (is_unknown or commit.persists):

@@ -102,9 +102,11 @@ class Edits:
             return None
         if base.state in WAITING:
             return self._fail(base, f"Task expired: no answer for {self.limits.input_ttl:g} s")
-        # Only a run's own process can tell silence from output that waits for the store.
-        is_silent_here = lease and lease.id == base.lease_id and not lease.has_more_than(base)
-        if is_leased(base) and not is_silent_here:
+        if lease and lease.id == base.lease_id:
+            # Time that the run has spent waiting for the store is no silence of the skill's.
+            if lease.has_more_than(base) or lease.active_at + base.ttl > self.clock():
+                return None
+        elif base.lease_end:  # only the run's own worker can tell those apart
             return None
         return self._fail(base, f"Task expired: no output for {base.ttl:g} s")
 

@@ -126,6 +126,7 @@ class Journal:
             commit.add_done_callback(partial(self._flushed, feed, lease))
 
     def _flushed(self, feed: Feed, lease: Lease, commit: Future[Head]) -> None:
+        lease.active_at = self.clock()
         lease.flushing_since = None
         if error := commit.exception():
             self._fail_run(feed, lease, error)

@@ -28,7 +28,7 @@ _numbers = count()  # for leases that no other process sees
 class Lease:
     """A run's right to write to its task, and the output that it has handed over."""
 
-    __slots__ = ("_sizes", "flushing_since", "id", "is_lost", "lost", "output", "size", "start")
+    __slots__ = ("_sizes", "active_at", "flushing_since", "id", "lost", "output", "size", "start")
 
     def __init__(self, start: int, shared: bool) -> None:
         self.id = new_id() if shared else str(next(_numbers))  # the fencing token
@@ -36,7 +36,7 @@ class Lease:
         self.output: list[Event] = []
         self.size = 0  # the task's, with all the output
         self.flushing_since: float | None = None  # while a write of output is under way
-        self.is_lost = False
+        self.active_at = 0.0  # when the run began, or last heard that its output was stored
         self.lost = Signal()
         self._sizes: list[int] = []
 
@@ -63,7 +63,6 @@ class Lease:
 
     def lose(self) -> None:
         """Tell the run that its task has ended, or is another run's."""
-        self.is_lost = True
         self.lost.notify()
 
 

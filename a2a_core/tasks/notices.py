@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from logging import DEBUG
@@ -39,15 +41,18 @@ class Notices:
         self._observer = observer
         self._own_thread = own_thread
         self._queue = Batcher(Pool("observer"), self._call, size=100)
+        self._this_thread = threading.local()
 
-    def tell(self, kind: NoticeKind, head: Head, state: TaskState) -> None:
-        """Pass one notice on."""
-        if self._observer:
-            notice = Notice(kind, head.id, state, head.skill, head.owner)
-            if self._own_thread:
+    def tell(self, kind: NoticeKind, head: Head, *states: TaskState) -> None:
+        """Pass on a notice for each state."""
+        if not self._observer:
+            return
+        notices = [Notice(kind, head.id, state, head.skill, head.owner) for state in states]
+        if self._own_thread:
+            for notice in notices:
                 self._queue.put(notice)
-            else:
-                self._call([notice])
+        else:
+            self._call(notices)
 
     def tell_states(self, write: Write, head: Head) -> None:
         """Pass on each state that a committed write made its task enter."""
@@ -57,18 +62,27 @@ class Notices:
         for event in write.events:
             if type(event) is Status and event.state is not states[-1]:
                 states.append(event.state)
-        for state in states[1:] if write.base.revision else states:
+        entered = states[1:] if write.base.revision else states
+        for state in entered:
             logger.debug("Task %s is %s", head.id, state)
-            self.tell("state", head, state)
+        self.tell("state", head, *entered)
 
     async def drain(self, waits: Waits, timeout: float) -> None:
-        """Wait until the observer has had every notice."""
-        await waits.until(self._queue.emptied, lambda: not self._queue.busy, timeout)
+        """Wait until the observer has had every notice, unless it is the one who asks."""
+        if not getattr(self._this_thread, "notices", None):
+            await waits.until(self._queue.emptied, lambda: not self._queue.busy, timeout)
 
     def _call(self, notices: list[Notice]) -> None:
         assert self._observer
-        for notice in notices:
-            try:
-                self._observer(notice)
-            except Exception as error:
-                log_failure(error, "The observer failed on task %s", notice.task_id)
+        if under_way := getattr(self._this_thread, "notices", None):
+            under_way += notices  # the observer caused these itself, so they come after its others
+            return
+        self._this_thread.notices = notices
+        try:
+            for notice in notices:
+                try:
+                    self._observer(notice)
+                except (Exception, SystemExit, asyncio.CancelledError) as error:
+                    log_failure(error, "The observer failed on task %s", notice.task_id)
+        finally:
+            self._this_thread.notices = None

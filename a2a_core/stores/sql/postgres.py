@@ -15,7 +15,7 @@ from ...support.jsontext import dumps_exact
 from .. import codec
 from ..base import NotCommitted, Refusal, Write
 from .rows import CHANGING, FIXED, Rows, key, to_row, to_text
-from .schema import IS_OPEN
+from .schema import IS_OPEN, Run
 from .store import SQLStore
 
 _SCHEMA_LOCK = int.from_bytes(b"a2a_core")
@@ -174,6 +174,11 @@ class PostgresStore(SQLStore):
                     raise
                 if code not in _TRY_AGAIN or attempts == 5:
                     raise NotCommitted("The database refused the write") from error
+
+    def _put_tasks(self, run: Run, tasks: Rows) -> None:
+        objects = [dict(zip((*FIXED, *CHANGING), row, strict=True)) for row in tasks]
+        sql = "INSERT INTO @tasks SELECT * FROM json_populate_recordset(NULL::@tasks, ?::json)"
+        run(sql, dumps_exact(objects))
 
     def _delete(self, ids: Sequence[str]) -> None:
         self._select(_DELETE, list(ids))

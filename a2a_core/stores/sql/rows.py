@@ -20,7 +20,7 @@ FIXED = ("id", "agent", "owner", "context", "skill", "once", "created")
 HEAD = ("revision", "seq", "size", "lease_id", "lease_end", "in_grace_period", "fields")
 CHANGING = ("state", "updated", "expiry", "push_due", *HEAD)
 HEAD_COLUMNS = ", ".join(HEAD)
-DAMAGE = (ValueError, TypeError, LookupError, AttributeError)  # what reading a bad row raises
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)  # what reading a bad row raises
 # For a driver's bytes. Ours are ASCII, and others must spoil only their own row.
 to_text = partial(str, encoding="utf-8", errors="replace")
 
@@ -52,6 +52,8 @@ def to_row(agent: str, head: Head) -> dict[str, Any]:
 def to_head(columns: Sequence[Any]) -> Head:
     """The head in the values of the `HEAD` columns."""
     revision, seq, size, lease_id, lease_end, in_grace_period, fields = columns
+    if min(revision, seq) < 1 or min(size, lease_end) < 0:  # SQLite lets a column hold text, too
+        raise ValueError("a counter of the head is out of range")
     head = codec.read_head(fields)
     head.revision = revision
     head.seq = seq

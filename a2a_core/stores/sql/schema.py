@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
+from operator import index
 from typing import Any
 
 from ...model.events import Head
@@ -88,7 +89,7 @@ def create(run: Run) -> None:
         run(statement)
 
 
-def migrate_from_1(run: Run) -> None:
+def migrate_from_1(run: Run, put_tasks: Callable[[Run, rows.Rows], None]) -> None:
     """Rewrite the heads. The events have the same form in both formats."""
     # Release 0.1 begins every write with one to `@agents`. So this waits for the writes that are
     # under way, and a worker that still runs 0.1 can make no more.
@@ -101,8 +102,7 @@ def migrate_from_1(run: Run) -> None:
     select = f"SELECT {', '.join(rows.FIXED)}, state, updated, seq, head FROM @tasks_1"
     last_id = ""
     while old := run(f"{select} WHERE id > ? ORDER BY id LIMIT 1000", last_id):
-        for statement, parameters in rows.insert("@tasks", [_migrated(row) for row in old]):
-            run(statement, *parameters)
+        put_tasks(run, [_migrated(row) for row in old])
         last_id = old[-1][0]
     run("DROP TABLE @tasks_1")
     for statement in _INDEXES:
@@ -125,8 +125,8 @@ def _head_from_1(text: str) -> Head:
     moved = {name: stored.pop(name, 0) for name in ("seq", "size", "run", "lease", "doubted")}
     head = codec.read_head(dumps_exact(stored))
     head.revision = 1
-    head.seq = moved["seq"]
-    head.size = moved["size"]
+    head.seq = index(moved["seq"])
+    head.size = index(moved["size"])
     head.lease_end = moved["lease"]
     head.in_grace_period = bool(moved["doubted"])
     if moved["run"]:

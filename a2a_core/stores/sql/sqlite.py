@@ -81,8 +81,7 @@ class SQLiteStore(SQLStore):
                     tasks.append(tuple(to_row(self._agent, head).values()))
                     if write.events:
                         logs.append((key(head.id), head.seq, codec.write_events(write.events)))
-            for statement, parameters in insert("@tasks", tasks):
-                run(f"{statement} {_UPSERT}", *parameters)
+            self._put_tasks(run, tasks)
             for statement, parameters in insert("@events", logs):
                 run(statement, *parameters)
         return outcomes
@@ -128,6 +127,10 @@ class SQLiteStore(SQLStore):
             return head
 
         return [decide(write) for write in writes]
+
+    def _put_tasks(self, run: Run, tasks: Rows) -> None:
+        for statement, parameters in insert("@tasks", tasks):
+            run(f"{statement} {_UPSERT}", *parameters)
 
     def _delete(self, ids: Sequence[str]) -> None:
         with self._transaction() as run:

@@ -12,7 +12,6 @@ from time import monotonic
 from typing import Any, Literal, Self
 
 from ...errors import A2AError, InternalError, not_found
-from ...model import TaskState
 from ...model.events import Event
 from ...model.limits import Limits
 from ...model.snapshots import Record
@@ -24,7 +23,7 @@ from .connections import Connections
 from .rows import DAMAGE, HEAD, HEAD_COLUMNS, Rows, key, marks, owner_key, to_head
 
 # Heads and events come in one statement, so that they agree. A row is (id, place, head columns).
-# For events, `revision` is 0, `seq` is the number of the last, and `fields` holds them.
+# For events, the place is -1, `seq` is the number of the last, and `fields` holds them.
 _EVENT_COLUMNS = "0, e.seq, 0, NULL, 0, FALSE, e.events"
 # The `|| ''` keeps the planner from preferring an index on `agent` to the key.
 # PostgreSQL expects `with_log = 1` to be rare. So it looks up each log by its key, where a plain
@@ -37,7 +36,7 @@ _READ = f"""
     )
     SELECT id, 0, {HEAD_COLUMNS} FROM found
     UNION ALL
-    SELECT id, 0, {_EVENT_COLUMNS}
+    SELECT id, -1, {_EVENT_COLUMNS}
     FROM found CROSS JOIN @events e WHERE with_log = 1 AND e.task = id AND e.seq > skipped"""
 _FIND = f"""
     WITH page AS (
@@ -49,7 +48,7 @@ _FIND = f"""
     )
     SELECT id, place, {HEAD_COLUMNS} FROM page
     UNION ALL
-    SELECT id, place, {_EVENT_COLUMNS}
+    SELECT id, -1, {_EVENT_COLUMNS}
     FROM page CROSS JOIN @events e WHERE with_log = 1 AND e.task = id"""
 _opened_here: set[str] = set()  # the namespaces of this process's agents
 
@@ -92,6 +91,10 @@ class SQLStore(Store):
     @abstractmethod
     def _pairs(self, pairs: Mapping[str, int]) -> Iterator[tuple[str, list[Any]]]:
         """Queries that together give `pairs` as rows, each with its parameters."""
+
+    @abstractmethod
+    def _put_tasks(self, run: schema.Run, tasks: Rows) -> None:
+        """Write whole rows of tasks, in few statements."""
 
     @abstractmethod
     def _delete(self, ids: Sequence[str]) -> None:
@@ -140,7 +143,8 @@ class SQLStore(Store):
         where, values = self._where(query) if query else ("agent = ?", [self._agent])
         sql = f"SELECT state, count(*), max(updated) FROM @tasks WHERE {where} GROUP BY state"
         rows = self._select(sql, *values)
-        counts = {TaskState(state): count for state, count, _ in rows}
+        rows = [row for row in rows if row[0] in codec.STATES]  # the others are damaged
+        counts = {codec.STATES[state]: count for state, count, _ in rows}
         return Census(counts, max((updated for _, _, updated in rows), default=None))
 
     def due(self, kind: Literal["expiry", "push_due"], now: float) -> list[str]:
@@ -240,7 +244,7 @@ class SQLStore(Store):
         if version == 0:
             schema.create(run)
         elif version == 1:
-            schema.migrate_from_1(run)
+            schema.migrate_from_1(run, self._put_tasks)
         run("COMMIT")
 
     def _version(self, connection: Any) -> int:
@@ -274,8 +278,8 @@ def _by_task(rows: Rows) -> Iterator[tuple[str, Sequence[Any], list[str]]]:
     heads = []
     logs = defaultdict(list)
     for task_id, place, *columns in rows:
-        values = dict(zip(HEAD, columns, strict=True))
-        if values["revision"] == 0:
+        if place < 0:
+            values = dict(zip(HEAD, columns, strict=True))
             logs[task_id].append((values["seq"], values["fields"]))
         else:
             heads.append((place, task_id, columns))
