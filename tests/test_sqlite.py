@@ -1,4 +1,4 @@
-"""What only the SQLite store has: its query plans, its own checks of a write, and its checkpoints."""
+"""What only the SQLite store has: query plans, checks of a write, and checkpoints."""
 
 import os
 import re
@@ -15,7 +15,6 @@ from a2a_core.stores.sql import sqlite
 
 from . import plans
 
-WAL_BYTES = 256 * 1024
 KEY = "a2a_tasks_pkey"
 
 
@@ -56,16 +55,15 @@ def test_a_damaged_row_refuses_only_its_own_write(path):
 
 
 def write_much(tasks, path):
-    """Write many times `WAL_BYTES`, and give the largest size that the log had."""
+    """Write 18 MB, and give the largest size that the log had."""
     sizes = []
     for _ in range(60):
-        tasks.create("x" * 20_000)
+        tasks.create("x" * 300_000)
         sizes.append(os.path.getsize(f"{path}-wal"))
     return max(sizes)
 
 
-def test_the_log_stays_bounded_under_several_writers_and_readers(path, monkeypatch):
-    monkeypatch.setattr(sqlite, "_WAL_BYTES", WAL_BYTES)
+def test_the_log_stays_bounded_under_several_writers_and_readers(path):
     workers = [TaskManager(SQLiteStore(path)) for _ in range(4)]
     task_id = workers[0].create("x" * 20_000).id
     stop = threading.Event()
@@ -81,7 +79,7 @@ def test_the_log_stays_bounded_under_several_writers_and_readers(path, monkeypat
         finally:
             stop.set()
     assert not any(reader.exception() for reader in readers)
-    assert largest < 6 * WAL_BYTES  # of some 50 times that
+    assert largest < 6 * sqlite._WAL_BYTES  # of 18 times that
     assert workers[0].store._select("PRAGMA integrity_check") == [("ok",)]
     for tasks in workers:
         tasks.close()

@@ -1,4 +1,4 @@
--- Follows check.lua: each request has a new message id, and comes from the next of $CALLERS callers.
+-- Follows check.lua: each request has a new message id, and the next of $CALLERS callers.
 local sent, callers, name = 0, tonumber(os.getenv("CALLERS")), os.getenv("NAME")
 
 function request()
@@ -7,6 +7,7 @@ function request()
   if callers > 1 then
     wrk.headers["X-Caller"] = caller
   end
-  local body = wrk.body:gsub("UNIQUE", name .. sent):gsub("CONTEXT", caller .. math.floor(sent / callers / 5))
+  local context = caller .. "-" .. math.floor(sent / callers / 5)
+  local body = wrk.body:gsub("UNIQUE", name .. sent):gsub("CONTEXT", context)
   return wrk.format(nil, nil, nil, body)
 end

@@ -59,6 +59,14 @@ def round_trips(fleet):
     yield "Round trips: a page of 100", count("ListTasks", {"pageSize": 100})
 
 
+def latency(fleet):
+    """The median of 21 calls."""
+    for place, url in (("local", fleet.url), ("far", fleet.proxy(FAR).url)):
+        worker = fleet.worker(url)
+        times = [seconds_of(worker.send, v1()) for _ in range(21)]
+        yield f"A lone send, {place}: ms", median(times) * 1000
+
+
 def send_rates(fleet, groups, params):
     """Sends a second for each group of workers, which share the 128 callers.
 
@@ -259,7 +267,7 @@ def drain(fleet, hook, total):
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(round_trips, distance, workers, neighbour, following),
+        *(round_trips, latency, distance, workers, neighbour, following),
         *(recovery, listing, turns, backlog),
     )
 }

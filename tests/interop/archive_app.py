@@ -1,6 +1,6 @@
 """An agent on the database in $DATABASE, for release 0.1 and for the present one.
 
-As a program, `crash N` dies before the Nth statement, and `damage` tries to do harm with release 0.1.
+As a program, `crash N` dies before the Nth statement, and `damage` tries to write with 0.1.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Databases that release 0.1 wrote, with a real worker of that release, and then the present one."""
+"""Databases that a real worker of release 0.1 wrote, opened by the present release."""
 
 import json
 import shutil
@@ -50,7 +50,7 @@ def contents(database):
 
 @pytest.fixture
 def old(database, request):
-    """What a worker of release 0.1 left when it was killed. On PostgreSQL, it is a restored dump."""
+    """What a killed worker of release 0.1 left. On PostgreSQL, it is a restored dump."""
     with receiver() as hook:
         with released_worker(database) as worker:
             paid = worker.send(v1("5 \0 é", "pay", messageId="order"))
@@ -69,9 +69,8 @@ def old(database, request):
         clock = Clock()
         clock.now = time.time()
         ids = {"paid": paid["id"], "waiting": waiting["id"], "pushed": pushed["id"]}
-        yield SimpleNamespace(
-            database=database, listed=listed, hook=hook, clock=clock, work=work, rework=rework, **ids
-        )
+        ids |= {"work": work, "rework": rework}
+        yield SimpleNamespace(database=database, listed=listed, hook=hook, clock=clock, **ids)
 
 
 @pytest.fixture
@@ -160,6 +159,24 @@ def test_a_busy_worker_of_the_old_release_is_shut_out(old, new_worker):
     assert state_of(host.task(old.waiting)) == "input-required"
 
 
+def test_more_tasks_than_one_batch(old, new_worker):
+    execute(
+        old.database,
+        """
+        WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 2500)
+        INSERT INTO a2a_tasks
+        SELECT
+            'Copy-' || n, agent, owner, context, skill, NULL, created, state, updated, due, seq,
+            version, head
+        FROM numbers, a2a_tasks WHERE id = ?""",
+        old.paid,
+    )
+    query = "SELECT id, owner, created, state, updated, seq FROM a2a_tasks"
+    before = set(execute(old.database, query))
+    assert new_worker().agent.stats()["total"] == 2505
+    assert set(execute(old.database, query)) == before
+
+
 def with_fields(**fields):
     return lambda head: json.dumps(json.loads(head) | fields)
 
@@ -171,10 +188,11 @@ def with_fields(**fields):
         lambda head: "[]",
         with_fields(state="lost"),
         with_fields(size=None),
-        with_fields(seq=1e30),
+        with_fields(seq=10**30),
+        with_fields(size=1.5),
         with_fields(updated="soon"),
     ],
-    ids=["cut", "array", "state", "null", "huge", "text"],
+    ids=["cut", "array", "state", "null", "huge", "fraction", "text"],
 )
 def test_a_damaged_row_does_not_stop_the_migration(old, new_worker, damage):
     ((head,),) = execute(old.database, "SELECT head FROM a2a_tasks WHERE id = ?", old.work)

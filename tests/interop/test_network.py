@@ -52,7 +52,7 @@ def worker(proxy):
 
 @pytest.fixture
 def no_timers(monkeypatch):
-    """No poll, sweep or renewal runs by itself. So a call cannot lean on them, and all is counted."""
+    """No poll, sweep or renewal runs by itself, so no call can lean on them and all is counted."""
     monkeypatch.setattr(Ticker, "start", lambda ticker: None)
 
 
@@ -148,6 +148,26 @@ def test_recovery_works_in_batches(url, proxy, worker, no_timers, total, restart
     proxy.delay = 0
     eventually(lambda: len(runs) + survivor.stats()["counts"]["failed"] == total)
     assert len(set(runs)) == total * restartable
+
+
+def test_a_restarted_async_skill_adds_one_query_for_its_context(url, proxy, worker, no_timers):
+    async def hang(ctx):
+        runs.append(len(ctx.conversation))
+        await asyncio.Event().wait()
+
+    runs = []
+    clock = Clock()
+    doomed = worker(hang, url, restartable=True, clock=clock)
+    for _ in range(100):
+        doomed.send("hi", wait=False)
+    survivor = worker(hang, restartable=True, clock=clock)
+    proxy.delay = 0.05
+    before = proxy.round_trips
+    for _ in range(2):
+        clock.now += 20
+        survivor.tasks.sweep()
+    assert proxy.round_trips - before <= 100 + 40  # batches, and opening more connections
+    eventually(lambda: len(runs) == 200)
 
 
 def test_a_large_file_on_a_slow_link_holds_up_nothing_and_costs_no_lease(proxy, worker):

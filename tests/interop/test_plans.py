@@ -1,4 +1,4 @@
-"""On large tables, each frequent statement uses its index, whatever the planner's statistics say."""
+"""On large tables, each frequent statement uses its index, whatever the statistics say."""
 
 import psycopg
 import pytest

@@ -20,7 +20,8 @@ FIXED = ("id", "agent", "owner", "context", "skill", "once", "created")
 HEAD = ("revision", "seq", "size", "lease_id", "lease_end", "in_grace_period", "fields")
 CHANGING = ("state", "updated", "expiry", "push_due", *HEAD)
 HEAD_COLUMNS = ", ".join(HEAD)
-DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)  # what reading a bad row raises
+# What reading a bad row raises.
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 # For a driver's bytes. Ours are ASCII, and others must spoil only their own row.
 to_text = partial(str, encoding="utf-8", errors="replace")
 
