@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING
 from .agent import Agent
 from .dialects.profile import Extension
 from .endpoint.auth import ApiKeyAuth, BearerAuth
-from .errors import A2AError, InvalidParams, Rejected, SkillError, TaskFailed
+from .errors import (
+    A2AError,
+    Forbidden,
+    InvalidParams,
+    RateLimited,
+    Rejected,
+    SkillError,
+    TaskFailed,
+    Unauthorized,
+)
 from .model import Artifact, Message, Part, Status, Task, TaskState, Webhook
+from .model.identity import Principal
 from .model.limits import Limits
 from .model.web import Request, Response
 from .service.manager import TaskManager
@@ -53,6 +63,7 @@ __all__ = [
     "BearerAuth",
     "Context",
     "Extension",
+    "Forbidden",
     "InputRequired",
     "InvalidParams",
     "Limits",
@@ -61,7 +72,9 @@ __all__ = [
     "Metadata",
     "Notice",
     "Part",
+    "Principal",
     "Progress",
+    "RateLimited",
     "Rejected",
     "Request",
     "Response",
@@ -74,6 +87,7 @@ __all__ = [
     "TaskFailed",
     "TaskManager",
     "TaskState",
+    "Unauthorized",
     "Update",
     "Webhook",
 ]

@@ -23,7 +23,7 @@ from .hosts.signals import Shutdown
 from .hosts.wsgi import WSGI
 from .model import JSONObject, Result
 from .model.limits import Limits
-from .model.web import Request, Response
+from .model.web import ReadBody, Request, Response
 from .service.choosing import SkillChooser
 from .service.engine import Engine, Settings
 from .service.manager import TaskManager
@@ -55,10 +55,11 @@ class Agent:
         dialects: Which of "1.0", "0.3" and "omniroute" to serve.
         store: Where tasks are kept. The default, a `MemoryStore`, suits one worker only.
         limits: The bounds on sizes, times and numbers.
-        auth: A sync or async function from a `Request` to the caller's principal, or to None
-            for HTTP 401. In a list of them, the first to name a principal decides.
+        auth: A sync or async function from a `Request` to the caller's name or `Principal`, or
+            to None for HTTP 401. In a list of them, the first to name a caller decides.
         auth_scheme: An OpenAPI security scheme for the card, or several by name.
         allowed_origins: The origins of web pages that may call, or `["*"]`.
+        readable_headers: Headers that skills may read though they carry a credential.
         choose_skill: A function from the `Context` to a skill's id, for a message that names none.
         around: A function that returns a context manager to enter around each run. It takes the
             `Context` or nothing.
@@ -92,6 +93,7 @@ class Agent:
         auth: Auth | Sequence[Auth] | None = None,
         auth_scheme: JSONObject | None = None,
         allowed_origins: Iterable[str] = (),
+        readable_headers: Iterable[str] = (),
         choose_skill: Callable[[Context], Any] | None = None,
         around: Callable[..., Any] | None = None,
         observer: Callable[[Notice], object] | None = None,
@@ -117,7 +119,7 @@ class Agent:
         self.skill = self.skills.register
 
         served = Dialects(dialects)
-        access = Access(auth, auth_scheme, allowed_origins)
+        access = Access(auth, auth_scheme, allowed_origins, readable_headers)
         profile = Profile(
             name=name,
             description=description or name,
@@ -135,7 +137,7 @@ class Agent:
             clock=clock,
             observer=observer,
             around=around and _taking_context(around),
-            chooser=SkillChooser(self.skills, choose_skill, profile.input_modes),
+            chooser=SkillChooser(self.skills, choose_skill, profile.input_modes, extended_card),
         )
         cards = Cards(profile, self.skills, served, url, self.path, extended_card, signer)
         by_tenant = _by_tenant(tenants)
@@ -173,9 +175,16 @@ class Agent:
         """
         return complete(self._endpoint.handle(request, ON_THREAD))
 
-    async def handle_async(self, request: Request) -> Response:
-        """`handle` for a host on an event loop. Iterate the response with `async for`."""
-        return await self._endpoint.handle(request, ON_LOOP)
+    async def handle_async(self, request: Request, read_body: ReadBody | None = None) -> Response:
+        """`handle` for a host on an event loop. Iterate the response with `async for`.
+
+        Args:
+            request: The request, with its body unless there is `read_body`.
+            read_body: An async function that gives the body's next block, and whether more may
+                follow. With it the agent reads the body itself: within its limits, and not at all
+                for a bad token.
+        """
+        return await self._endpoint.handle(request, ON_LOOP, read_body)
 
     def send(
         self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]

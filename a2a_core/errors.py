@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
+
+_SCOPE_CHARACTERS = "!#$%&'()*+,/:;<=>?@[]^`{|}"  # beside letters and digits: no quote or space
 
 
 class A2AError(Exception):
@@ -169,11 +173,41 @@ class HTTPError(InvalidRequest):
             self.reason = ContentTypeNotSupported.reason
 
 
+class Unauthorized(HTTPError):
+    """HTTP 401: the caller is not known. Raise it in `auth` to tell the caller why."""
+
+    reason = "UNAUTHENTICATED"
+
+    def __init__(
+        self, message: str = "Unauthorized: the credentials are missing or not valid"
+    ) -> None:
+        super().__init__(401, message)
+
+
+class Forbidden(HTTPError):
+    """HTTP 403: the caller is known, and may not do this. `scopes` are those that would do."""
+
+    reason = "PERMISSION_DENIED"
+
+    def __init__(self, message: str = "Forbidden", *, scopes: Sequence[str] = ()) -> None:
+        super().__init__(403, message)
+        if scopes:  # RFC 6750, section 3
+            listed = " ".join(quote(scope, safe=_SCOPE_CHARACTERS) for scope in scopes)
+            challenge = f'Bearer error="insufficient_scope", scope="{listed}"'
+            self.headers["www-authenticate"] = challenge
+
+
 class RateLimited(HTTPError, Unavailable):
-    """Another agent answered HTTP 429. `retry_after` says how long to wait, if it gave a time."""
+    """HTTP 429. `retry_after` is the seconds to wait, if they are known."""
 
     code = Unavailable.code
     reason = "RATE_LIMITED"
+
+    def __init__(
+        self, message: str = "Too many requests", *, retry_after: float | None = None
+    ) -> None:
+        super().__init__(429, message)
+        self.retry_after = retry_after
 
 
 class SkillError(Exception):
@@ -197,8 +231,9 @@ class TaskFailed(Exception):
 
 def from_status(status: int, message: str) -> A2AError:
     """The error for an HTTP refusal that has no code of the protocol's."""
-    if status == 429:
-        return RateLimited(status, message)
+    if kind := {401: Unauthorized, 403: Forbidden, 429: RateLimited}.get(status):
+        refusal: A2AError = kind(message)
+        return refusal
     if status in (502, 503, 504):
         return Unavailable(message)
     if status >= 300:

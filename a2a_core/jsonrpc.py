@@ -25,10 +25,12 @@ class Call:
     error: A2AError | None = None  # what is wrong with the envelope
 
 
-def parse(body: bytes | str, *, max_depth: int = 100, max_batch: int = 100) -> Call | list[Call]:
+def parse(
+    body: bytes | str, *, max_depth: int = 100, max_batch: int = 100, max_values: int | None = None
+) -> Call | list[Call]:
     """Read a request or a batch. Whatever is wrong comes back in `Call.error`."""
     try:
-        value = loads(body, max_depth)
+        value = loads(body, max_depth, max_values)
     except A2AError as error:
         return Call("", id="null", error=error)
     if type(value) is not list:

@@ -13,7 +13,7 @@ from a2a_core import Agent, Request, Response, launch
 from a2a_core.demo import demo_agent
 from a2a_core.errors import HTTPError
 from a2a_core.hosts import declared_length, truncated
-from a2a_core.hosts.chunked import read_chunked
+from a2a_core.hosts.bodies import body_reader
 from a2a_core.hosts.server import LINGER_SECONDS, READ_SECONDS, refusal
 
 
@@ -31,27 +31,28 @@ def parse_head(head: bytes) -> Request:
     return Request(method, unquote(path), headers, query=query)
 
 
-async def read_request(
-    agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> Request:
-    """A whole request. Raises `HTTPError` if it is malformed, too large or too slow."""
+async def read_head(reader: asyncio.StreamReader) -> Request:
+    """A request up to its body. Raises `HTTPError` if it is malformed, too large or too slow."""
     try:
         async with asyncio.timeout(READ_SECONDS):
-            request = parse_head(await reader.readuntil(b"\r\n\r\n"))
-            length = declared_length(request.headers.get("content-length", "0"), agent.limits)
-            if request.headers.get("expect", "").lower() == "100-continue":
-                writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            if encoding := request.headers.get("transfer-encoding"):
-                request.body = await read_chunked(reader, encoding, agent.limits)
-            else:
-                request.body = await reader.readexactly(length)
-            return request
+            return parse_head(await reader.readuntil(b"\r\n\r\n"))
     except asyncio.LimitOverrunError:
         raise HTTPError(431, "Invalid request: the headers are too large") from None
-    except ValueError:  # how `readline` reports a line past the reader's limit
-        raise HTTPError(400, "Invalid request: a line of the chunked body is too long") from None
     except (asyncio.IncompleteReadError, TimeoutError):
         raise truncated() from None
+
+
+async def answer(
+    agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> Response:
+    """Read a request's head, and let the agent read its body."""
+    request = await read_head(reader)
+    length = request.headers.get("content-length", "0")
+    encoding = request.headers.get("transfer-encoding", "")
+    if request.headers.get("expect", "").lower() == "100-continue":
+        declared_length(length, agent.limits)  # one that is too large need not be sent
+        writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    return await agent.handle_async(request, body_reader(reader, length, encoding, agent.limits))
 
 
 async def write_response(response: Response, writer: asyncio.StreamWriter) -> None:
@@ -75,8 +76,7 @@ async def serve_connection(
     """One request and its response."""
     with suppress(OSError):
         try:
-            request = await read_request(agent, reader, writer)
-            response = await agent.handle_async(request)
+            response = await answer(agent, reader, writer)
             await write_response(response, writer)
         except HTTPError as error:
             writer.write(refusal(error))

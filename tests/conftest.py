@@ -1,4 +1,5 @@
 import shutil
+import signal
 import ssl
 import subprocess
 from types import SimpleNamespace
@@ -14,6 +15,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and the programs that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=[WsgiHost, AsgiHost], ids=["wsgi", "asgi"])

@@ -8,7 +8,7 @@ import pytest
 from a2a_core import Agent, BearerAuth, InputRequired, Limits, MemoryStore
 
 from .hosts import WsgiHost
-from .wire import NOW, echo, eventually, omni, rpc, state_of, text_of, v03, v1
+from .wire import NOW, echo, eventually, omni, rpc, state_of, stored_head, text_of, v03, v1
 
 CARD = "/.well-known/agent-card.json"
 
@@ -225,13 +225,14 @@ def test_a_full_memory_store_drops_only_what_was_delivered(serve, limits):
     host = serve(echo, limits=Limits(**limits), store=MemoryStore())
     text = "x" * 10_000
     unread = [host.send(v1(text, configuration=NOW))["id"]]
-    host.task(unread[0], "completed")
+    eventually(lambda: stored_head(host, unread[0]).state == "completed")
     delivered = [host.send(v1(text))["id"] for _ in range(3)]
     assert host.error("GetTask", {"id": delivered[1]})["code"] == -32001
     unread.append(host.send(v1(text, configuration=NOW))["id"])
-    host.task(unread[1], "completed")
+    eventually(lambda: stored_head(host, unread[1]).state == "completed")
     assert host.call("SendMessage", v1(text)).status == 503
     assert [text_of(host.task(task_id)) for task_id in unread] == [text, text]
+    assert host.call("SendMessage", v1(text)).status == 200  # they have been fetched now
 
 
 @pytest.mark.parametrize(

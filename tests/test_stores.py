@@ -133,7 +133,7 @@ def test_an_unreachable_database_is_tried_again(serve, tmp_path, caplog):
 def test_once_in_memory(serve):
     host = serve()
     host.agent.skill(echo, once=True)
-    assert len({host.send(v1(messageId=message_id))["id"] for message_id in "aab"}) == 2
+    assert len({host.send(v1(messageId=letter * 32))["id"] for letter in "aab"}) == 2
 
 
 def test_a_backlog_is_committed_in_pieces(path):

@@ -6,7 +6,8 @@ from collections.abc import Sequence, Set
 from urllib.parse import urlsplit
 
 from ..model import JSONObject
-from ..skills.registry import CATALOGUE, Requirements, Skill
+from ..model.identity import Requirements
+from ..skills.registry import CATALOGUE, Skill
 from ..support import jsontext
 from . import Dialects
 from .fields import present
@@ -52,7 +53,7 @@ def _common_keys(profile: Profile, skills: Sequence[Skill], shown: Set[str]) -> 
         },
         "defaultInputModes": profile.input_modes or ["text/plain"],
         "defaultOutputModes": profile.output_modes or ["text/plain"],
-        "skills": [_skill(skill) | _security(skill.security, shown) for skill in skills],
+        "skills": [_skill(skill) | _security(_needed(skill, profile), shown) for skill in skills],
     }
     card |= present(
         provider=dict(profile.provider or {}),
@@ -76,6 +77,17 @@ def _skill(skill: Skill) -> JSONObject:
         **present(examples=skill.examples),
         **present(inputModes=skill.input_modes, outputModes=skill.output_modes),
     }
+
+
+def _needed(skill: Skill, profile: Profile) -> Requirements:
+    """A skill's `security`, with its `scopes` in every entry."""
+    if not skill.scopes:
+        return skill.security
+    entries = [entry for entry in skill.security or profile.security if entry]
+    return [
+        {name: list(dict.fromkeys([*scopes, *skill.scopes])) for name, scopes in entry.items()}
+        for entry in entries or [{name: []} for name in profile.schemes]
+    ]
 
 
 def _security(requirements: Requirements, shown: Set[str]) -> JSONObject:

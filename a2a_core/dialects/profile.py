@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 from ..model import JSONObject
-from ..skills.registry import Requirements
+from ..model.identity import Requirements, check_requirements
 
 
 class SchemeType(NamedTuple):
@@ -102,6 +102,7 @@ class Profile:
                 )
         for name, scheme in self.schemes.items():
             _check_scheme(name, scheme)
+        check_requirements(self.security, "the agent")
         named = {name for requirement in self.security for name in requirement}
         if unknown := named - self.schemes.keys():
             raise ValueError(

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextvars
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..errors import HTTPError, brief
-from ..model import JSONObject, principal_name
+from ..errors import HTTPError, Unauthorized, brief
+from ..model import JSONObject
 from ..model.web import Request
+from ..skills.context import Caller
+from ..skills.headers import HeaderFilter
 from ..support.background import Background
-from ..support.waiting import Waits
 from .auth import TokenAuth
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+", re.ASCII)
@@ -22,13 +24,14 @@ Auth = Callable[[Request], Any]
 
 
 class Access:
-    """An agent's options `auth`, `auth_scheme` and `allowed_origins`, checked and applied."""
+    """An agent's options on callers and their headers, checked and applied."""
 
     def __init__(
         self,
         auth: Auth | Sequence[Auth] | None,
         declared: JSONObject | None,
         origins: Iterable[str],
+        readable_headers: Iterable[str],
     ) -> None:
         self.checks = _as_checks(auth)
         self.schemes = _named_schemes(declared, self.checks)
@@ -38,27 +41,49 @@ class Access:
                 f'allowed_origins must be a list such as ["https://app.example"], not {origins!r}'
             )
         schemes = self.schemes.values()
-        self.key_headers = frozenset(
-            scheme.get("name", "").lower() for scheme in schemes if scheme.get("in") == "header"
-        )
+        self.readable_headers = readable_headers
+        own_schemes = [getattr(check, "scheme", None) or {} for check in self.checks]
+        keyed = [scheme for scheme in (*schemes, *own_schemes) if scheme.get("in") == "header"]
+        self.header_filter = HeaderFilter([scheme["name"] for scheme in keyed], readable_headers)
+        self._scheme_names = [_name_of(scheme, self.schemes) for scheme in own_schemes]
+        # These need no body, so a stranger's is never read.
+        self.is_by_token = all(isinstance(check, TokenAuth) for check in self.checks)
         challenges = dict.fromkeys(map(_challenge, schemes))
         self._challenge = ", ".join(challenges) or 'Bearer realm="a2a"'
 
-    async def principal(self, request: Request, waits: Waits, background: Background) -> str | None:
-        """The caller, as the host or else the first check names them. Raises 401 if none does."""
+    async def identify(self, caller: Caller, request: Request, background: Background) -> None:
+        """Name the caller as the host does, or else the first check. Raises 401 if none does."""
         principal: Any = request.principal
-        if principal is None:
-            for check in self.checks:
-                if isinstance(check, TokenAuth):
-                    principal = check(request)
-                else:
-                    principal = await background.call(waits, check, request)
-                if not _nobody(principal):
-                    break
-        if _nobody(principal):
-            message = "Unauthorized: the credentials are missing or not valid"
-            raise HTTPError(401, message, {"www-authenticate": self._challenge})
-        return principal_name(principal)
+        try:
+            if principal is None:
+                principal = await self._check(caller, request, background)
+            if _nobody(principal):
+                raise Unauthorized
+        except HTTPError as error:
+            if error.status == 401:
+                error.headers.setdefault("www-authenticate", self._challenge)
+            raise
+        caller.identify(principal)
+
+    def refuses_at_once(self, request: Request) -> bool:
+        """Whether the headers alone show that the caller gets 401."""
+        if not self.checks or not self.is_by_token or request.principal is not None:
+            return False
+        return all(_nobody(check(request)) for check in self.checks)
+
+    async def _check(self, caller: Caller, request: Request, background: Background) -> Any:
+        for check, scheme in zip(self.checks, self._scheme_names, strict=True):
+            if isinstance(check, TokenAuth):
+                principal = check(request)
+            else:
+                # Its variables are this request's alone, though the next may have the same thread.
+                if caller.variables is None:
+                    caller.variables = contextvars.copy_context()
+                principal = await background.call(caller.waits, check, request, caller.variables)
+            if not _nobody(principal):
+                caller.scheme = scheme
+                return principal
+        return None
 
     def cors_headers(self, request: Request, public: bool) -> dict[str, str]:
         """The CORS headers of a reply. Unless it is `public`, other origins are refused."""
@@ -105,6 +130,17 @@ def _named_schemes(declared: JSONObject | None, checks: Sequence[Auth]) -> dict[
             name += str(number)
         schemes[name] = scheme
     return schemes
+
+
+def _name_of(scheme: JSONObject, schemes: dict[str, JSONObject]) -> str | None:
+    """The name on the card of a check's own scheme, if just one there can be it."""
+    keys = ("type", "scheme", "in", "name")
+    names = [
+        name
+        for name, other in schemes.items()
+        if all(str(other.get(key)).lower() == str(scheme.get(key)).lower() for key in keys)
+    ]
+    return names[0] if len(names) == 1 else None
 
 
 def _nobody(principal: object) -> bool:

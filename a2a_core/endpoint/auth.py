@@ -7,6 +7,7 @@ import hmac
 from collections.abc import Mapping
 
 from ..model import JSONObject
+from ..model.identity import Principal
 from ..model.web import Request
 
 _WITHOUT_AUTH = "To serve without authentication, leave `auth` out"
@@ -17,7 +18,7 @@ class TokenAuth:
 
     scheme: JSONObject
 
-    def __init__(self, tokens: Mapping[str, str] | str) -> None:
+    def __init__(self, tokens: Mapping[str, Principal | str] | str) -> None:
         principals = tokens if isinstance(tokens, Mapping) else {tokens: "default"}
         if not principals:
             raise ValueError(f"No tokens were given. {_WITHOUT_AUTH}")
@@ -25,7 +26,7 @@ class TokenAuth:
             _check_entry(token, principal)
         self._digests = [(_digest(token), principal) for token, principal in principals.items()]
 
-    def _principal_of(self, token: str) -> str | None:
+    def _principal_of(self, token: str) -> Principal | str | None:
         offered = _digest(token)
         # Every digest is compared, so that the time taken says nothing about a match.
         found = [name for digest, name in self._digests if hmac.compare_digest(digest, offered)]
@@ -44,7 +45,7 @@ class BearerAuth(TokenAuth):
 
     scheme = {"type": "http", "scheme": "bearer"}
 
-    def __call__(self, request: Request) -> str | None:
+    def __call__(self, request: Request) -> Principal | str | None:
         kind, _, token = request.headers.get("authorization", "").strip().partition(" ")
         return self._principal_of(token) if kind.lower() == "bearer" else None
 
@@ -60,11 +61,13 @@ class ApiKeyAuth(TokenAuth):
         ValueError: A key is empty or not printable ASCII, or has no principal.
     """
 
-    def __init__(self, keys: Mapping[str, str] | str, header: str = "X-API-Key") -> None:
+    def __init__(
+        self, keys: Mapping[str, Principal | str] | str, header: str = "X-API-Key"
+    ) -> None:
         super().__init__(keys)
         self.scheme = {"type": "apiKey", "in": "header", "name": header}
 
-    def __call__(self, request: Request) -> str | None:
+    def __call__(self, request: Request) -> Principal | str | None:
         return self._principal_of(request.headers.get(self.scheme["name"], ""))
 
 
@@ -73,8 +76,8 @@ def _check_entry(token: object, principal: object) -> None:
         raise ValueError(f"A token is empty or not a string. {_WITHOUT_AUTH}")
     if not (token.isascii() and token.strip().isprintable()):
         raise ValueError("A token has characters that a header cannot carry; use printable ASCII")
-    if not isinstance(principal, str) or not principal:
-        raise ValueError("Each token needs a principal: a non-empty string that names its holder")
+    if not isinstance(principal, Principal | str) or not principal:
+        raise ValueError("Each token needs a principal: a Principal, or its holder's name")
 
 
 def _digest(token: str) -> bytes:

@@ -89,8 +89,10 @@ class Cards:
         if changes is False:
             raise UnsupportedOperation("This agent has no extended card")
         if callable(changes):
-            changes = await background.call(caller.waits, changes, caller.principal)
-        if changes is None:
+            changes = await background.call(
+                caller.waits, changes, caller.principal, caller.variables
+            )
+        if changes is None or changes is False:
             raise ExtendedAgentCardNotConfigured("No extended card is configured for you")
         profile = self.profile
         if changes is not True:

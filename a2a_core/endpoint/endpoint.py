@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..errors import HTTPError
 from ..jsonrpc import public
-from ..model.web import Request, Response, check_length
+from ..model.identity import check_scopes, scope_choices
+from ..model.web import ReadBody, Request, Response, check_length
 from ..support.waiting import Waits
-from . import checks, tenants
+from . import checks, rpc, tenants
 from .access import Access, Auth
 from .exchange import Exchange, with_error_headers
 from .operations import Operations
 from .router import Router
+from .transfers import Transfers
 
 
 class Endpoint:
@@ -28,29 +29,38 @@ class Endpoint:
         self.limits = operations.limits
         self._access = access
         self._router = Router(path, operations.dialects)
+        self._transfers = Transfers(self.limits)
         self._by_tenant = by_tenant
         paths = {name: tenant._router.path for name, tenant in by_tenant.items()}
         self._tenants = tenants.Tenants(path, paths, operations)
 
     async def handle(
-        self, request: Request, waits: Waits, body_error: HTTPError | None = None
+        self, request: Request, waits: Waits, read_body: ReadBody | None = None
     ) -> Response:
-        """Answer a request, whatever fails. `body_error` is why the host could not read it all."""
+        """Answer a request, whatever fails. With `read_body`, its body is read only if needed."""
         route, path_params = self._router.find(request)
         headers: dict[str, str] = {}  # they go on a refusal too
         try:
-            if self._by_tenant and (found := self._tenants.find(request, route, path_params)):
-                name, tenant_request = found
-                return await self._by_tenant[name].handle(tenant_request, waits, body_error)
+            if self._by_tenant:
+                if read_body and route is rpc.ROUTE and not self._refuses_at_once(request):
+                    request.body = await self._transfers.read_body(read_body, waits, None)
+                    read_body = None  # it may name the tenant
+                if found := self._tenants.find(request, route, path_params):
+                    name, tenant_request = found
+                    return await self._by_tenant[name].handle(tenant_request, waits, read_body)
             headers = self._access.cors_headers(request, route.public)
             serve = route.verbs.get(request.method)
             if serve is None:
                 response = self._router.answer_other_verb(request, route)
             else:
-                exchange = self._begin(request, waits, path_params, body_error)
+                exchange = Exchange(
+                    waits, request, operations=self.operations, path_params=path_params
+                )
+                self.lifecycle.start_on_request()
                 if not route.public:
-                    headers |= await self._admit(exchange)
+                    headers |= await self._admit(exchange, read_body)
                 response = await serve(exchange)
+                self._transfers.hold_reply(response, exchange.principal, exchange.task_ids)
         except Exception as failure:
             error = public(failure)
             response = with_error_headers(route.refuse(request, error), error)
@@ -69,33 +79,39 @@ class Endpoint:
     def protect(self, auth: Auth) -> None:
         """Require `auth` here and at each tenant, except where an agent has its own."""
         if not self._access.checks:
-            self._access = Access(auth, None, self._access.origins)
+            self._access = Access(auth, None, self._access.origins, self._access.readable_headers)
             schemes = self._access.schemes
             self.cards.profile = replace(self.cards.profile, schemes=schemes, security=())
         for tenant in self._by_tenant.values():
             tenant.protect(auth)
 
-    def _begin(
-        self,
-        request: Request,
-        waits: Waits,
-        path_params: Mapping[str, str],
-        body_error: HTTPError | None,
-    ) -> Exchange:
-        """Take a request whose body has arrived. Its caller is not known yet."""
-        if body_error:
-            raise body_error
-        check_length(len(request.body), self.limits)
-        self.lifecycle.start_on_request()
-        key_headers = self._access.key_headers
-        return Exchange(waits, None, (), request, key_headers, self.operations, path_params)
+    def _refuses_at_once(self, request: Request) -> bool:
+        """Whether this agent and all its tenants would refuse the caller, whatever the body."""
+        others = self._by_tenant.values()
+        if not self._access.refuses_at_once(request):
+            return False
+        return all(tenant._refuses_at_once(request) for tenant in others)
 
-    async def _admit(self, exchange: Exchange) -> dict[str, str]:
-        """Identify the caller, and check the request. Returns headers for the reply."""
+    async def _identify(self, exchange: Exchange) -> None:
         request = exchange.request
         if self._access.checks or request.principal is not None:
-            background = self.lifecycle.engine.background
-            exchange.principal = await self._access.principal(request, exchange.waits, background)
+            await self._access.identify(exchange, request, self.lifecycle.engine.background)
+            if exchange.identity:  # a plain name has no scopes to be asked for
+                choices = scope_choices(self.cards.profile.security, exchange.scheme)
+                check_scopes(exchange.identity.scopes, choices, "this agent")
+
+    async def _admit(self, exchange: Exchange, read_body: ReadBody | None) -> dict[str, str]:
+        """Identify the caller, and read and check the request. Returns headers for the reply."""
+        request = exchange.request
+        exchange.header_filter = self._access.header_filter
+        if self._access.is_by_token:
+            await self._identify(exchange)
+        if read_body:
+            owner = exchange.principal
+            request.body = await self._transfers.read_body(read_body, exchange.waits, owner)
+        check_length(len(request.body), self.limits)
+        if not self._access.is_by_token:  # it may check a signature of the body
+            await self._identify(exchange)
         checks.check_json(request)
         declared = self.cards.profile.extensions
         if not declared:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
 from ..errors import A2AError, HTTPError, Unavailable
@@ -12,11 +13,11 @@ from ..skills.context import Caller
 from .operations import Operations
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Exchange(Caller):
     """A caller over HTTP, with what its route needs."""
 
-    request: Request
+    request: Request = field(kw_only=False)
     operations: Operations
     path_params: Mapping[str, str]
 
@@ -50,7 +51,7 @@ def requested_version(request: Request) -> str | None:
 def with_error_headers(response: Response, error: A2AError) -> Response:
     """`response` with the headers that `error` calls for."""
     if isinstance(error, Unavailable):
-        response.headers["retry-after"] = "1"
+        response.headers["retry-after"] = str(max(math.ceil(error.retry_after or 1), 1))
     elif isinstance(error, HTTPError):
         response.headers |= error.headers
     return response

@@ -53,7 +53,7 @@ async def _create(exchange: Exchange) -> Response:
         return rpc.Refusal(call, call.error, operations.dialects.v1).response()
     try:
         service = _admit(exchange)
-        if not operations.skills.get(call.method):
+        if not await operations.has_skill(call.method, exchange):
             raise unknown_method(call.method)
         send = operations.read_send(_DIALECT, call, exchange)
         send.wait = False

@@ -53,6 +53,11 @@ class Operations:
         outcome: Awaitable[Any] = getattr(self, operation)(dialect, call, caller)
         return outcome
 
+    async def has_skill(self, name: str, caller: Caller) -> bool:
+        """Whether a skill exists for this caller."""
+        engine = self.lifecycle.engine
+        return await engine.chooser.find(caller, name, engine.background) is not None
+
     def check_enabled(self) -> None:
         """Refuse a call while the agent is switched off."""
         if not self.enabled:

@@ -45,7 +45,8 @@ async def _serve(operation: Operation, exchange: Exchange) -> Response:
 def _params(exchange: Exchange) -> JSONObject:
     """The body or else the query, with the ids from the path."""
     if exchange.request.body:
-        params = loads(exchange.request.body, exchange.operations.limits.depth)
+        limits = exchange.operations.limits
+        params = loads(exchange.request.body, limits.depth, limits.values)
     else:
         params = query_params(exchange.query)
     if type(params) is not dict:

@@ -18,6 +18,7 @@ from .streams import EventStream
 
 # Nobody would read a notification's stream, but its work and its checks still count.
 _WITHOUT_STREAM: dict[Operation, Operation] = {"stream": "send", "subscribe": "get"}
+_TURNED_AWAY = (403, 429, 503)
 
 
 class Refusal:
@@ -39,7 +40,9 @@ class Refusal:
 
 def parse(body: bytes, limits: Limits) -> Call | list[Call]:
     """A call or a batch, within an agent's limits."""
-    return jsonrpc.parse(body, max_depth=limits.depth, max_batch=limits.batch)
+    return jsonrpc.parse(
+        body, max_depth=limits.depth, max_batch=limits.batch, max_values=limits.values
+    )
 
 
 def refuse(request: Request, error: A2AError) -> Response:
@@ -67,11 +70,11 @@ async def _serve(exchange: Exchange) -> Response:
 
 
 async def _serve_batch(exchange: Exchange, calls: list[Call], version: str | None) -> Response:
-    enabled = exchange.operations.enabled
-    text = await answer_batch(exchange.operations, calls, exchange, version)
-    if enabled:
+    text, error = await answer_batch(exchange.operations, calls, exchange, version)
+    if not exchange.operations.enabled:
+        error = disabled()
+    if error is None:
         return json_response(text) if text else Response(204, {})
-    error = disabled()
     if not text:
         raise error
     return with_error_headers(json_response(text, error.status), error)
@@ -82,9 +85,15 @@ ROUTE = Route({"POST": _serve}, refuse)
 
 async def answer_batch(
     operations: Operations, calls: list[Call], caller: Caller, version: str | None
-) -> str | None:
-    """Answer the calls in order. None means that all were notifications."""
+) -> tuple[str | None, A2AError | None]:
+    """Answer the calls in order.
+
+    Returns:
+        The replies, or None if all were notifications; and, if every call was turned away in the
+        same manner, one of those errors, whose HTTP status the batch takes.
+    """
     replies: list[str] = []
+    refusals: list[A2AError] = []
     size = 0
     for call in calls:
         if size > operations.limits.output:
@@ -93,12 +102,15 @@ async def answer_batch(
             )
         reply = await answer(operations, call, caller, version, in_batch=True)
         assert not isinstance(reply, EventStream)
+        if isinstance(reply, Refusal) and reply.status in _TURNED_AWAY:
+            refusals.append(reply.error)
         if call.id:
             replies.append(reply if isinstance(reply, str) else reply.text)
             size += len(replies[-1])
         if caller.waits.on_loop:
             await asyncio.sleep(0)  # other callers have their turn
-    return jsonrpc.join(replies)
+    is_refused = len(refusals) == len(calls) and len({error.status for error in refusals}) == 1
+    return jsonrpc.join(replies), refusals[-1] if is_refused else None
 
 
 async def answer(
@@ -114,6 +126,9 @@ async def answer(
         operations.check_enabled()
         dialects.check_version(version)
         dialect, operation = dialects.choose(call.method, call.params, operations.skills)
+        if dialect is dialects.direct and not await operations.has_skill(call.method, caller):
+            dialect = None
+            raise jsonrpc.unknown_method(call.method)
         if operation in _WITHOUT_STREAM:
             if in_batch:
                 problem = f"{call.method} streams, so it cannot be in a batch"

@@ -9,7 +9,7 @@ from uuid import uuid4
 from .. import sse
 from ..dialects.base import Dialect, Frame
 from ..dialects.fields import write_time
-from ..errors import Unavailable
+from ..errors import A2AError, Unavailable
 from ..jsonrpc import Call, public
 from ..model import WAITING, Status
 from ..model.events import Chunk, Event
@@ -77,9 +77,19 @@ class EventStream:
                 if not events or monotonic() >= deadline:
                     return _heartbeat()
         except Exception as error:
-            self._ended = True
-            self._cursor.on_abandon = None  # it is not the caller who leaves
+            self._end_by_error()
             return self._closing_frames(error)
+
+    def abort(self, error: A2AError) -> bytes:
+        """The frame that ends the stream, in place of frames that were read and cannot be sent."""
+        self._end_by_error()
+        self._cursor.done = False  # the caller does not have the result
+        error.task_id = None if self._bare else self._cursor.feed.head.id
+        return self.encode(self._dialect.error_frame(self._call, error), None)
+
+    def _end_by_error(self) -> None:
+        self._ended = True
+        self._cursor.on_abandon = None  # it is not the caller who leaves
 
     def close(self) -> None:
         """Stop following the task."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..endpoint import Endpoint
 from ..endpoint.lifecycle import Lifecycle
-from ..errors import HTTPError
-from ..model.web import Headers, Request, Stream, check_length
+from ..model.limits import Limits
+from ..model.web import PIECE, Headers, Request, Response
 from ..stores.base import UnusableStore
 from ..support.logs import log_failure
 from ..support.waiting import ON_LOOP
@@ -49,42 +49,21 @@ class ASGI:
         request.scheme = scope.get("scheme", "http")
         request.prefix = prefix
         request.principal = scope.get(PRINCIPAL)
-        body_error = None
-        try:
-            request.body = await self._read_body(request.headers, receive)
-        except HTTPError as error:
-            body_error = error
+        limits = self._endpoint.limits
+        body = _Body(receive, request.headers, limits)
 
-        response = await self._endpoint.handle(request, ON_LOOP, body_error)
+        response = await self._endpoint.handle(request, ON_LOOP, body.read)
         headers = [
             (name.encode(), value.encode("latin-1")) for name, value in response.headers.items()
         ]
         start = {"type": "http.response.start", "status": response.status, "headers": headers}
-        if response.stream:
+        if response.stream or response.hold:
             with closing(response):
                 await send(start)
-                await _stream(response.stream, receive, send)
+                await _stream(response, receive, send, limits.transfer_time)
         else:
             await send(start)
             await send({"type": "http.response.body", "body": response.body})
-
-    async def _read_body(self, headers: Headers, receive: Receive) -> bytes:
-        limits = self._endpoint.limits
-        length = declared_length(headers.get("content-length") or "0", limits)
-        blocks = []
-        size = 0
-        while True:
-            event = await receive()
-            if event["type"] != "http.request":
-                raise truncated()
-            blocks.append(event.get("body", b""))
-            size += len(blocks[-1])
-            if not event.get("more_body"):
-                break
-            check_length(size, limits)
-        if size < length:
-            raise truncated()
-        return b"".join(blocks)
 
     async def _other_protocol(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -93,6 +72,26 @@ class ASGI:
             await self._app(scope, receive, send)
         else:
             await send({"type": "websocket.close"})
+
+
+class _Body:
+    __slots__ = ("_headers", "_limits", "_receive", "_received")
+
+    def __init__(self, receive: Receive, headers: Headers, limits: Limits) -> None:
+        self._receive = receive
+        self._headers = headers
+        self._limits = limits
+        self._received = 0
+
+    async def read(self) -> tuple[bytes, bool]:
+        length = declared_length(self._headers.get("content-length") or "0", self._limits)
+        event = await self._receive()
+        block = event.get("body", b"")
+        more = event.get("more_body", False)
+        self._received += len(block)
+        if event["type"] != "http.request" or (not more and self._received < length):
+            raise truncated()
+        return block, more
 
 
 class _Lifespan:
@@ -164,18 +163,24 @@ def _read_headers(pairs: Sequence[tuple[bytes, bytes]]) -> Headers:
     return Headers.of((name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs)
 
 
-async def _stream(stream: Stream, receive: Receive, send: Send) -> None:
+async def _stream(response: Response, receive: Receive, send: Send, patience: float) -> None:
+    """Send in pieces, since a server takes each only when the caller has read the last."""
     writer = asyncio.current_task()
     assert writer
     listener = asyncio.create_task(_cancel_at_disconnect(receive, writer))
     try:
-        while chunk := await stream.read(ON_LOOP):
-            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        async for chunk in response:
+            event = {"type": "http.response.body", "body": chunk, "more_body": True}
+            if len(chunk) < PIECE:
+                await send(event)
+            else:  # the rest of something large waits behind it
+                async with asyncio.timeout(patience):
+                    await send(event)
             await asyncio.sleep(0)  # a reader that is far behind must not keep the loop
         listener.cancel()
         await send({"type": "http.response.body", "body": b""})
     except OSError:
-        pass  # how newer servers say that the caller has left
+        pass  # the caller has stopped reading, or has left and a newer server says so
     except asyncio.CancelledError:
         caller_left = listener.done() and not listener.cancelled() and listener.result()
         if not caller_left or writer.uncancel():

@@ -6,8 +6,9 @@ from collections import deque
 from copy import deepcopy
 
 from ..endpoint.operations import Operations
-from ..model import Message, Task, principal_name
+from ..model import Message, Task
 from ..model.events import Chunk, Event
+from ..model.identity import Name, Principal, principal_name
 from ..service.operations import Service
 from ..service.requests import Send, as_message
 from ..service.updates import Input, MessageOptions, Updates, compose
@@ -19,7 +20,7 @@ from ..tasks.cursors import Cursor
 class SendOptions(MessageOptions, total=False):
     """The options of `Agent.send`, `send_async` and `stream`."""
 
-    principal: str | None
+    principal: Principal | Name | None
 
 
 class LocalCall:
@@ -28,7 +29,8 @@ class LocalCall:
     def __init__(self, operations: Operations, content: Input, options: SendOptions) -> None:
         self.request = Send(compose(content, options, SendOptions), options.get("skill"))
         self._operations = operations
-        self._principal = principal_name(options.get("principal"))
+        self._principal = options.get("principal")
+        principal_name(self._principal)  # a mistake shows now, not at a stream's first read
 
     def connect(self, waits: Waits) -> tuple[Service, Caller]:
         """The service, awake, and the caller to show it."""

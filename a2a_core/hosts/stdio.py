@@ -103,7 +103,8 @@ class Session:
         operations = self._operations
         try:
             if isinstance(parsed, list):
-                self._write(complete(rpc.answer_batch(operations, parsed, self._caller, None)))
+                text, _ = complete(rpc.answer_batch(operations, parsed, self._caller, None))
+                self._write(text)
                 return
             reply = complete(rpc.answer(operations, parsed, self._caller, None))
             if isinstance(reply, EventStream):

@@ -7,14 +7,12 @@ from http import HTTPStatus
 from typing import Any, BinaryIO
 
 from ..endpoint import Endpoint
-from ..errors import HTTPError
-from ..model.web import Headers, Request
+from ..model.web import PIECE, Headers, ReadBody, Request
 from ..support.waiting import ON_THREAD, complete
-from . import PRINCIPAL, declared_length, truncated
-from .chunked import MAX_LINE, read_chunked
+from . import PRINCIPAL, truncated
+from .bodies import MAX_LINE, body_reader
 
 App = Callable[[dict[str, Any], Any], Iterable[bytes]]
-_BLOCK = 1 << 16
 
 
 class WSGI:
@@ -41,55 +39,42 @@ class WSGI:
             prefix=_decoded(environ.get("SCRIPT_NAME", "")),
             principal=environ.get(PRINCIPAL),
         )
-        body_error = None
-        try:
-            request.body = self._read_body(environ)
-        except HTTPError as error:
-            body_error = error
-        except OSError:
-            body_error = truncated()
-        response = complete(self._endpoint.handle(request, ON_THREAD, body_error))
+        response = complete(self._endpoint.handle(request, ON_THREAD, self._body_reader(environ)))
         status = f"{response.status} {HTTPStatus(response.status).phrase}"
         start_response(status, list(response.headers.items()))
         return response
 
-    def _read_body(self, environ: dict[str, Any]) -> bytes:
-        limits = self._endpoint.limits
+    def _body_reader(self, environ: dict[str, Any]) -> ReadBody:
         source = _Input(environ["wsgi.input"])
-        encoding = environ.get("HTTP_TRANSFER_ENCODING")
-        if environ.get("CONTENT_LENGTH") and not encoding:
-            length = declared_length(environ["CONTENT_LENGTH"].strip(), limits)
-            body = source.read(length)
-            if len(body) < length:
-                raise truncated()
-            return body
-        if environ.get("wsgi.input_terminated"):  # the server finds the body's end itself
-            return source.read(limits.body + 1)
-        if encoding:
-            return complete(read_chunked(source, encoding, limits))
-        return b""
+        length = environ.get("CONTENT_LENGTH", "").strip()
+        encoding = environ.get("HTTP_TRANSFER_ENCODING", "")
+        if environ.get("wsgi.input_terminated") and (encoding or not length):
+            return source.read_to_end  # the server finds the body's end itself
+        return body_reader(source, length, encoding, self._endpoint.limits)
 
 
 class _Input:
-    """`wsgi.input`, whose reads may return less than was asked for."""
+    """`wsgi.input` as a `Source`."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
 
-    def read(self, size: int) -> bytes:
-        data = bytearray()
-        while len(data) < size:
-            block = self._stream.read(min(_BLOCK, size - len(data)))
-            if not block:
-                break
-            data += block
-        return bytes(data)
-
-    async def readexactly(self, size: int) -> bytes:
-        return self.read(size)
+    async def read(self, size: int) -> bytes:
+        return self._call(self._stream.read, size)
 
     async def readline(self) -> bytes:
-        return self._stream.readline(MAX_LINE)
+        return self._call(self._stream.readline, MAX_LINE)
+
+    async def read_to_end(self) -> tuple[bytes, bool]:
+        block = await self.read(PIECE)
+        return block, bool(block)
+
+    @staticmethod
+    def _call(read: Callable[[int], bytes], size: int) -> bytes:
+        try:
+            return read(size)
+        except OSError:
+            raise truncated() from None
 
 
 def _read_headers(environ: dict[str, Any]) -> Headers:

@@ -22,7 +22,6 @@ from .values import (
     TaskState,
     Webhook,
     new_id,
-    principal_name,
 )
 
 __all__ = [
@@ -47,5 +46,4 @@ __all__ = [
     "WORKING",
     "Webhook",
     "new_id",
-    "principal_name",
 ]

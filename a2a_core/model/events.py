@@ -21,6 +21,8 @@ class Turn:
     output_modes: Sequence[str] = ()
     extensions: Sequence[str] = ()
     request_id: str | None = None  # as JSON text, where a later reply must repeat it
+    scopes: Sequence[str] = ()  # the sender's, like the claims; neither is ever served
+    claims: JSONObject | None = None
 
 
 @dataclass(slots=True)

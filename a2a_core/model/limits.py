@@ -12,7 +12,12 @@ class Limits:
     Args:
         body: The size of a request.
         depth: The levels of nested JSON.
+        values: The JSON values in a request, at any depth.
         batch: The requests in a JSON-RPC batch.
+        rate: The messages that each principal may send to this process in a minute, or None.
+        transfer_bytes: The size of all the large bodies that are arriving, and again of all the
+            large replies that are not read yet.
+        transfer_time: How long a body may take to arrive, and a large reply may go unread.
         running: The skills that run at once in this process.
         streams: The streams that are open at once in this process.
         unfinished: The unfinished tasks of each principal.
@@ -33,7 +38,11 @@ class Limits:
 
     body: int = 10 * MIB
     depth: int = 100
+    values: int = 250_000
     batch: int = 100
+    rate: int | None = None
+    transfer_bytes: int = 128 * MIB
+    transfer_time: float = 60
     running: int = 1000
     streams: int = 10_000
     unfinished: int = 10_000
@@ -50,6 +59,8 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
+            if name == "rate" and value is None:
+                continue
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
             if not is_number or not 0 < value < 1e15:
                 raise ValueError(f"Limits.{name} must be a positive, finite number, not {value!r}")

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, cast
-from uuid import UUID
 
 from ..errors import TaskFailed
 
@@ -19,19 +18,6 @@ def new_id() -> str:
     digits = os.urandom(16).hex()
     variant = "89ab"[int(digits[16], 16) % 4]
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
-
-
-def principal_name(principal: object) -> str | None:
-    """The name under which a caller's tasks are kept, or None for an anonymous caller."""
-    if principal is None:
-        return None
-    # Anything else could give two callers one name, or one caller two.
-    if not isinstance(principal, str | UUID) and type(principal) is not int:
-        raise TypeError(
-            "A principal must be a str, an int or a UUID that names the caller, "
-            f"not {type(principal)}"
-        )
-    return str(principal)
 
 
 class TaskState(StrEnum):

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..errors import HTTPError
 from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete
+from .identity import Principal
 from .limits import Limits
+
+PIECE = 128 * 1024  # a larger body or reply moves in pieces, and counts against a limit
+# Gives the next block of a request's body, and whether more may follow. It raises `HTTPError`.
+ReadBody = Callable[[], Awaitable[tuple[bytes, bool]]]
 
 
 class Headers(dict[str, str]):
@@ -64,7 +69,7 @@ class Request:
         query: str = "",
         scheme: str = "http",
         prefix: str = "",
-        principal: str | None = None,
+        principal: Principal | str | None = None,
     ) -> None:
         if type(headers) is not Headers:
             headers = Headers.of(headers.items() if hasattr(headers, "items") else headers)
@@ -99,25 +104,32 @@ class Response:
     headers: dict[str, str]
     body: bytes = b""
     stream: Stream | None = None
+    hold: object = None  # while a large body is unread, this counts it against a limit
 
     # Neither closes in a `finally`: the garbage collector could run that while a lock is held.
 
     def __iter__(self) -> Iterator[bytes]:
-        if not self.stream:
-            yield self.body
+        yield from self._pieces()
         while self.stream and (chunk := complete(self.stream.read(ON_THREAD))):
             yield chunk
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        if not self.stream:
-            yield self.body
+        for piece in self._pieces():
+            yield piece
         while self.stream and (chunk := await self.stream.read(ON_LOOP)):
             yield chunk
 
     def close(self) -> None:
         """Call it when the caller has left before the stream's end."""
+        self.hold = None
         if self.stream:
             self.stream.close()
+
+    def _pieces(self) -> Iterator[bytes]:
+        if not self.stream:
+            for start in range(0, len(self.body) or 1, PIECE):
+                yield self.body[start : start + PIECE]
+            self.hold = None
 
 
 def json_response(text: str, status: int = 200, media_type: str = "application/json") -> Response:

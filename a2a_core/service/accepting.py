@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,7 +20,7 @@ from ..tasks.journal import Journal
 from ..tasks.leases import Lease
 from . import once
 from .conversation import Conversations
-from .executor import Executor
+from .executor import Executor, NoPlace
 from .requests import Send
 from .run import Run
 
@@ -60,6 +59,7 @@ class Acceptor:
         if send.webhook and self._lasting:
             head.webhooks = (send.webhook,)
         if skill.once:
+            once.check_id(caller, turn)
             head.once_key = once.key(caller.principal, turn)
         try:
             return await self._commit(caller, turn, skill, self._journal.feeds.new(head), 0)
@@ -68,9 +68,8 @@ class Acceptor:
             if original := await self._find_original(caller, turn, head):
                 return original
             raise Unavailable("This message's task was deleted just now; try again") from None
-        except Unavailable as refusal:  # a retry needs no place to run
-            may_be_retry = skill.once and self._executor.room <= 0 and not refusal.task_id
-            if may_be_retry and (original := await self._find_original(caller, turn, head)):
+        except NoPlace:  # a retry needs none
+            if skill.once and (original := await self._find_original(caller, turn, head)):
                 return original
             raise
 
@@ -106,7 +105,7 @@ class Acceptor:
         lease = Lease(known + TURN_EVENTS, journal.store.shared)
         ctx = Context(turn, caller)
         ctx._begin(head, self._lasting, resumed=known > 0)
-        run = Run(journal, feed, lease, earlier, skill, ctx, contextvars.copy_context())
+        run = Run(journal, feed, lease, earlier, skill, ctx, caller.copy_variables())
         run.conversations = self._conversations
         if not (known or turn.messages[-1].context_id):
             run.other_tasks = []  # the context is new

@@ -1,4 +1,4 @@
-"""Which skill a new message is for, and whether that skill takes it."""
+"""Which skill a message is for, whether the caller may run it, and whether it takes the message."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ..errors import ContentTypeNotSupported, brief, invalid
+from ..errors import ContentTypeNotSupported, Forbidden, brief, invalid
 from ..model import JSONObject
+from ..model.identity import check_scopes, scope_choices
 from ..skills.context import Caller, Context
-from ..skills.registry import Skill, SkillRegistry
+from ..skills.registry import CATALOGUE, Skill, SkillRegistry
 from ..support.background import Background
 from ..support.logs import logger
 from .requests import Send
@@ -29,14 +30,42 @@ class SkillChooser:
     skills: SkillRegistry
     choose_skill: Callable[[Context], Any] | None = None
     input_modes: Sequence[str] = ()
+    extended_card: object = False  # the agent's option, which says who sees hidden skills
 
     async def choose(self, caller: Caller, send: Send, background: Background) -> Skill:
         """The skill that the request names, or `choose_skill` does, or else the default one."""
         name = _named_skill(send)
         if name is None and self.choose_skill:
             ctx = Context(send.turn, caller)
-            name = await background.call(caller.waits, self.choose_skill, ctx)
-        return self.skills.choose(name)
+            name = await background.call(caller.waits, self.choose_skill, ctx, caller.variables)
+        return await self.named(caller, name, background)
+
+    async def named(self, caller: Caller, name: str | None, background: Background) -> Skill:
+        """The skill with this name, if it exists for the caller and they may run it."""
+        skill = await self.find(caller, name, background)
+        if skill is None:
+            raise self.skills.unknown(name, await self._sees_hidden(caller, background))
+        if skill.scopes or skill.security:
+            _authorize(caller, skill)
+        if skill.id == CATALOGUE:
+            await self._sees_hidden(caller, background)  # it reads the answer from the caller
+        return skill
+
+    async def find(self, caller: Caller, name: str | None, background: Background) -> Skill | None:
+        """A hidden skill does not exist for a caller who is refused the extended card."""
+        skill = self.skills.find(name)
+        if skill is None or skill.public or self.extended_card is False:
+            return skill
+        return skill if await self._sees_hidden(caller, background) else None
+
+    async def _sees_hidden(self, caller: Caller, background: Background) -> bool:
+        if caller.sees_hidden_skills is None:
+            card: Any = self.extended_card
+            has_hidden = not all(skill.public for skill in self.skills)
+            if callable(card) and caller.request and has_hidden:
+                card = await background.call(caller.waits, card, caller.principal, caller.variables)
+            caller.sees_hidden_skills = card is not None and card is not False
+        return caller.sees_hidden_skills
 
     def check_modes(self, skill: Skill, send: Send) -> None:
         """Refuse a message with a part of a media type that the skill does not take."""
@@ -61,6 +90,16 @@ class SkillChooser:
                 "or pass Agent(choose_skill=...).",
                 ", ".join(skill.id for skill in self.skills),
             )
+
+
+def _authorize(caller: Caller, skill: Skill) -> None:
+    if caller.request is None:
+        return
+    if caller.principal is None and (skill.scopes or all(skill.security)):
+        raise Forbidden(f"Forbidden: the skill {skill.id} is only for callers who are known")
+    choices = [{*skill.scopes, *choice} for choice in scope_choices(skill.security, caller.scheme)]
+    held = caller.identity.scopes if caller.identity else ()
+    check_scopes(held, choices, f"the skill {skill.id}")
 
 
 def _essence(media_type: str) -> str:

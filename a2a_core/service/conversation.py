@@ -13,7 +13,7 @@ from ..stores.base import Query
 from ..support.waiting import ON_THREAD, Waits, complete
 from ..tasks.journal import Journal
 
-_UNGUESSABLE = 32
+UNGUESSABLE = 32
 
 
 class Conversations:
@@ -72,10 +72,10 @@ class Conversations:
 
 
 def _check_context(head: Head) -> None:
-    if head.owner is None and len(head.context_id) < _UNGUESSABLE:
+    if head.owner is None and len(head.context_id) < UNGUESSABLE:
         raise invalid(
             "contextId",
-            f"needs {_UNGUESSABLE} characters or more: this skill reads the conversation, and "
+            f"needs {UNGUESSABLE} characters or more: this skill reads the conversation, and "
             "without authentication anyone who guesses the id would share it. "
             "Leave it out to be given one",
         )

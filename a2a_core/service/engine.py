@@ -27,6 +27,7 @@ from .conversation import Conversations
 from .executor import Executor
 from .lookup import Lookup
 from .push_configs import PushConfigs
+from .rates import Rates
 from .recovery import Recovery
 
 
@@ -60,6 +61,7 @@ class Engine:
         self.is_awake = False  # its background work has begun
         self.is_serving = False  # and a host has started it
         self.push: PushConfigs | None = None
+        self.rates = Rates(limits.rate, settings.clock) if limits.rate else None
         self.background = Background()
         self.executor = Executor(limits.running, settings.around, self.background)
 

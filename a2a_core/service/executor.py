@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any
 
 from ..errors import Unavailable
+from ..model.fairness import reserve
 from ..skills.calling import Around
 from ..support.background import Background
 from ..support.threads import Pool
@@ -19,6 +20,10 @@ from .run import Run
 
 Loop = asyncio.AbstractEventLoop
 _CLEAN_UP_SECONDS = 1
+
+
+class NoPlace(Unavailable):
+    """The agent runs too many tasks to take one more from this caller."""
 
 
 class Executor:
@@ -51,9 +56,10 @@ class Executor:
         with self._lock:
             if self.closing:
                 raise Unavailable("The agent is shutting down")
-            if len(self._runs) >= self._limit and self._is_full():
-                raise Unavailable(
-                    f"The agent is running {self._limit} tasks (Limits.running); try again shortly"
+            if not self._has_place_for(run.feed.head.owner):
+                raise NoPlace(
+                    "The agent is running as many tasks as it allows you "
+                    f"(Limits.running is {self._limit}); try again shortly"
                 )
             try:
                 if run.skill.is_async:
@@ -102,9 +108,13 @@ class Executor:
     def _all_stopped(self) -> bool:
         return all(run.canceled for run in self._all())
 
-    def _is_full(self) -> bool:
-        """A caller can have its answer, and be back, a moment before the run gives up its place."""
-        return sum(not run.returned for run in self._all()) >= self._limit
+    def _has_place_for(self, owner: str | None) -> bool:
+        most = len(self._runs) + 1
+        if most + reserve(owner, most) <= self._limit:
+            return True
+        # A caller can have its answer, and be back, a moment before the run gives up its place.
+        owners = [run.feed.head.owner for run in self._all() if not run.returned]
+        return len(owners) + 1 + reserve(owner, owners.count(owner) + 1) <= self._limit
 
     def _on_thread(self, run: Run) -> None:
         try:

@@ -9,8 +9,9 @@ from functools import partial
 from math import inf
 from typing import Any, Self
 
-from ..model import Artifact, Message, Task, TaskState, new_id, principal_name
+from ..model import Artifact, Message, Task, TaskState, new_id
 from ..model.events import Event, Turn
+from ..model.identity import principal_name
 from ..model.limits import Limits
 from ..model.snapshots import Record
 from ..skills.outputs import as_part, checked_artifact, checked_message

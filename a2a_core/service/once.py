@@ -7,6 +7,20 @@ import json
 
 from ..errors import invalid
 from ..model.events import Event, Turn
+from ..skills.context import Caller
+from .conversation import UNGUESSABLE
+
+
+def check_id(caller: Caller, turn: Turn) -> None:
+    """Callers without authentication count as one, so only a hard id keeps their tasks apart."""
+    is_anonymous = caller.request is not None and caller.principal is None
+    if is_anonymous and len(turn.messages[-1].message_id) < UNGUESSABLE:
+        raise invalid(
+            "message.messageId",
+            f"needs {UNGUESSABLE} characters or more, such as a UUID: this skill takes a repeated "
+            "id for a retry, and without authentication anyone who used the same id would get "
+            "your task",
+        )
 
 
 def key(principal: str | None, turn: Turn) -> str:

@@ -42,6 +42,8 @@ class Service:
         journal = accepted.journal
         feed = accepted.feed
         is_bare = journal is not self.engine.journal
+        if caller.request and not is_bare:
+            caller.task_ids += (feed.head.id,)
         if not (send.wait or is_bare):
             return feed.record(), False
         try:
@@ -59,7 +61,7 @@ class Service:
         self, caller: Caller, send: Send, cancel_on_leave: bool = False
     ) -> tuple[Cursor, bool]:
         """Accept a turn, run it, and give a cursor on its events. The flag is as for `send`."""
-        cursor = self.engine.cursors.admit(_SETTLED)
+        cursor = self.engine.cursors.admit(caller.principal, _SETTLED)
         try:
             accepted = await self._accept(caller, send)
         except BaseException:
@@ -92,7 +94,7 @@ class Service:
         if feed.state in TERMINAL and after in (None, feed.settled):
             message = f"Task {task_id} is already {feed.state}: get it instead"
             raise UnsupportedOperation(message, task_id=task_id)
-        cursor = self.engine.cursors.admit(TERMINAL if across_turns else _SETTLED)
+        cursor = self.engine.cursors.admit(caller.principal, TERMINAL if across_turns else _SETTLED)
         if after is None:
             cursor.open(self.engine.journal, feed, length)
         else:
@@ -103,7 +105,7 @@ class Service:
         """Follow a task from its start, up to the end of its present turn."""
         feed = await self.engine.lookup.follow(caller.waits, task_id, caller.principal)
         log = feed.log[:]
-        cursor = self.engine.cursors.admit(_SETTLED)
+        cursor = self.engine.cursors.admit(caller.principal, _SETTLED)
         cursor.earliest_end = len(log)
         if feed.head.restarts:
             kept = {
@@ -116,8 +118,11 @@ class Service:
         return cursor
 
     async def get(self, caller: Caller, task_id: str) -> Record:
-        """One of the caller's tasks."""
-        return await self.engine.lookup.read(caller.waits, task_id, caller.principal)
+        """One of the caller's tasks. If it is finished, they have its result now."""
+        record = await self.engine.lookup.read(caller.waits, task_id, caller.principal)
+        if record.head.state in TERMINAL:
+            self.engine.journal.store.release(task_id)
+        return record
 
     async def list(self, caller: Caller, query: Query, logs: bool = True) -> Page:
         """A page of the caller's tasks."""
@@ -144,6 +149,11 @@ class Service:
 
     async def _accept(self, caller: Caller, send: Send) -> Accepted:
         engine = self.engine
+        if engine.rates and caller.request:
+            engine.rates.count(caller.principal)
+        if caller.identity:
+            send.turn.scopes = sorted(caller.identity.scopes)
+            send.turn.claims = dict(caller.identity.claims)
         if task_id := send.turn.messages[-1].task_id:
             return await self._accept_answer(caller, send, task_id)
         skill = await engine.chooser.choose(caller, send, engine.background)
@@ -157,9 +167,10 @@ class Service:
         engine = self.engine
         feed = await engine.lookup.follow(caller.waits, task_id, caller.principal)
         known = len(feed.log)
-        if retry := engine.acceptor.check_answer(send.turn, feed):
+        retry = engine.acceptor.check_answer(send.turn, feed)
+        skill = await engine.chooser.named(caller, feed.head.skill, engine.background)
+        if retry:
             return retry
-        skill = engine.chooser.skills.choose(feed.head.skill)
         engine.chooser.check_modes(skill, send)
         if send.webhook:
             await self.push_configs().put(caller, task_id, send.webhook)

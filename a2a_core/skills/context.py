@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import contextvars
 import json
-import re
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from ..errors import InvalidParams
 from ..model import JSONObject, Message, Part
 from ..model.events import Head, Turn
+from ..model.identity import Principal, principal_name
 from ..model.web import Request
+from ..support.jsontext import clone
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
+from .headers import HeaderFilter
 
 T = TypeVar("T")
-_CREDENTIAL = re.compile(
-    "auth|cookie|credential|jwt|passw|secret|session|signature|token|(api|access)[-_]?key"
-)
 
 
 @dataclass(slots=True)
@@ -26,15 +25,33 @@ class Caller:
     """Who asks, and how the host lets them wait."""
 
     waits: Waits
-    principal: str | None
-    extensions: tuple[str, ...]  # the active ones
-    request: Request | None
-    key_headers: frozenset[str]  # those that carry a credential, whatever their names
+    request: Request | None  # none in process and on stdio, where callers are trusted
+    extensions: tuple[str, ...] = ()  # the active ones
+    principal: str | None = None
+    identity: Principal | None = None  # if they came with more than a name
+    scheme: str | None = None  # the security scheme that they came in by, if that is known
+    header_filter: HeaderFilter = HeaderFilter()
+    variables: contextvars.Context | None = None  # as `auth` left them
+    sees_hidden_skills: bool | None = None  # None until someone needs to know
+    task_ids: tuple[str, ...] = ()  # of the turns that this request has begun
 
     @staticmethod
-    def local(waits: Waits, principal: str | None, extensions: tuple[str, ...] = ()) -> Caller:
+    def local(waits: Waits, principal: object, extensions: tuple[str, ...] = ()) -> Caller:
         """An in-process or stdio caller."""
-        return Caller(waits, principal, extensions, None, frozenset())
+        caller = Caller(waits, None, extensions)
+        caller.identify(principal)
+        return caller
+
+    def identify(self, principal: object) -> None:
+        """Take a `Principal`, or a plain name."""
+        self.principal = principal_name(principal)
+        self.identity = principal if isinstance(principal, Principal) else None
+
+    def copy_variables(self) -> contextvars.Context:
+        """The context variables for one run."""
+        if self.variables is None:
+            return contextvars.copy_context()
+        return self.variables.copy()
 
 
 class MissingParameter(InvalidParams, KeyError):
@@ -131,7 +148,7 @@ class Context:
     @_cached_property
     def message(self) -> Message:
         """The message to answer."""
-        return deepcopy(self._turn.messages[-1])
+        return clone(self._turn.messages[-1])
 
     @property
     def data(self) -> Any:
@@ -146,24 +163,24 @@ class Context:
     @_cached_property
     def params(self) -> JSONObject:
         """The call's params that the protocol does not define. A missing key is invalid params."""
-        return _Params(deepcopy(self._turn.params or {}))
+        return _Params(clone(self._turn.params or {}))
 
     @_cached_property
     def metadata(self) -> JSONObject:
         """The message's metadata, with the request's over it."""
         of_message = self._turn.messages[-1].metadata or {}
         of_request = self._turn.metadata or {}
-        return deepcopy(of_message | of_request)
+        return clone(of_message | of_request)
 
     @_cached_property
     def history(self) -> list[Message]:
         """This task's messages and questions so far."""
-        return deepcopy(self._running.history())
+        return clone(self._running.history())
 
     @_cached_property
     def conversation(self) -> list[Message]:
         """The earlier messages and answers of this context, oldest first."""
-        return deepcopy(self._running.conversation())
+        return clone(self._running.conversation())
 
     @_cached_property
     def state(self) -> JSONObject:
@@ -174,13 +191,17 @@ class Context:
     def headers(self) -> dict[str, str]:
         """The HTTP headers, with names in lower case, and without those that carry credentials."""
         request = self._caller.request
-        if request is None:
-            return {}
-        return {
-            name: value
-            for name, value in request.headers.items()
-            if name not in self._caller.key_headers and not _CREDENTIAL.search(name)
-        }
+        return self._caller.header_filter(request.headers) if request else {}
+
+    @property
+    def scopes(self) -> frozenset[str]:
+        """The scopes of whoever sent this turn's message."""
+        return frozenset(self._turn.scopes)
+
+    @_cached_property
+    def claims(self) -> JSONObject:
+        """The claims of whoever sent this turn's message."""
+        return clone(self._turn.claims or {})
 
     @property
     def accepted_output_modes(self) -> list[str]:

@@ -5,19 +5,19 @@ from __future__ import annotations
 import inspect
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from ..errors import UnknownSkill, brief
+from ..model.identity import Requirements, check_requirements
 from ..support.background import is_async
 from ..support.markdown import table
+from .context import Context
 from .outputs import Metadata
 
 F = TypeVar("F", bound=Callable[..., Any])
-# Any one entry will do. Each names security schemes, with their scopes.
-Requirements = Sequence[Mapping[str, Sequence[str]]]
 CATALOGUE = "list-capabilities"
 
 
@@ -38,6 +38,7 @@ class SkillOptions(TypedDict, total=False):
     restartable: bool
     once: bool
     public: bool
+    scopes: Sequence[str]
     security: Requirements
 
 
@@ -61,10 +62,11 @@ class Skill:
     restartable: bool = False
     once: bool = False
     public: bool = True
+    scopes: Sequence[str] = ()
     security: Requirements = ()
 
     def __post_init__(self) -> None:
-        for name in ("tags", "examples", "aliases", "input_modes", "output_modes"):
+        for name in ("tags", "examples", "aliases", "input_modes", "output_modes", "scopes"):
             values = getattr(self, name)
             is_list = isinstance(values, list | tuple)
             if not is_list or not all(isinstance(value, str) for value in values):
@@ -73,6 +75,7 @@ class Skill:
                 )
         if not isinstance(self.name, str) or not isinstance(self.description, str):
             raise TypeError(f"name and description of skill {self.id!r} must be strings")
+        check_requirements(self.security, f"skill {self.id!r}")
         if not self.task and (self.once or self.restartable):
             raise ValueError(
                 f"Skill {self.id!r} needs a task to be once or restartable; leave task=False out"
@@ -115,8 +118,9 @@ class SkillRegistry:
             ttl: The seconds that it may be silent, in place of `Limits.ttl`.
             restartable: Whether another worker runs the turn again if its own dies.
             once: Whether a retry of a message returns the first task.
-            public: If False, only the extended card lists it.
-            security: For the card: the schemes and scopes that it needs.
+            public: If False, it exists only for callers who get the extended card.
+            scopes: Those that a caller needs, all of them.
+            security: The same by security scheme. Any one entry will do.
 
         Returns:
             The function, unchanged.
@@ -149,26 +153,28 @@ class SkillRegistry:
         """The skill with this id or alias, also in snake_case, kebab-case or camelCase."""
         return self._names.get(name)
 
+    def find(self, name: str | None) -> Skill | None:
+        """The named skill or, for no name, the default."""
+        return self._default if name is None else self._names.get(name)
+
     def choose(self, name: str | None = None) -> Skill:
-        """The named skill, or else the default. Raises `UnknownSkill`, which lists the skills."""
+        """The same, but raises `UnknownSkill`, which lists the public skills."""
+        if skill := self.find(name):
+            return skill
+        raise self.unknown(name, with_hidden=False)
+
+    def unknown(self, name: str | None, with_hidden: bool) -> UnknownSkill:
+        """The error for a name that gives no skill."""
+        problem = f"Unknown skill: {brief(name)}"
         if name is None:
-            if self._default:
-                return self._default
             problem = "No skill was named and none is the default"
-        else:
-            if skill := self._names.get(name):
-                return skill
-            problem = f"Unknown skill: {brief(name)}"
-        raise UnknownSkill(f"{problem}. The skills are: {', '.join(self.ids())}", field="skill")
+        listed = ", ".join(skill.id for skill in self._listed(with_hidden))
+        return UnknownSkill(f"{problem}. The skills are: {listed}", field="skill")
 
     @property
     def needs_choice(self) -> bool:
         """Whether there are several skills, and none is the default."""
         return len(self) > 1 and self._default is None
-
-    def ids(self) -> list[str]:
-        """The skills' ids, with that of the built-in catalogue last."""
-        return list(dict.fromkeys([*self._skills, CATALOGUE]))
 
     def __iter__(self) -> Iterator[Skill]:
         return iter(self._skills.values())
@@ -187,9 +193,13 @@ class SkillRegistry:
         self._default = defaults[0] if defaults else None
         self.version += 1
 
-    def _list_capabilities(self, ctx: object) -> Iterator[object]:
+    def _listed(self, with_hidden: bool) -> list[Skill]:
+        skills = [skill for skill in self if skill.public or with_hidden]
+        return skills if CATALOGUE in self._skills else [*skills, self._catalogue]
+
+    def _list_capabilities(self, ctx: Context) -> Iterator[object]:
         """List this agent's skills."""
-        skills = [self._names[skill_id] for skill_id in self.ids()]
+        skills = self._listed(with_hidden=bool(ctx._caller.sees_hidden_skills))
         rows = [(skill.id, skill.name, skill.description) for skill in skills]
         yield table(("ID", "Name", "Description"), rows)
         fields = ("id", "name", "description", "tags", "examples", "aliases")

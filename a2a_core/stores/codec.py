@@ -142,6 +142,10 @@ def _write_turn(turn: Turn) -> JSONObject:
         stored["extensions"] = turn.extensions
     if turn.request_id is not None:
         stored["request_id"] = turn.request_id
+    if turn.scopes:
+        stored["scopes"] = turn.scopes
+    if turn.claims is not None:
+        stored["claims"] = turn.claims
     return stored
 
 
@@ -153,6 +157,8 @@ def _read_turn(stored: JSONObject) -> Turn:
         output_modes=tuple(stored.get("output_modes", ())),
         extensions=tuple(stored.get("extensions", ())),
         request_id=stored.get("request_id"),
+        scopes=tuple(stored.get("scopes", ())),
+        claims=stored.get("claims"),
     )
 
 

@@ -14,6 +14,7 @@ from typing import Literal
 from ..errors import A2AError, not_found
 from ..model import TERMINAL, UNSUCCESSFUL, TaskState
 from ..model.events import Head
+from ..model.fairness import reserve
 from ..model.limits import Limits
 from ..model.snapshots import Record
 from .base import Census, Query, Refusal, Store, Write
@@ -39,6 +40,8 @@ class MemoryStore(Store):
         self._process: int | None = None
         self._table = Table()
         self._unfinished: dict[str | None, int] = {}  # by owner
+        # By owner, the tasks that may not be dropped, and their size.
+        self._held: dict[str, tuple[int, int]] = {}
         # A task that is finished and has nothing to deliver is in one of these, oldest first.
         self._unread: OrderedDict[str, None] = OrderedDict()
         self._released: deque[str] = deque()  # these make room in a full store
@@ -106,7 +109,9 @@ class MemoryStore(Store):
     def purge(self, before: float) -> None:
         with self._lock:
             while self._unread and self._finished_at(next(iter(self._unread))) < before:
-                self._retire(self._unread.popitem(last=False)[0])
+                task_id = self._unread.popitem(last=False)[0]
+                self._let_go(task_id)
+                self._retire(task_id)
             while self._released and self._finished_at(self._released[0]) < before:
                 self._retire(self._released.popleft())
             self._forget_conversations(before + (self.retention or 0))
@@ -118,6 +123,7 @@ class MemoryStore(Store):
             if task_id in self._unread and not self._table.has_once_key(task_id):
                 del self._unread[task_id]
                 self._released.append(task_id)
+                self._let_go(task_id)
 
     def remember(self, head: Head) -> None:
         with self._lock:
@@ -132,10 +138,13 @@ class MemoryStore(Store):
             refusal = self._admit(head)
             if refusal:
                 return refusal
-        elif head.size > stored.size:
+        elif head.size != stored.size:
+            growth = head.size - stored.size
             is_stopped = write.events and head.state in UNSUCCESSFUL  # that is always possible
-            if not (is_stopped or self._make_room(head.id, head.size - stored.size, 0)):
+            if not (growth < 0 or is_stopped or self._make_room(head, 0, growth)):
                 return Refusal.FULL
+            if head.owner is not None and self._is_held(stored):
+                self._hold(head.owner, 0, growth)
         self._table.save(head, write.events)
         if head.state in TERMINAL:
             self._finished(head, stored)
@@ -147,8 +156,10 @@ class MemoryStore(Store):
             return Refusal.STALE
         if unfinished >= self._limits.unfinished:
             return Refusal.TOO_MANY
-        if not self._make_room(head.id, head.size, 1):
+        if not self._make_room(head, 1, head.size):
             return Refusal.FULL
+        if head.owner is not None:
+            self._hold(head.owner, 1, head.size)
         self._unfinished[head.owner] = unfinished + 1
         return None
 
@@ -164,10 +175,28 @@ class MemoryStore(Store):
             self._unread[head.id] = None
             self._table.close(head.id)
 
-    def _make_room(self, task_id: str, size: int, count: int) -> bool:
-        """Drop tasks that nobody waits for, but not this one, until so much more fits."""
+    def _is_held(self, head: Head) -> bool:
+        return head.state not in TERMINAL or head.id in self._unread or head.push_due < inf
+
+    def _hold(self, owner: str, count: int, size: int) -> None:
+        held_count, held_size = self._held.pop(owner, (0, 0))
+        if held_count + count:
+            self._held[owner] = (held_count + count, held_size + size)
+
+    def _let_go(self, task_id: str) -> None:
+        if self._held and (head := self._table.head(task_id)) and head.owner is not None:
+            self._hold(head.owner, -1, -head.size)
+
+    def _make_room(self, head: Head, count: int, size: int) -> bool:
+        """Drop tasks that nobody waits for, until so much more fits beside the owner's reserve."""
         table = self._table
+        task_id = head.id
         most_bytes = self._limits.stored_bytes
+        if head.owner is not None:
+            held_count, held_size = self._held.get(head.owner, (0, 0))
+            size += reserve(head.owner, held_size + size)
+            if count:
+                count += reserve(head.owner, held_count + count)
         while table.size + size > most_bytes or table.count + count > self._limits.stored_tasks:
             if size > most_bytes:
                 return False

@@ -7,6 +7,7 @@ import inspect
 import threading
 import weakref
 from collections.abc import Awaitable, Callable
+from contextvars import Context, copy_context
 from typing import Any, TypeVar
 
 from ..errors import UnsupportedOperation
@@ -47,17 +48,29 @@ class Background:
                 "An async skill cannot wait for its own agent with a blocking call; use send_async"
             )
 
-    async def call(self, waits: Waits, hook: Callable[[Any], Any], argument: object) -> Any:
-        """Call a sync or async `hook` without blocking the host's loop."""
+    async def call(
+        self,
+        waits: Waits,
+        hook: Callable[[Any], Any],
+        argument: object,
+        variables: Context | None = None,
+    ) -> Any:
+        """Call a sync or async `hook` without blocking the host's loop.
+
+        It runs with `variables`, which keep what it sets. The default is a copy of the caller's.
+        """
+        if variables is None:
+            variables = copy_context()
         if waits.on_loop and not is_async(hook):
-            result = await waits.result(self._hooks.future(hook, argument))
+            result = await waits.result(self._hooks.future(variables.run, hook, argument))
         else:
-            result = hook(argument)
+            result = variables.run(hook, argument)
         if not inspect.isawaitable(result):
             return result
         if waits.on_loop:
-            return await result
-        return asyncio.run_coroutine_threadsafe(_awaited(result), self.loop()).result()
+            return await _awaited_with(variables, result)
+        loop = self.loop()
+        return asyncio.run_coroutine_threadsafe(_awaited_with(variables, result), loop).result()
 
 
 def is_async(function: object) -> bool:
@@ -81,8 +94,11 @@ def _check_real_threads() -> None:
         )
 
 
-async def _awaited(awaitable: Awaitable[T]) -> T:
-    return await awaitable
+async def _awaited_with(variables: Context, awaitable: Awaitable[T]) -> T:
+    async def wait() -> T:
+        return await awaitable
+
+    return await asyncio.create_task(wait(), context=variables)
 
 
 def _run(loop: asyncio.AbstractEventLoop) -> None:

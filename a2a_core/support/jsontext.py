@@ -2,13 +2,18 @@
 
 import json
 import math
+import pickle
 import re
 from json.encoder import encode_basestring_ascii
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from ..errors import ParseError, brief
 
+T = TypeVar("T")
 JSONText = str
+_LONG_NUMBER = 100
+_MAX_LONG_DIGITS = 100_000
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 # The output is ASCII on one line, so no text can break a frame, a line or a column.
 # This form keeps lone surrogates, and is for what we read back ourselves.
@@ -48,10 +53,13 @@ def _well_formed(text: JSONText) -> JSONText:
     return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
 
 
-def loads(body: bytes | str, max_depth: int = 100) -> Any:
+def loads(body: bytes | str, max_depth: int = 100, max_values: int | None = None) -> Any:
     """Parse `body`. Raises `ParseError`, also for what could not be written back as JSON."""
     try:
-        value = _DECODER.decode(_as_text(body))
+        text = _as_text(body)
+        if max_values and len(text) > min(max_values, _MAX_LONG_DIGITS):
+            _check_cost(text, max_values)
+        value = _DECODER.decode(text)
     except RecursionError:
         raise _too_deep(max_depth) from None
     except UnicodeDecodeError as error:
@@ -82,10 +90,32 @@ def copy(value: Any, max_depth: int = 100) -> Any:
     return copied
 
 
+def clone(value: T) -> T:
+    """A private copy of one of our own values, many times as fast as `deepcopy` on large JSON."""
+    copied: T = pickle.loads(pickle.dumps(value))  # the bytes go nowhere else
+    return copied
+
+
 def footprint(value: Any) -> int:
     """Roughly the bytes of memory that a JSON value holds."""
     text = dumps_exact(value)
     return len(text) + 64 * (text.count("{") + text.count("[")) + 32 * text.count(",")
+
+
+def _check_cost(text: str, max_values: int) -> None:
+    """Refuse JSON that would take long to handle, with passes that run at the speed of a copy."""
+    unescaped = text.replace("\\\\", "").replace('\\"', "") if "\\" in text else text
+    values = unescaped.count('"') // 4  # at least, since a member has at most two strings
+    if values <= max_values:
+        outside_strings = "".join(unescaped.split('"')[::2])
+        values = sum(map(outside_strings.count, ",[{"))
+    if values > max_values:
+        raise ParseError(f"Parse error: the JSON has more than {max_values} values (Limits.values)")
+    # To convert an integer takes the square of its length.
+    digits = outside_strings.encode("ascii", "ignore").translate(_DIGITS_AS_ZEROS)
+    if digits.count(b"0" * _LONG_NUMBER) * _LONG_NUMBER > _MAX_LONG_DIGITS:
+        problem = f"numbers of {_LONG_NUMBER} digits or more have over {_MAX_LONG_DIGITS} in all"
+        raise ParseError(f"Parse error: {problem}")
 
 
 def _as_text(body: bytes | str) -> str:

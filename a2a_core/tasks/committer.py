@@ -208,7 +208,9 @@ def refusal_error(refusal: Refusal, limits: Limits) -> A2AError:
     """What a caller is told when a limit refuses a write."""
     if refusal is Refusal.TOO_MANY:
         return Unavailable(f"You have {limits.unfinished} unfinished tasks (Limits.unfinished)")
-    return Unavailable("The task store is full (Limits.stored_tasks, Limits.stored_bytes)")
+    return Unavailable(
+        "The task store is full, or holds your share (Limits.stored_tasks, Limits.stored_bytes)"
+    )
 
 
 def undecided(task_id: str) -> A2AError:

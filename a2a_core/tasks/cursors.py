@@ -9,6 +9,7 @@ from weakref import WeakSet
 from ..errors import Unavailable
 from ..model import TERMINAL, Status, TaskState
 from ..model.events import Event
+from ..model.fairness import reserve
 from ..model.snapshots import Record
 from ..support.waiting import Waits
 from .feeds import Feed
@@ -31,6 +32,7 @@ class Cursor:
         "feed",
         "on_abandon",
         "opening",
+        "owner",
         "position",
         "void",
     )
@@ -38,7 +40,10 @@ class Cursor:
     feed: Feed
     position: int  # how many events it has passed
 
-    def __init__(self, cursors: Cursors, last_states: frozenset[TaskState]) -> None:
+    def __init__(
+        self, cursors: Cursors, owner: str | None, last_states: frozenset[TaskState]
+    ) -> None:
+        self.owner = owner
         self._cursors = cursors
         self._last_states = last_states  # a status in one of these ends the stream
         self.earliest_end = 0  # unless it comes before the event with this number
@@ -97,12 +102,19 @@ class Cursors:
         self._lock = threading.Lock()
         self._open: WeakSet[Cursor] = WeakSet()
 
-    def admit(self, last_states: frozenset[TaskState]) -> Cursor:
+    def admit(self, owner: str | None, last_states: frozenset[TaskState]) -> Cursor:
         """A new cursor, which ends at a status in `last_states`. Open it, or close it."""
-        cursor = Cursor(self, last_states)
+        cursor = Cursor(self, owner, last_states)
         with self._lock:
-            if len(self._open) >= self._limit:
-                raise Unavailable(f"{self._limit} streams are open (Limits.streams)")
+            total = len(self._open) + 1
+            held = total  # at most, and to count them is needed only near the limit
+            if total + reserve(owner, held) > self._limit:
+                held = 1 + sum(other.owner == owner for other in self._open)
+            if total + reserve(owner, held) > self._limit:
+                raise Unavailable(
+                    f"As many streams are open as the agent allows you "
+                    f"(Limits.streams is {self._limit})"
+                )
             self._open.add(cursor)
         return cursor
 
@@ -116,4 +128,4 @@ class Cursors:
     def owners(self) -> list[str | None]:
         """The owner of the task of each open stream."""
         with self._lock:
-            return [cursor.feed.head.owner for cursor in self._open if hasattr(cursor, "feed")]
+            return [cursor.owner for cursor in self._open]
