@@ -46,13 +46,23 @@ async def answer(
     agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> Response:
     """Read a request's head, and let the agent read its body."""
+    deadline = asyncio.get_running_loop().time() + READ_SECONDS
     request = await read_head(reader)
     length = request.headers.get("content-length", "0")
     encoding = request.headers.get("transfer-encoding", "")
     if request.headers.get("expect", "").lower() == "100-continue":
         declared_length(length, agent.limits)  # one that is too large need not be sent
         writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    return await agent.handle_async(request, body_reader(reader, length, encoding, agent.limits))
+    read_body = body_reader(reader, length, encoding, agent.limits)
+
+    async def read_in_time() -> tuple[bytes, bool]:
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await read_body()
+        except OSError:
+            raise truncated() from None
+
+    return await agent.handle_async(request, read_in_time)
 
 
 async def write_response(response: Response, writer: asyncio.StreamWriter) -> None:

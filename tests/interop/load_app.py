@@ -11,11 +11,16 @@ from pathlib import Path
 
 import uvicorn
 
-from a2a_core import Agent, InputRequired, Limits
+from a2a_core import Agent, BearerAuth, InputRequired, Limits
 from a2a_core.hosts import server
 from examples import asyncio_server
 
-agent = Agent("Load", limits=Limits(**json.loads(os.environ.get("LIMITS", "{}"))))
+AUTH = {
+    "none": None,
+    "token": BearerAuth({name: name for name in ("greedy", "modest")}),
+    "custom": lambda request: request.headers.get("authorization"),
+}[os.environ.get("AUTH", "none")]
+agent = Agent("Load", auth=AUTH, limits=Limits(**json.loads(os.environ.get("LIMITS", "{}"))))
 agent.skill(lambda ctx: ctx.text, id="echo", default=True)
 agent.skill(lambda ctx: threading.Event().wait(), id="stuck")
 agent.skill(lambda ctx: InputRequired("?"), id="ask")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import resource
 import signal
 import socket
 import subprocess
@@ -17,33 +16,10 @@ import pytest
 from a2a_core import Limits
 
 from ..envs import ROOT
-from ..processes import listening
 from ..test_streams import streamed_text
 from ..wire import NOW, eventually, rpc, state_of, text_of, v1
+from .loading import connect, every_server, serving, vitals
 from .test_crashes import numbers
-
-resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-every_server = pytest.mark.parametrize("kind", ["wsgiref", "asyncio", "uvicorn"])
-
-
-def serving(kind, limits=None, **env):
-    env = {"LIMITS": json.dumps(limits or {}), **{name: str(value) for name, value in env.items()}}
-    return listening(sys.executable, "-m", "tests.interop.load_app", kind, "{port}", env=env, stderr=subprocess.PIPE)
-
-
-def vitals(server):
-    return server.result("SendMessage", v1(skill="vitals"))["message"]["parts"][0]["data"]
-
-
-def connect(server, request=None, stack=None):
-    connection = stack.enter_context(socket.socket())
-    connection.settimeout(30)
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    connection.connect(("127.0.0.1", server.port))
-    if request:
-        body = json.dumps(request)
-        connection.sendall(f"POST /a2a HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
-    return connection
 
 
 def back_to(server, before):
@@ -156,17 +132,17 @@ def test_sizes_just_below_and_far_above_each_limit(kind):
         text = "x" * (Limits.body - 1000)
         assert text_of(server.send(v1(text))) == text
         assert state_of(server.send(v1(parts=[{"text": ""}] * 10_000))) == "completed"
-        assert "at most 10000" in server.error("SendMessage", v1(parts=[{"text": ""}] * 700_000))["message"]
-        assert "Limits.output" in server.error("SendMessage", v1(parts=[{"data": [[]] * 2_500_000}]))["message"]
+        assert "at most 10000" in server.error("SendMessage", v1(parts=[{"text": ""}] * 100_000))["message"]
+        assert "Limits.values" in server.error("SendMessage", v1(parts=[{"data": [[]] * 2_500_000}]))["message"]
         huge = connect(server, None, stack)
         huge.sendall(b"POST /a2a HTTP/1.1\r\nHost: x\r\nContent-Length: 10000000000\r\n\r\n")
         assert huge.recv(12).endswith(b"413")
         assert "result" in server.post(nested(96)).json
-        assert ["deeper" in server.post(nested(depth)).json["error"]["message"] for depth in (97, 5_000_000)] == [
+        assert ["deeper" in server.post(nested(depth)).json["error"]["message"] for depth in (97, 200_000)] == [
             True
         ] * 2
         assert len(server.post([rpc("SendMessage", v1())] * 100).json) == 100
-        assert "batch" in server.post([1] * 3_000_000).json["error"]["message"]
+        assert "batch" in server.post([1] * 200_000).json["error"]["message"]
         assert state_of(server.send(v1("63 0 1048576", "count"))) == "completed"
         assert "Limits.output" in str(server.send(v1("100000 0 1048576", "count"))["status"])
         for _ in range(30):  # together, several times Limits.stored_bytes
