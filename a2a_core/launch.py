@@ -7,6 +7,7 @@ import errno
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -16,15 +17,17 @@ from .agent import Agent
 from .endpoint.auth import BearerAuth
 from .model.limits import Limits
 from .stores.base import HEAD_ONLY, UnusableStore
+from .stores.memory import MemoryStore
 from .support.logs import logger
 
 Serve = Callable[[Agent, str, int, Callable[[int], object]], None]
 KEY_VARIABLE = "A2A_API_KEY"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LOOPBACK_FOR_ANY = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add `--host`, `--port` and `--db`."""
+    """Add `--host`, `--port`, `--db` and `--retention`."""
     parser.add_argument(
         "--host", default="127.0.0.1", help="address to listen on (default: %(default)s)"
     )
@@ -33,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--db", metavar="PATH", help="keep tasks in this SQLite file (default: in memory)"
+    )
+    parser.add_argument(
+        "--retention",
+        metavar="TIME",
+        type=_duration,
+        help="delete finished tasks after this long, such as 90s, 5m, 12h or 30d "
+        "(default with --db: never)",
     )
     parser.epilog = f"If {KEY_VARIABLE} is set, callers must send it as a bearer token."
 
@@ -44,6 +54,13 @@ def port(text: str) -> int:
     return int(text)
 
 
+def _duration(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd]?)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90s, 5m, 12h or 30d")
+    return float(match[1]) * _SECONDS[match[2] or "s"]
+
+
 def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The `Agent` options that the command line and the environment ask for."""
     options: dict[str, Any] = {}
@@ -51,11 +68,13 @@ def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
         from .stores.sql.sqlite import SQLiteStore
 
         try:
-            options["store"] = SQLiteStore(arguments.db)
+            options["store"] = SQLiteStore(arguments.db, retention=arguments.retention)
             with closing(options["store"].open("", Limits())) as store:
                 store.read({"": HEAD_ONLY})
         except Exception as error:
             sys.exit(f"Cannot use {arguments.db}: {error}")
+    elif arguments.retention is not None:
+        options["store"] = MemoryStore(arguments.retention, conversations=arguments.retention)
     if KEY_VARIABLE in os.environ:
         try:
             options["auth"] = BearerAuth(os.environ[KEY_VARIABLE])
@@ -65,13 +84,15 @@ def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
-def run(serve: Serve, agent: Agent, arguments: argparse.Namespace) -> None:
+def run(
+    serve: Serve, agent: Agent, arguments: argparse.Namespace, key_variable: str = KEY_VARIABLE
+) -> None:
     """Serve until a signal comes. If that cannot begin, exit with one line that says why."""
     logging.basicConfig(format="%(levelname)s %(message)s")
 
     def ready(bound_port: int) -> None:
         logger.removeFilter(_is_not_unusable_store)
-        _announce(agent, arguments.host, bound_port)
+        _announce(agent, arguments.host, bound_port, key_variable)
 
     logger.addFilter(_is_not_unusable_store)  # the exit message says it, with no traceback
     try:
@@ -93,7 +114,7 @@ def _is_not_unusable_store(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], UnusableStore))
 
 
-def _announce(agent: Agent, host: str, bound_port: int) -> None:
+def _announce(agent: Agent, host: str, bound_port: int, key_variable: str) -> None:
     host = _LOOPBACK_FOR_ANY.get(host, host)
     if ":" in host:
         host = f"[{host}]"
@@ -101,7 +122,7 @@ def _announce(agent: Agent, host: str, bound_port: int) -> None:
     message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}
     call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
     curl = f"curl -g {base}{agent.path}"
-    if KEY_VARIABLE in os.environ:
-        curl += f' -H "Authorization: Bearer ${KEY_VARIABLE}"'
+    if key_variable in os.environ:
+        curl += f' -H "Authorization: Bearer ${key_variable}"'
     curl += f" -H 'Content-Type: application/json' -d '{json.dumps(call)}'"
     print(f"{agent.name} is at {base} (Ctrl-C stops it). Try:\n{curl}", flush=True)

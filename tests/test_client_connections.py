@@ -11,8 +11,8 @@ import pytest
 
 from a2a_core import Client, Limits
 from a2a_core.client import Unreachable, connections
-from a2a_core.client.proxies import proxy_for
 from a2a_core.support.outbound import origin_of
+from a2a_core.support.proxies import proxy_for
 
 from .envs import ROOT
 from .mock_servers import Handler, agent_with, mock_servers  # noqa: F401

@@ -11,7 +11,7 @@ import pytest
 
 from a2a_core import SQLiteStore, TaskManager
 from a2a_core.stores.base import Refusal, Write
-from a2a_core.stores.sql import sqlite
+from a2a_core.stores.files import WAL_BYTES
 
 from . import plans
 
@@ -79,7 +79,7 @@ def test_the_log_stays_bounded_under_several_writers_and_readers(path):
         finally:
             stop.set()
     assert not any(reader.exception() for reader in readers)
-    assert largest < 6 * sqlite._WAL_BYTES  # of 18 times that
+    assert largest < 6 * WAL_BYTES  # of 18 times that
     assert workers[0].store._select("PRAGMA integrity_check") == [("ok",)]
     for tasks in workers:
         tasks.close()

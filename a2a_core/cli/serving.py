@@ -19,6 +19,8 @@ def serve(arguments: Namespace) -> None:
     """Serve the user's agent, or the demo, over HTTP."""
     if arguments.target and arguments.db is not None:
         raise UsageError("--db is for the demo agent; give your own agent store=SQLiteStore(path)")
+    if arguments.target and arguments.retention is not None:
+        raise UsageError("--retention is for the demo agent; give your own store retention=seconds")
     options = launch.agent_options(arguments)
     agent = _load(arguments.target) if arguments.target else demo_agent(**options)
     if "auth" in options:

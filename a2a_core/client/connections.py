@@ -6,12 +6,12 @@ import selectors
 import socket
 import threading
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from http.client import HTTPConnection, HTTPException
 from time import monotonic
 
-from ..support.outbound import TLS, USER_AGENT, Origin, http_over
+from ..support.outbound import TLS, Origin, http_over
+from ..support.proxies import Proxy, open_tunnel, proxy_for
 from .failures import Unreachable
-from .proxies import Proxy, proxy_for
 
 _MAX_IDLE = 16
 # A load balancer may forget an idle connection without closing it, and a send that is lost on it
@@ -66,14 +66,17 @@ class IdleConnections:
 
 def connect(origin: Origin, timeout: float | None, tls: TLS) -> Connection:
     """A new connection, through a proxy if the environment names one. Raises Unreachable."""
-    proxy = proxy_for(origin)
+    try:
+        proxy = proxy_for(origin)
+    except ValueError as error:
+        raise Unreachable(f"Cannot reach {origin}: {error}") from None
     first_hop = proxy.origin if proxy else origin
     try:
         plain = socket.create_connection((first_hop.host, first_hop.port), timeout)
         try:
             _keep_alive(plain)
             if proxy and origin.scheme == "https":
-                _open_tunnel(plain, origin, proxy)
+                open_tunnel(plain, origin, proxy)
         except BaseException:
             plain.close()
             raise
@@ -90,18 +93,6 @@ def _keep_alive(plain: socket.socket) -> None:
     plain.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
     if hasattr(socket, "TCP_KEEPIDLE"):  # macOS has no such option
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
-
-
-def _open_tunnel(plain: socket.socket, origin: Origin, proxy: Proxy) -> None:
-    authority = str(origin).partition("://")[2].encode("idna").decode()
-    headers = {"Host": authority, "User-Agent": USER_AGENT, **proxy.headers}
-    lines = [f"CONNECT {authority} HTTP/1.1"]
-    lines += [f"{name}: {value}" for name, value in headers.items()]
-    plain.sendall("\r\n".join([*lines, "", ""]).encode())
-    with HTTPResponse(plain, method="CONNECT") as response:
-        response.begin()
-        if response.status // 100 != 2:
-            raise ConnectionRefusedError(f"it answered HTTP {response.status}")
 
 
 def _is_sound(connection: Connection) -> bool:

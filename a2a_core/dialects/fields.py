@@ -33,6 +33,8 @@ class Shape:
         for name, kind in fields.items():
             self._fields[name] = (name, kind)
             self._fields[camel(name)] = (name, kind)
+        if "metadata" in fields:  # it can hold a limit, which must not get lost over a capital
+            self._fields["Metadata"] = self._fields["metadata"]
 
     def read(self, value: Any, where: str) -> dict[str, Any]:
         """The fields that `value` has. `where` is its path in the request, empty for the params."""

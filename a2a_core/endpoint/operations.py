@@ -15,7 +15,7 @@ from ..jsonrpc import Call
 from ..model import JSONObject
 from ..model.events import Event, Turn
 from ..service.operations import Service
-from ..service.requests import Send
+from ..service.requests import Send, check_rate_limit
 from ..skills.context import Caller
 from ..support.jsontext import Encoded
 from .cards import Cards
@@ -87,6 +87,8 @@ class Operations:
         if call.id is None:  # a notification gets no reply
             send.wait = False
         record, bare = await self.service.send(caller, send)
+        if send.wait:
+            check_rate_limit(record, bare)
         dialect = _for_caller(dialect, caller, send.turn, record.log[0])
         return dialect.send_result(record, send, bare)
 

@@ -31,6 +31,7 @@ class Record:
     head: Head
     log: list[Event]
     checkpoint: Checkpoint = START
+    kept_until: float | None = None  # of a finished task that a caller reads; inf is for good
 
     def task(self, history_length: int | None = None) -> Task:
         """The snapshot, with at most `history_length` messages."""

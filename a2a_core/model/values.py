@@ -173,7 +173,7 @@ class Status:
     timestamp: float | None = None
     message: Message | None = None
     metadata: JSONObject | None = None  # merged into the task's
-    error_code: int | None = None  # of a failure that was the request's fault
+    error_code: int | None = None  # of a failure that was the request's fault, or a rate limit
     restarted: bool = False  # the turn runs again, and its earlier output is void
 
     @property

@@ -122,11 +122,15 @@ class Service:
         record = await self.engine.lookup.read(caller.waits, task_id, caller.principal)
         if record.head.state in TERMINAL:
             self.engine.journal.store.release(task_id)
+        self._note_expiry(record)
         return record
 
     async def list(self, caller: Caller, query: Query, logs: bool = True) -> Page:
         """A page of the caller's tasks."""
-        return await self.engine.lookup.page(caller.waits, query, logs)
+        page = await self.engine.lookup.page(caller.waits, query, logs)
+        for record in page.records:
+            self._note_expiry(record)
+        return page
 
     async def stats(self, waits: Waits, owner: str | None) -> dict[str, Any]:
         """The number of tasks in each state and of open streams, for one owner or `ANYONE`."""
@@ -146,6 +150,10 @@ class Service:
         if self.engine.push is None:
             raise PushNotificationNotSupported("This agent does not send push notifications")
         return self.engine.push
+
+    def _note_expiry(self, record: Record) -> None:
+        if record.head.state in TERMINAL:
+            record.kept_until = self.engine.journal.store.kept_until(record.head)
 
     async def _accept(self, caller: Caller, send: Send) -> Accepted:
         engine = self.engine

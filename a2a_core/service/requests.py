@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from ..errors import A2AError, InternalError, InvalidParams
-from ..model import COMPLETED, Message, Part, Status, Task, Webhook
+from ..errors import A2AError, InternalError, InvalidParams, RateLimited
+from ..model import COMPLETED, Message, Part, Status, Task, TaskState, Webhook
 from ..model.events import Turn
 from ..model.snapshots import Record
+from ..tasks import states
 
 
 @dataclass(slots=True)
@@ -44,4 +46,24 @@ def failure_of(status: Status, task_id: str | None) -> A2AError:
     """A task's failure, for a reply that can only be an error."""
     if status.error_code == InvalidParams.code:
         return InvalidParams(status.text, task_id=task_id)
+    if status.error_code == RateLimited.code:
+        error = RateLimited(status.text, retry_after=(status.metadata or {}).get("retryAfter"))
+        error.task_id = task_id
+        return error
     return InternalError(f"Skill execution failed: {status.text}", task_id=task_id)
+
+
+def rate_limited(error: RateLimited) -> Status:
+    """The end of a task whose skill asks the caller to try again later."""
+    failure = states.status(TaskState.FAILED, error.message)
+    failure.error_code = RateLimited.code
+    if error.retry_after is not None and 0 <= error.retry_after < math.inf:
+        failure.metadata = {"retryAfter": math.ceil(error.retry_after)}
+    return failure
+
+
+def check_rate_limit(record: Record, bare: bool) -> None:
+    """Raise a skill's `RateLimited`, since callers retry on an HTTP status and not on a task."""
+    last = record.log[-1]
+    if type(last) is Status and last.error_code == RateLimited.code:
+        raise failure_of(last, None if bare else record.head.id)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from ..errors import InvalidParams, Rejected, SkillError, Unavailable
+from ..errors import InvalidParams, RateLimited, Rejected, SkillError, Unavailable
 from ..model import COMPLETED, WORKING, Message, Status, TaskState
 from ..model.events import Event, SavedState
 from ..model.sizes import estimate_size
@@ -27,6 +27,7 @@ from ..tasks.journal import Journal
 from ..tasks.leases import Lease
 from ..tasks.states import status
 from .conversation import Conversations
+from .requests import rate_limited
 
 UNEXPECTED = "The skill failed unexpectedly; the server's log has the cause"
 
@@ -173,6 +174,8 @@ class Run:
         return self._too_large()
 
     def _failure(self, error: BaseException) -> Status:
+        if isinstance(error, RateLimited) and not error.remote:
+            return rate_limited(error)
         is_callers_fault = isinstance(error, InvalidParams) and not error.remote
         if not (is_callers_fault or isinstance(error, SkillError | GreenThreads)):
             log_failure(error, "Skill %r failed on task %s", self.skill.id, self.feed.head.id)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from math import inf
 from typing import Literal
 
 from ..errors import A2AError
@@ -157,6 +158,10 @@ class Store(ABC):
 
     def release(self, task_id: str) -> None:  # noqa: B027
         """A hint, which must not block: a caller has the result, so a full store may drop it."""
+
+    def kept_until(self, head: Head) -> float:
+        """When a finished task is due for deletion: infinity for never. It must not block."""
+        return inf if self.retention is None else head.updated + self.retention
 
     def remember(self, head: Head) -> None:  # noqa: B027
         """A hint, which must not block: a skill reads this task's conversation, so keep that."""

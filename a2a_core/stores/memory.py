@@ -125,6 +125,12 @@ class MemoryStore(Store):
                 self._released.append(task_id)
                 self._let_go(task_id)
 
+    def kept_until(self, head: Head) -> float:
+        last_turn = self._last_turns.get((head.owner, head.context_id))
+        if last_turn is None:
+            return super().kept_until(head)
+        return max(super().kept_until(head), last_turn + self._conversation_retention)
+
     def remember(self, head: Head) -> None:
         with self._lock:
             self._note_turn((head.owner, head.context_id), head.updated)

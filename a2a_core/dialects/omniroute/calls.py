@@ -33,6 +33,7 @@ STATES = {
     TaskState.CANCELED: "cancelled",
     TaskState.REJECTED: "failed",
 }
+_NEVER = 253_402_300_799  # the end of the year 9999; JavaScript would read a null date as 1970
 _FAILED = (TaskState.FAILED, TaskState.REJECTED)
 _ROLES = {"assistant": "agent", "ROLE_AGENT": "agent", "ROLE_USER": "user"}
 _TASK_IDS = {"task_id": identifier, "context_id": identifier}
@@ -239,7 +240,7 @@ def write_task(record: Record) -> JSONObject:
         "metadata": metadata or {},
         "createdAt": write_time(head.created),
         "updatedAt": write_time(task.status.timestamp or head.created),
-        "expiresAt": write_time(head.deadline),
+        "expiresAt": write_time(min(record.kept_until or head.deadline, _NEVER)),
         **present(owner=owner),
     }
 

@@ -12,10 +12,9 @@ from functools import partial
 from typing import Any
 
 from ...model.events import Head
-from ...support.logs import log_failure
 from .. import codec
 from ..base import NotCommitted, Refusal, Write
-from ..files import claim_file, not_a_database
+from ..files import CHECKPOINT_SETTINGS, checkpoint_if_due, claim_file, not_a_database
 from .rows import (
     CHANGING,
     DAMAGE,
@@ -34,14 +33,7 @@ from .schema import IS_OPEN, Run
 from .store import SQLStore
 
 _LOCK_WAIT = 3.0
-_WAL_BYTES = 4 << 20
-_SETTINGS = (
-    "journal_mode = WAL",
-    "synchronous = FULL",
-    "fullfsync = ON",
-    "wal_autocheckpoint = 0",  # see `_checkpoint`
-    f"journal_size_limit = {_WAL_BYTES}",
-)
+_SETTINGS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", *CHECKPOINT_SETTINGS)
 _UPSERT = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in CHANGING)
 
 
@@ -157,23 +149,7 @@ class SQLiteStore(SQLStore):
                 if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
                     raise NotCommitted("The disk is full") from error
                 raise
-        try:
-            if os.path.getsize(self.path + "-wal") > _WAL_BYTES:
-                self._checkpoint()
-        except Exception as error:  # the commit stands, and the next one tries again
-            log_failure(error, "Could not checkpoint the database")
-
-    def _checkpoint(self) -> None:
-        """Copy the write-ahead log into the database, while no one can write.
-
-        Before 3.51.3, 3.50.7 and 3.44.6, a checkpoint can miss that another connection's commit has
-        just reset the log, and corrupt the file (https://sqlite.org/wal.html#walresetbug).
-        SQLite's automatic checkpoints take no write lock. The one at the last close is exclusive.
-        """
-        with self._connections.use() as guard, self._connections.use() as connection:
-            self._execute(guard, "BEGIN IMMEDIATE")
-            self._execute(connection, "PRAGMA wal_checkpoint(PASSIVE)")
-            self._execute(guard, "ROLLBACK")
+        checkpoint_if_due(self.path, self._connections.use, self._execute)
 
     def _connect(self) -> sqlite3.Connection:
         claim_file(self.path)

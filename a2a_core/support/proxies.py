@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import base64
+import socket
 from dataclasses import dataclass, field
+from http.client import HTTPResponse
 from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from ..support.outbound import Origin
-from .failures import Unreachable
+from .outbound import USER_AGENT, Origin
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,11 @@ class Proxy:
 
 
 def proxy_for(origin: Origin) -> Proxy | None:
-    """None means a direct connection. To a proxy, loopback would mean its own machine."""
+    """None means a direct connection. To a proxy, loopback would mean its own machine.
+
+    Raises:
+        ValueError: The variable names no HTTP proxy.
+    """
     if _is_loopback(origin.host):
         return None
     url = getproxies().get(origin.scheme)
@@ -32,10 +37,23 @@ def proxy_for(origin: Origin) -> Proxy | None:
     except ValueError:
         # Neither the value nor the parser's error is shown: they may hold a password.
         variable = f"{origin.scheme.upper()}_PROXY"
-        raise Unreachable(
-            f"Cannot reach {origin}: {variable} must look like http://host:port. "
-            "To go without the proxy, add the agent's host to NO_PROXY"
+        raise ValueError(
+            f"{variable} must look like http://host:port. "
+            "To go without the proxy, add the host to NO_PROXY"
         ) from None
+
+
+def open_tunnel(plain: socket.socket, origin: Origin, proxy: Proxy) -> None:
+    """Have the proxy on `plain` connect it to `origin`. Raises OSError or HTTPException."""
+    authority = str(origin).partition("://")[2].encode("idna").decode()
+    headers = {"Host": authority, "User-Agent": USER_AGENT, **proxy.headers}
+    lines = [f"CONNECT {authority} HTTP/1.1"]
+    lines += [f"{name}: {value}" for name, value in headers.items()]
+    plain.sendall("\r\n".join([*lines, "", ""]).encode())
+    with HTTPResponse(plain, method="CONNECT") as response:
+        response.begin()
+        if response.status // 100 != 2:
+            raise ConnectionRefusedError(f"it answered HTTP {response.status}")
 
 
 def _parse(url: str) -> Proxy:
