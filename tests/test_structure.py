@@ -13,8 +13,8 @@ from .envs import ROOT
 PACKAGE = ROOT / "a2a_core"
 # A module may import those that stand before it.
 LAYERS = [
-    *("errors", "support", "jsonrpc", "sse", "model", "signing", "stores", "tasks", "skills"),
-    *("service", "dialects", "push", "endpoint", "hosts", "agent"),
+    *("errors", "support", "jsonrpc", "sse", "schema", "model", "signing", "stores", "tasks"),
+    *("skills", "service", "dialects", "push", "endpoint", "hosts", "agent"),
     *("client", "__init__", "demo", "launch", "cli", "__main__", "gateway"),
 ]
 # What to delete in order to do without each optional part.

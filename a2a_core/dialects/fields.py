@@ -11,6 +11,7 @@ from math import inf
 from typing import Any
 
 from ..errors import invalid
+from ..support.jsontext import from_base64
 
 # It takes a value and its path in the request. It returns None for a value that counts as absent.
 Reader = Callable[[Any, str], Any]
@@ -129,10 +130,9 @@ def one_of(choices: dict[Any, Any], expected: str) -> Reader:
 
 
 def read_bytes(value: Any, where: str) -> bytes:
-    """Base64 as protobuf's JSON allows it: either alphabet, padded or not, in lines or not."""
+    """A file's content."""
     try:
-        text = "".join(str.split(value)).rstrip("=")
-        return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
+        return from_base64(value)
     except (TypeError, ValueError):
         raise invalid(where, "must be a base64 string") from None
 

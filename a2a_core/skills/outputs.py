@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from ..model import Artifact, JSONObject, Message, Part, Status, TaskState, new_id
 from ..model.events import Chunk, Event
 from ..model.snapshots import Checkpoint
+from ..schema.anything import ANYTHING
 from ..support import jsontext
 
 Content = str | dict[str, Any] | Part
@@ -107,6 +108,18 @@ def _progress_note(progress: Progress) -> Message:
         metadata["percent"] = progress.percent
         text = f"{progress.percent:g}%"
     return Message([as_part(progress.text or text)], "agent", metadata=as_object(metadata))
+
+
+def as_json(value: object) -> Any:
+    """A private copy of any supported value as plain JSON, converted as a skill's output is.
+
+    Raises:
+        ValueError: JSON cannot carry it. The message says where in the value that is.
+    """
+    try:
+        return jsontext.copy(value)  # most values are plain, and this is many times as fast
+    except (TypeError, ValueError):
+        return ANYTHING.to_json(value)
 
 
 def as_part(value: object) -> Part:

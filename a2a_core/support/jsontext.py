@@ -1,5 +1,6 @@
 """Strict, bounded JSON."""
 
+import base64
 import json
 import math
 import pickle
@@ -85,9 +86,20 @@ def copy(value: Any, max_depth: int = 100) -> Any:
         copied = json.loads(dumps_exact(value))
     except RecursionError:
         raise ValueError("the value contains itself, or is nested far too deep") from None
-    if _deeper_than(copied, max_depth):
-        raise ValueError(f"the value is nested deeper than {max_depth} levels")
+    check_depth(copied, max_depth)
     return copied
+
+
+def check_depth(value: Any, max_depth: int = 100) -> None:
+    """Raise ValueError for a JSON value that readers would refuse as too deep."""
+    if _deeper_than(value, max_depth):
+        raise ValueError(f"the value is nested deeper than {max_depth} levels")
+
+
+def from_base64(text: str) -> bytes:
+    """Base64 as protobuf's JSON allows it: either alphabet, padded or not, in lines or not."""
+    text = "".join(str.split(text)).rstrip("=")
+    return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
 
 
 def clone(value: T) -> T:

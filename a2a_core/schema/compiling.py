@@ -1,0 +1,207 @@
+"""From an annotation to its plan."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import abc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum
+from functools import lru_cache
+from types import NoneType
+from typing import Annotated, Any, Literal, NewType, TypeVar, get_args, get_origin
+
+from . import docstrings, hints
+from .anything import ANYTHING
+from .bounds import refine
+from .containers import DictOf, ListOf, SetOf, TupleOf
+from .formats import formatted
+from .models import Model, is_model
+from .plans import Plan, Recursive
+from .records import NO_DEFAULT, Dataclass, Field, Record
+from .scalars import Boolean, Choice, Integer, Null, Number, String
+from .unions import OneOf
+
+_SIMPLE: dict[Any, Plan] = {
+    str: String(),
+    int: Integer(),
+    float: Number(),
+    bool: Boolean(),
+    None: Null(),
+    NoneType: Null(),
+    Any: ANYTHING,
+    object: ANYTHING,
+}
+LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
+_SETS = {set: set, abc.MutableSet: set, frozenset: frozenset, abc.Set: frozenset}
+_DICTS = (dict, abc.Mapping, abc.MutableMapping)
+_QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")  # by name, for typing_extensions
+
+
+class Compiler:
+    """Compiles the types of one schema, each class once. It raises TypeError for what it cannot."""
+
+    def __init__(self, refused: Sequence[type] = ()) -> None:
+        """The `refused` classes have a meaning of their own to the caller, and are no data."""
+        self._refused = refused
+        self._named: dict[Any, Plan] = {}
+
+    def plan(self, annotation: Any) -> Plan:
+        """The plan for an annotation that holds no strings."""
+        kind = get_origin(annotation) or annotation
+        arguments = get_args(annotation)
+        if kind is Annotated:
+            return refine(self.plan(arguments[0]), arguments[1:])
+        if kind is Literal:
+            return Choice(arguments)
+        if hints.is_union(annotation):
+            return OneOf([self.plan(member) for member in arguments])
+        if _qualifier(annotation):
+            return self.plan(arguments[0])
+        if isinstance(kind, NewType):
+            return self.plan(kind.__supertype__)
+        if isinstance(kind, TypeVar):
+            return ANYTHING
+        if not isinstance(kind, abc.Hashable):
+            raise TypeError(f"{annotation!r} is not a type")
+        return _SIMPLE.get(kind) or self._container(annotation) or self._named_plan(annotation)
+
+    def _container(self, annotation: Any) -> Plan | None:
+        kind = get_origin(annotation) or annotation
+        arguments = get_args(annotation)
+        padded: list[Any] = [*arguments, Any, Any]
+        first, second = padded[:2]
+        if kind in LISTS:
+            return ListOf(self.plan(first))
+        if kind in _DICTS:
+            return DictOf(self.plan(first), self.plan(second))
+        if kind in _SETS:
+            for member in hints.members(first):
+                if (get_origin(member) or member).__hash__ is None:
+                    raise TypeError(f"a set cannot hold {_name(member)}, which has no hash")
+            return SetOf(self.plan(first), _SETS[kind])
+        if kind is tuple:
+            is_bare = not hasattr(annotation, "__args__")
+            if is_bare or second is ...:
+                return ListOf(self.plan(first), tuple)
+            return TupleOf([self.plan(item) for item in arguments])
+        return None
+
+    def _named_plan(self, annotation: Any) -> Plan:
+        """A class or an alias. Only these can contain themselves."""
+        if plan := self._named.get(annotation):
+            if isinstance(plan, Recursive):
+                plan.is_used = True
+            return plan
+        itself = self._named[annotation] = Recursive(_name(annotation))
+        plan = itself.target = self._compile_named(annotation)
+        if itself.is_used:
+            itself.field_names = plan.field_names
+            return itself
+        self._named[annotation] = plan
+        return plan
+
+    def _compile_named(self, annotation: Any) -> Plan:
+        kind = get_origin(annotation) or annotation
+        variables = getattr(kind, "__parameters__", ())
+        values = dict(zip(variables, get_args(annotation), strict=False))
+        if hints.is_alias(kind):
+            return self.plan(hints.substitute(hints.evaluate(kind.__value__, kind), values))
+        if kind in self._refused:
+            raise TypeError(f"a {kind.__name__} cannot be inside data")
+        if plan := formatted(kind):
+            return plan
+        if not isinstance(kind, type):
+            raise TypeError(f"{annotation!r} is not a supported type")
+        if issubclass(kind, Enum):
+            return Choice(kind)
+        if is_model(kind):
+            return Model(kind)
+        if dataclasses.is_dataclass(kind):
+            return self._dataclass(kind, _field_types(kind, values))
+        if hasattr(kind, "__required_keys__"):
+            return self._typed_dict(kind, _field_types(kind, values))
+        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+            return self._named_tuple(kind, _field_types(kind, values))
+        raise TypeError(f"{kind.__name__} is not a supported type")
+
+    def _dataclass(self, kind: type, types: dict[str, Any]) -> Plan:
+        for name, annotation in types.items():
+            if isinstance(annotation, dataclasses.InitVar):
+                raise TypeError(f"{kind.__name__}.{name} is an InitVar, which is not supported")
+        text = kind.__doc__ or ""
+        is_generated = text.startswith(f"{kind.__name__}(")
+        doc = docstrings.parse("" if is_generated else text)
+        fields = []
+        for field in dataclasses.fields(kind):
+            plan = self._field_plan(kind, field.name, types)
+            default = NO_DEFAULT if field.default is dataclasses.MISSING else field.default
+            has_default = default is not NO_DEFAULT or callable(field.default_factory)
+            required = field.init and not has_default
+            description = doc.parameters.get(field.name, "")
+            fields.append(Field(field.name, plan, required, default, description, not field.init))
+        return Dataclass(kind, fields, doc.summary)
+
+    def _typed_dict(self, kind: Any, types: dict[str, Any]) -> Plan:
+        doc = docstrings.parse(kind.__doc__)
+        fields = []
+        for name, annotation in types.items():
+            # Where annotations are postponed, the class itself has not seen these marks.
+            marks = _qualifiers(annotation)
+            required = name in kind.__required_keys__ and "NotRequired" not in marks
+            required = required or "Required" in marks
+            plan = self._field_plan(kind, name, types)
+            fields.append(Field(name, plan, required, description=doc.parameters.get(name, "")))
+        return Record(fields, kind.__name__, doc.summary)
+
+    def _named_tuple(self, kind: Any, types: dict[str, Any]) -> Plan:
+        return TupleOf([self._field_plan(kind, name, types) for name in kind._fields], kind._make)
+
+    def _field_plan(self, kind: type, name: str, types: dict[str, Any]) -> Plan:
+        with blaming(f"{kind.__name__}.{name}"):
+            return self.plan(types.get(name, Any))
+
+
+def plan_for(annotation: Any) -> Plan:
+    """The plan for a type on its own."""
+    return _cached_plan(annotation, repr(annotation))
+
+
+@lru_cache(256)
+def _cached_plan(annotation: Any, spelling: str) -> Plan:
+    """Unions are equal in any order, but the order decides which member is taken."""
+    return Compiler().plan(annotation)
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Put `place` before the text of a TypeError."""
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"{place}: {error}") from None
+
+
+def _field_types(kind: type, values: dict[Any, Any]) -> dict[str, Any]:
+    with blaming(kind.__name__):
+        types = hints.field_types(kind)
+    for base in getattr(kind, "__orig_bases__", ()):  # as in `class Users(Page[User])`
+        variables = getattr(get_origin(base), "__parameters__", ())
+        given = (hints.substitute(argument, values) for argument in get_args(base))
+        values = dict(zip(variables, given, strict=False)) | values
+    return {name: hints.substitute(annotation, values) for name, annotation in types.items()}
+
+
+def _qualifier(annotation: Any) -> str | None:
+    name = getattr(get_origin(annotation), "_name", None)
+    return name if name in _QUALIFIERS else None
+
+
+def _qualifiers(annotation: Any) -> list[str | None]:
+    if _qualifier(annotation) or get_origin(annotation) is Annotated:
+        return [_qualifier(annotation), *_qualifiers(get_args(annotation)[0])]
+    return []
+
+
+def _name(annotation: Any) -> str:
+    return getattr(annotation, "__name__", repr(annotation))

@@ -1,0 +1,178 @@
+"""Plans for lists, tuples, sets and dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from itertools import repeat
+from typing import Any
+
+from .faults import Fault, Mismatch, add, add_inner, mismatch, wrong_type
+from .plans import Definitions, Plan, Schema, Walk
+from .scalars import as_key
+
+Convert = Callable[[Any, Walk], Any]
+_MAX_SAME_HASH = 16
+
+
+class ListOf(Plan):
+    """A list, or with `make` a tuple of any length."""
+
+    expected = "a list"
+
+    def __init__(self, item: Plan, make: Callable[[list[Any]], Any] = list) -> None:
+        self._item = item
+        self._make = make
+
+    def read(self, value: Any, walk: Walk) -> Any:
+        return self._make(self._read_items(value, walk))
+
+    def write(self, value: Any, walk: Walk) -> list[Any]:
+        if not isinstance(value, Sequence) or isinstance(value, str | bytes | bytearray):
+            raise wrong_type(self.expected, value)
+        return _each(repeat(self._item.write), value, walk)
+
+    def schema(self, definitions: Definitions) -> Schema:
+        return {"type": "array", "items": self._item.schema(definitions)}
+
+    def _read_items(self, value: Any, walk: Walk) -> list[Any]:
+        if type(value) is not list:
+            raise wrong_type(self.expected, value)
+        return _each(repeat(self._item.read), value, walk)
+
+
+class SetOf(ListOf):
+    """A set. It is written in a fixed order, so that equal sets give equal JSON."""
+
+    def read(self, value: Any, walk: Walk) -> Any:
+        items = self._read_items(value, walk)
+        _check_hashes(items)
+        return self._make(items)
+
+    def write(self, value: Any, walk: Walk) -> list[Any]:
+        if not isinstance(value, Set):
+            raise wrong_type("a set", value)
+        return sorted(super().write(list(value), walk), key=_order)
+
+    def schema(self, definitions: Definitions) -> Schema:
+        return super().schema(definitions) | {"uniqueItems": True}
+
+
+class TupleOf(Plan):
+    """A tuple with a type for each place."""
+
+    def __init__(self, items: Sequence[Plan], make: Callable[[list[Any]], Any] = tuple) -> None:
+        self.expected = f"a list of {len(items)} items"
+        self._items = items
+        self._make = make
+
+    def read(self, value: Any, walk: Walk) -> Any:
+        self._check_length(value)
+        return self._make(_each([item.read for item in self._items], value, walk))
+
+    def write(self, value: Any, walk: Walk) -> list[Any]:
+        self._check_length(value)
+        return _each([item.write for item in self._items], value, walk)
+
+    def schema(self, definitions: Definitions) -> Schema:
+        length = len(self._items)
+        schema = {"type": "array", "minItems": length, "maxItems": length}
+        if self._items:
+            schema["prefixItems"] = [item.schema(definitions) for item in self._items]
+        return schema
+
+    def _check_length(self, value: Any) -> None:
+        if not isinstance(value, list | tuple):
+            raise wrong_type(self.expected, value)
+        if len(value) != len(self._items):
+            raise mismatch(f"must have {len(self._items)} items, not {len(value)}")
+
+
+class DictOf(Plan):
+    """A dict. Its keys travel as strings."""
+
+    expected = "an object"
+
+    def __init__(self, key: Plan, item: Plan) -> None:
+        if key.key_schema() is None:
+            raise TypeError(f"a dict's key cannot be {key.expected}")
+        self._key = key
+        self._item = item
+
+    def read(self, value: Any, walk: Walk) -> dict[Any, Any]:
+        if type(value) is not dict:
+            raise wrong_type(self.expected, value)
+        return _each_entry(self._key.read, self._item.read, value, walk)
+
+    def write(self, value: Any, walk: Walk) -> dict[str, Any]:
+        if not isinstance(value, Mapping):
+            raise wrong_type("a dict", value)
+        return _each_entry(self._write_key, self._item.write, value, walk)
+
+    def schema(self, definitions: Definitions) -> Schema:
+        schema = {"type": "object", "additionalProperties": self._item.schema(definitions) or True}
+        if keys := self._key.key_schema():
+            schema["propertyNames"] = keys
+        return schema
+
+    def _write_key(self, key: Any, walk: Walk) -> str:
+        written = self._key.write(key, walk)
+        if isinstance(written, list | dict):
+            raise wrong_type("a scalar", key)
+        return as_key(written)
+
+
+def _each(converters: Iterable[Convert], values: Iterable[Any], walk: Walk) -> list[Any]:
+    converted = []
+    faults: list[Fault] = []
+    for index, (convert, value) in enumerate(zip(converters, values, strict=False)):
+        try:
+            converted.append(convert(value, walk))
+        except Mismatch as inner:
+            add_inner(faults, index, inner)
+    if faults:
+        raise Mismatch(faults)
+    return converted
+
+
+def _each_entry(
+    convert_key: Convert, convert: Convert, entries: Mapping[Any, Any], walk: Walk
+) -> dict[Any, Any]:
+    keys = []
+    values = []
+    faults: list[Fault] = []
+    for key, value in entries.items():
+        try:
+            keys.append(convert_key(key, walk))
+        except Mismatch as inner:
+            add(faults, Fault((str(key),), f"is a key, and {inner.faults[0].problem}"))
+        try:
+            values.append(convert(value, walk))
+        except Mismatch as inner:
+            add_inner(faults, str(key), inner)
+    if faults:
+        raise Mismatch(faults)
+    _check_hashes(keys)
+    converted = dict(zip(keys, values, strict=True))
+    if len(converted) < len(keys):
+        raise mismatch("has one key in two spellings")
+    return converted
+
+
+def _check_hashes(items: list[Any]) -> None:
+    """Numbers can be picked to share a hash, and to put those in a set takes quadratic time."""
+    by_hash: dict[int, list[Any]] = {}
+    for item in items:
+        if type(item) is str:  # its hash is salted
+            continue
+        try:
+            alike = by_hash.setdefault(hash(item), [])
+        except TypeError:
+            raise mismatch("is a set, and cannot hold a list or an object") from None
+        if item not in alike:
+            alike.append(item)
+        if len(alike) > _MAX_SAME_HASH and len(items) > _MAX_SAME_HASH**2:
+            raise mismatch("has too many values with the same hash")
+
+
+def _order(value: Any) -> tuple[float, str]:
+    return value if isinstance(value, int | float) else 0, as_key(value)

@@ -1,0 +1,72 @@
+"""Evaluating postponed annotations, also those that name what a function defines locally."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+
+def evaluate(annotation: Any, owner: Any) -> Any:
+    """An annotation of the function `owner`, without strings. Raises TypeError."""
+    module = sys.modules.get(getattr(owner, "__module__", ""))
+    names = getattr(owner, "__globals__", None) or getattr(module, "__dict__", {})
+    return _hints(SimpleNamespace(__annotations__={"it": annotation}), names, owner)["it"]
+
+
+def field_types(kind: type) -> dict[str, Any]:
+    """The annotations of a class and its bases, without strings. Raises TypeError."""
+    return _hints(kind, None, kind)
+
+
+def substitute(annotation: Any, values: dict[Any, Any]) -> Any:
+    """`annotation` with `values` in place of its type variables."""
+    if isinstance(annotation, TypeVar):
+        return values.get(annotation, annotation)
+    variables = getattr(annotation, "__parameters__", ())
+    if not (values and variables and get_origin(annotation)):
+        return annotation
+    return annotation[tuple(values.get(variable, variable) for variable in variables)]
+
+
+def is_union(annotation: Any) -> bool:
+    """Whether it is `A | B`, in either spelling."""
+    return get_origin(annotation) in (Union, UnionType)
+
+
+def is_alias(annotation: Any) -> bool:
+    """Whether a `type` statement made it. Python 3.11 has no class to test for."""
+    return type(annotation).__name__ == "TypeAliasType"
+
+
+def members(annotation: Any) -> list[Any]:
+    """The members of a union, or else the type itself, without `Annotated`."""
+    if get_origin(annotation) is Annotated:
+        return members(get_args(annotation)[0])
+    if is_union(annotation):
+        return [member for inner in get_args(annotation) for member in members(inner)]
+    return [annotation]
+
+
+def _hints(holder: Any, module_names: dict[str, Any] | None, owner: Any) -> dict[str, Any]:
+    try:
+        return get_type_hints(holder, module_names, _local_names(owner), include_extras=True)
+    except (NameError, AttributeError, SyntaxError) as error:
+        raise TypeError(f"its annotation cannot be evaluated at run time ({error})") from None
+
+
+def _local_names(owner: Any) -> dict[str, Any]:
+    """The names around `owner`'s definition, from those enclosing functions that still run."""
+    names: dict[str, Any] = {}
+    place = getattr(owner, "__qualname__", "")
+    frame = inspect.currentframe() if "<locals>" in place else None
+    while frame:
+        is_in_module = frame.f_globals.get("__name__") == owner.__module__
+        if is_in_module and place.startswith(f"{frame.f_code.co_qualname}.<locals>."):
+            names = {**frame.f_locals, **names}
+        frame = frame.f_back
+    if isinstance(owner, type):
+        inner = {name: value for name, value in vars(owner).items() if isinstance(value, type)}
+        names |= {owner.__name__: owner, **inner}
+    return names | {item.__name__: item for item in getattr(owner, "__type_params__", ())}
