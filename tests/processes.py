@@ -52,7 +52,7 @@ def free_port():
 
 
 def environment(**variables):
-    unwanted = ("A2A_API_KEY", "PYTHONDONTWRITEBYTECODE")  # compiling would be most of each start
+    unwanted = ("A2A_API_KEY", "OMNIROUTE_API_KEY", "PYTHONDONTWRITEBYTECODE")  # compiling would be most of each start
     return {name: value for name, value in os.environ.items() if name not in unwanted} | variables
 
 

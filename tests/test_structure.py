@@ -15,7 +15,7 @@ PACKAGE = ROOT / "a2a_core"
 LAYERS = [
     *("errors", "support", "jsonrpc", "sse", "schema", "model", "signing", "stores", "tasks"),
     *("skills", "service", "dialects", "push", "endpoint", "hosts", "agent"),
-    *("client", "__init__", "demo", "launch", "cli", "__main__", "gateway"),
+    *("client", "__init__", "demo", "launch", "gateway", "cli", "__main__"),
 ]
 # What to delete in order to do without each optional part.
 REMOVALS = {

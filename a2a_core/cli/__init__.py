@@ -18,7 +18,7 @@ from ..errors import A2AError, ParseError, TaskFailed
 from ..model import TaskState
 from ..support.jsontext import loads
 from ..support.version import __version__
-from . import calling, serving
+from . import calling, gateway, serving
 from .terminal import UsageError, one_line
 
 
@@ -42,6 +42,13 @@ def _parser() -> _Parser:
     stdio = commands.add_parser("stdio", help="serve an agent on standard input and output")
     stdio.add_argument("target", metavar="module:agent")
     stdio.set_defaults(run=serving.stdio)
+
+    llm = commands.add_parser("gateway", help="serve the LLM gateway")
+    llm.add_argument("config", nargs="?", metavar="CONFIG", help="the providers, in a TOML file")
+    llm.add_argument("--stdio", action="store_true", help="serve on standard input and output")
+    launch.add_arguments(llm)
+    llm.epilog = "If A2A_API_KEY or OMNIROUTE_API_KEY is set, HTTP callers must send it as a token."
+    llm.set_defaults(run=gateway.serve)
 
     _add_remote(commands, "card", "show an agent's card")
     _add_message_arguments(

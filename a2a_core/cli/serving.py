@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from argparse import Namespace
+from typing import BinaryIO
 
 from .. import launch
 from ..agent import Agent
@@ -31,13 +32,17 @@ def serve(arguments: Namespace) -> None:
 def stdio(arguments: Namespace) -> None:
     """Serve the user's agent on standard input and output."""
     with private_streams() as streams:  # before the import, which may print too
-        agent = _load(arguments.target)
-        try:
-            agent.serve_stdio(*streams)
-        except KeyboardInterrupt:
-            agent.close(0)
-            raise
-        agent.close()
+        serve_streams(_load(arguments.target), streams)
+
+
+def serve_streams(agent: Agent, streams: tuple[BinaryIO, BinaryIO]) -> None:
+    """Serve until the input ends, and close the agent."""
+    try:
+        agent.serve_stdio(*streams)
+    except KeyboardInterrupt:
+        agent.close(0)
+        raise
+    agent.close()
 
 
 def _load(target: str) -> Agent:

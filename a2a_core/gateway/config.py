@@ -1,4 +1,4 @@
-"""Providers, their models and combos, and the reading of a configuration into them."""
+"""Providers, models, combos and quotas, and the reading of a configuration into them."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from ..support.outbound import origin_of
 from .fields import Fields
 
 AUTO = "auto"
+ANY_PRINCIPAL = "*"
 CAPABILITIES = ("chat", "images", "video", "audio", "embeddings", "rerank", "search", "local")
 PERIODS = ("minute", "hour", "day", "month")
 UNITS = ("requests", "tokens", "cost")
@@ -26,12 +27,27 @@ PROFILES = {
     "offline-friendly": (0.40, 0.30, 0.10, 0.05, 0.05, 0.10),
 }
 NO_PROVIDERS = (
-    "No provider is configured. Add one to a TOML file and start the gateway with "
-    "--config FILE:\n\n"
+    "No provider is configured. Add one to a TOML file, and run "
+    "`a2a-core gateway FILE`:\n\n"
     '[providers.local]\nbase_url = "http://127.0.0.1:11434/v1"\n'
     '[providers.local.models."llama3.2"]\ninput_price = 0\noutput_price = 0'
 )
+NO_VERSION = "its base_url may lack /v1 at the end"
+_MISPLACED_PROFILE = "is misplaced: move it above the file's first table"
 _VISIBLE_ASCII = re.compile("[!-~]+")
+# As shells, Windows, LiteLLM and templates refer to a variable.
+_REFERENCE = re.compile(
+    r"\$\{(?:env:)?(\w+)[^}]*\}"
+    r"|(?:\$(?:env:)?|%|os\.environ/|\{*env[:.]|\{\{ ?)([A-Z_][A-Z0-9_]*)[ }%]*"
+)
+_PROVIDER_KEYS = (
+    *("base_url", "api_key_env", "api_key", "allow_http", "enabled"),
+    *("models", "capabilities", "quotas"),
+    *("timeout", "connect_timeout", "max_concurrent", "breaker_failures", "breaker_wait"),
+    *("max_tokens_field", "stream_usage"),
+)
+_MODEL_KEYS = ("input_price", "output_price", "max_output_tokens", "capabilities", "fit")
+Owner = Literal["provider", "principal"]
 
 
 class ConfigError(ValueError):
@@ -45,6 +61,16 @@ class Quota:
     unit: str
     limit: float
     per: str
+    of: Owner
+
+    def __str__(self) -> str:
+        whose = "its" if self.of == "provider" else "your"
+        return f"{whose} quota of {self.unit} per {self.per}"
+
+    @property
+    def is_estimated(self) -> bool:
+        """Whether calls count at their likely size: tokens in a minute are a pace, not money."""
+        return self.unit == "tokens" and self.per == "minute"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -67,10 +93,21 @@ class Provider:
 
     def key(self) -> str:
         """Read at each call. Empty if there is none, or none that a header can carry."""
-        key = (
-            os.environ.get(self.api_key_env, "") if self.api_key_env else self.api_key or ""
-        ).strip()
+        key = self.api_key or ""
+        if self.api_key_env:
+            key = os.environ.get(self.api_key_env, "").strip()
         return key if _VISIBLE_ASCII.fullmatch(key) else ""
+
+    @property
+    def target(self) -> str:
+        """The path and query of its chat-completions endpoint."""
+        path = f"{self.url.path.rstrip('/')}/chat/completions"
+        return f"{path}?{self.url.query}" if self.url.query else path
+
+    @property
+    def lacks_version(self) -> bool:
+        """Whether its URL has nothing like /v1. Most servers need that, but not all."""
+        return not re.search(r"/v\d", self.url.path) and "version" not in self.url.query
 
     @property
     def configured(self) -> bool:
@@ -112,46 +149,65 @@ class Config:
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         top = Fields(values, lambda key, problem: ConfigError(f"{key} {problem}"))
-        top.only("providers", "combos", "profile")
-        self.weights = dict(
-            zip(FACTORS, PROFILES[top.choice("profile", "balanced", PROFILES)], strict=True)
-        )
+        _check_profiles_place(values, top)
+        top.only("providers", "combos", "principals", "profile")
+        profile = top.choice("profile", "balanced", PROFILES)
+        self.weights = dict(zip(FACTORS, PROFILES[profile], strict=True))
+
         self.providers: list[Provider] = []
         self.models: list[Model] = []
-        providers, combos = top.table("providers"), top.table("combos")
+        providers = top.table("providers")
         for name in providers:
             if "/" in name:
                 raise providers.error(name, "must have a name without a slash")
-            self.providers.append(_provider(name, providers.table(name)))
-            self.models += _models(self.providers[-1], providers.table(name))
+            provider = _provider(name, providers.table(name))
+            self.providers.append(provider)
+            self.models += _models(provider, providers.table(name))
         self.chat_models = [model for model in self.models if "chat" in model.capabilities]
-        self.combos = {
-            name: list(
-                dict.fromkeys(
-                    m for entry in combos.names(name, ()) for m in self.find(entry, combos, name)
-                )
-            )
-            for name in combos
-        }
+
+        combos = top.table("combos")
+        self.combos = {name: self._combo(name, combos) for name in combos}
+        principals = top.table("principals")
+        self.principals = {name: _principal(principals.table(name)) for name in principals}
+
+    def chat_models_of(self, provider: Provider) -> list[Model]:
+        """Those of a provider's models that get prompts."""
+        return [model for model in self.chat_models if model.provider is provider]
 
     def find(self, name: str, source: Fields, key: str) -> list[Model]:
         """The chat model `provider/model`, or else all called `name`, which may hold a slash."""
         models = self.chat_models
-        if found := [m for m in models if m.id == name] or [m for m in models if m.name == name]:
+        found = [model for model in models if model.id == name]
+        found = found or [model for model in models if model.name == name]
+        if found:
             return found
         known = ", ".join(model.id for model in models) or "none"
-        raise source.error(
-            key, f"names {name!r}, which is not a chat model here; there are {known}"
-        )
+        problem = f"names {name!r}, which is not a chat model here; there are {known}"
+        raise source.error(key, problem)
+
+    def _combo(self, name: str, combos: Fields) -> list[Model]:
+        models = []
+        for entry in combos.names(name, ()):
+            models += self.find(entry, combos, name)
+        return list(dict.fromkeys(models))
+
+
+def _check_profiles_place(values: Mapping[str, Any], table: Fields) -> None:
+    """In TOML, a key at the end of the file belongs to the last table."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            inner = table.table(key)
+            if isinstance(value.get("profile"), str):
+                raise inner.error("profile", _MISPLACED_PROFILE)
+            _check_profiles_place(value, inner)
 
 
 def _provider(name: str, table: Fields) -> Provider:
-    table.only(
-        *("base_url", "api_key_env", "api_key", "allow_http", "enabled"),
-        *("models", "capabilities", "quotas"),
-        *("timeout", "connect_timeout", "max_concurrent", "breaker_failures", "breaker_wait"),
-        *("max_tokens_field", "stream_usage"),
-    )
+    table.only(*_PROVIDER_KEYS)
+    for key in ("api_key", "api_key_env"):
+        if reference := _REFERENCE.fullmatch(table.get(key, "", _is_text, "a string")):
+            advice = f'write api_key_env = "{reference[1] or reference[2]}"'
+            raise table.error(key, f"refers to a variable, which is not expanded: {advice}")
     address = (
         'a URL such as "http://127.0.0.1:11434/v1", '
         "with no user name, password or /chat/completions"
@@ -169,7 +225,7 @@ def _provider(name: str, table: Fields) -> Provider:
             "api_key_env", None, _matches(r"[A-Za-z_]\w*"), "the name of an environment variable"
         ),
         enabled=table.flag("enabled", True),
-        quotas=[quota for entry in table.tables("quotas") for quota in _quotas(entry)],
+        quotas=_quotas(table, "provider"),
         timeout=table.number("timeout", 60, 0.01, 3600),
         connect_timeout=table.number("connect_timeout", 5, 0.01, 3600),
         max_concurrent=table.count("max_concurrent", None),
@@ -182,45 +238,55 @@ def _provider(name: str, table: Fields) -> Provider:
     )
     if provider.api_key and provider.api_key_env:
         raise table.error("api_key", "cannot stand beside api_key_env: keep one")
-    protected = (
-        table.flag("allow_http", False) or provider.url.scheme == "https" or _is_local(provider.url)
-    )
-    if (provider.api_key or provider.api_key_env) and not protected:
-        raise table.error(
-            "base_url", "would carry the key unencrypted: use https, or set allow_http = true"
-        )
+    is_safe = provider.url.scheme == "https" or _is_local(provider.url)
+    has_key = provider.api_key or provider.api_key_env
+    if not table.flag("allow_http", False) and has_key and not is_safe:
+        problem = "would carry the key unencrypted: use https, or set allow_http = true"
+        raise table.error("base_url", problem)
     return provider
 
 
-def _quotas(table: Fields) -> list[Quota]:
-    table.only(*UNITS, "per")
-    per = table.choice("per", None, PERIODS)
-    if per is None:
-        raise table.error("per", f"is required: one of {', '.join(PERIODS)}")
-    limits = (
-        table.count("requests", None, 0),
-        table.count("tokens", None, 0),
-        table.number("cost", None),
-    )
-    if quotas := [
-        Quota(unit, limit, per)
-        for unit, limit in zip(UNITS, limits, strict=True)
-        if limit is not None
-    ]:
-        return quotas
-    raise table.error("requests", "or tokens or cost is required")
+def _principal(table: Fields) -> list[Quota]:
+    table.only("quotas", hint='. A name with a dot needs quotes: principals."ann.lee"')
+    return _quotas(table, "principal")
+
+
+def _quotas(parent: Fields, owner: Owner) -> list[Quota]:
+    quotas = []
+    for table in parent.tables("quotas"):
+        if "profile" in table:
+            raise table.error("profile", _MISPLACED_PROFILE)
+        table.only(*UNITS, "per")
+        per = table.choice("per", None, PERIODS)
+        if per is None:
+            raise table.error("per", f"is required: one of {', '.join(PERIODS)}")
+        limits = {
+            "requests": table.count("requests", None, 0),
+            "tokens": table.count("tokens", None, 0),
+            "cost": table.number("cost", None),
+        }
+        if all(limit is None for limit in limits.values()):
+            raise table.error("requests", "or tokens or cost is required")
+        for unit, limit in limits.items():
+            if limit is not None:
+                quotas.append(Quota(unit, limit, per, owner))
+    return quotas
 
 
 def _models(provider: Provider, parent: Fields) -> list[Model]:
-    tables, local = parent.table("models"), _is_local(provider.url)
+    tables = parent.table("models")
+    local = _is_local(provider.url)
     inherited = _capabilities(parent, ["chat"])
     models = []
     for name in tables:
         table = tables.table(name)
-        hint = '. A model name with a dot needs quotes: models."llama3.2"'
-        table.only(
-            "input_price", "output_price", "max_output_tokens", "capabilities", "fit", hint=hint
-        )
+        for key in table:
+            if key in _PROVIDER_KEYS and key not in _MODEL_KEYS:
+                raise table.error(key, "is misplaced: move it up, into the provider's own table")
+        table.only(*_MODEL_KEYS, hint='. A model name with a dot needs quotes: models."llama3.2"')
+        capabilities = list(_capabilities(table, inherited))
+        if local:
+            capabilities.append("local")
         fit = table.table("fit")
         model = Model(
             provider=provider,
@@ -228,7 +294,7 @@ def _models(provider: Provider, parent: Fields) -> list[Model]:
             input_price=_price(table, "input_price", local),
             output_price=_price(table, "output_price", local),
             max_output_tokens=table.count("max_output_tokens", None),
-            capabilities=[*_capabilities(table, inherited), *(["local"] if local else [])],
+            capabilities=capabilities,
             fit={role: fit.number(role, 0, 0, 1) for role in fit},
         )
         models.append(model)
@@ -249,6 +315,10 @@ def _capabilities(table: Fields, default: list[str]) -> list[str]:
     if set(names) - set(CAPABILITIES):
         raise table.error("capabilities", f"can hold only {', '.join(CAPABILITIES)}")
     return names
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
 
 
 def _matches(pattern: str | re.Pattern[str]) -> Any:

@@ -2,84 +2,119 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from .. import Context, Metadata
-from ..support.markdown import plain, table
+from ..dialects.fields import write_time
+from ..support.markdown import plain
+from .access import is_operator, payer_of
+from .fields import Fields
 from .formats import dollars, money
-from .ledger import DAY, Spending
-from .reports import Report, document, intent
-from .request import BYTES_PER_TOKEN, has_prompt, read_options, read_prompt
-from .routing import Router
+from .options import read_options
+from .periods import EXAMPLES, Period, find_period, last_days
+from .reports import Report, document, listing
+from .request import BYTES_PER_TOKEN, has_prompt, read_prompt
+from .router import Router
 from .scoring import likely_cost, likely_output
 from .smart_routing import choose_models
+from .totals import Spending
 
-_RANGES = ("1d", "7d", "30d", "90d", "ytd")
-_RANGE_INTENTS = {
-    "1d": ("today", "24h"),
-    "7d": ("week", "7d"),
-    "90d": ("quarter", "90d"),
-    "ytd": ("year", "ytd"),
-}
+_DEFAULT_DAYS = 30
 _HIGH_FALLBACK_RATE = 0.1
+Rows = list[dict[str, Any]]
 
 
 def cost_analysis(router: Router, ctx: Context) -> Report:
     """Estimate what a request or conversation would cost on each model,
     and report the spending so far.
     """
-    period = read_options(ctx).choice("range", intent(ctx, _RANGE_INTENTS, "30d"), _RANGES)
-    spent = router.ledger.spending(_start(period, router.clock()))
-    total, requests = sum(row.cost for row in spent), sum(row.requests for row in spent)
+    options = read_options(ctx)
+    now = router.clock()
+    period, note = _read_period(ctx, options, now)
+    principal = None if is_operator(ctx) else payer_of(router.config, ctx).name
+    spent = router.ledger.spending(period, principal)
+
+    total = sum(row.cost for row in spent)
     unreported = sum(row.estimated_cost for row in spent)
+    requests = sum(row.requests for row in spent)
     fallback_rate = sum(row.fallbacks for row in spent) / (requests or 1)
     providers = _dearest(spent, lambda row: row.provider)
     models = _dearest(spent, lambda row: f"{row.provider}/{row.model}")
+    principals = _dearest([row for row in spent if row.principal], lambda row: row.principal)
     savings = _savings(providers, models, fallback_rate)
-    estimates = _estimates(router, ctx) if has_prompt(ctx) else []
-    facts = [
-        f"- Total cost: {dollars(total)}",
-        f"- Requests: {requests}",
-        f"- Fallback rate: {fallback_rate:.0%}",
-    ]
+    estimates = _estimates(router, ctx, options) if has_prompt(ctx) else []
+
+    facts = [f"- Period: {_in_words(period)}"]
+    if principal:
+        facts.append(f"- Spent by: {plain(principal)}")
+    facts.append(f"- Total cost: {dollars(total)}")
     if unreported:
-        facts.insert(
-            1, f"- Of that, estimated because no usage was reported: {dollars(unreported)}"
-        )
-    rows = [
-        (row["id"], row["requests"], row["tokens"], dollars(row["cost"])) for row in providers[:5]
-    ]
+        facts.append(f"- Of that, estimated because no usage was reported: {dollars(unreported)}")
+    facts.append(f"- Requests: {requests}")
+    facts.append(f"- Fallback rate: {fallback_rate:.0%}")
     yield document(
         router,
         "Cost analysis",
-        *(_estimate_blocks(estimates) if estimates else ()),
-        f"### Spending ({period})",
+        *_estimate_blocks(estimates),
+        f"### Spending ({period.name})",
+        note,
         "\n".join(facts),
-        table(("Provider", "Requests", "Tokens", "Cost"), rows) if rows else "",
+        _cost_table(providers[:5], "Provider"),
+        "" if principal else _cost_table(principals[:10], "Principal"),
         "\n".join(f"- {plain(hint)}" for hint in savings),
     )
     yield Metadata(
-        range=period,
+        range=period.name,
+        rangeStart=write_time(period.start),
+        rangeEnd=write_time(min(period.end, now)),
+        rangeWarning=note or None,
         totalCost=money(total),
         unreportedCost=money(unreported),
         totalRequests=requests,
         fallbackRate=fallback_rate,
         providerCosts=providers[:10],
         modelCosts=models[:10],
+        principalCosts=principals,
         savings=savings,
         estimates=estimates,
     )
 
 
-def _estimates(router: Router, ctx: Context) -> list[dict[str, Any]]:
-    options = read_options(ctx)
+def _read_period(ctx: Context, options: Fields, now: float) -> tuple[Period, str]:
+    """The period to report on, and a warning if the message seems to ask for another."""
+    advice = f"Name one such as {EXAMPLES}"
+    if name := options.name("range", None):
+        try:
+            period = find_period(name, now)
+        except ValueError as problem:
+            raise options.error("range", f"{problem}. {advice}") from None
+        if period is None:
+            raise options.error("range", f"is not a period. {advice}")
+        return period, ""
+    default = last_days(_DEFAULT_DAYS, now)
+    try:
+        return find_period(ctx.text, now) or default, ""
+    except ValueError as problem:  # no error, since the message may be a prompt to price
+        shown = f"so this is the last {_DEFAULT_DAYS} days"
+        return default, f"The period in the message {problem}, {shown}. {advice}."
+
+
+def _in_words(period: Period) -> str:
+    def written(moment: float) -> str:
+        return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M}"
+
+    end = "now" if period.end == math.inf else written(period.end)
+    return f"from {written(period.start)} UTC to {end}"
+
+
+def _estimates(router: Router, ctx: Context, options: Fields) -> Rows:
     prompt = read_prompt(ctx, options)
-    models = dict.fromkeys(
-        model for tier in choose_models(router.config, options) for model in tier
-    )
+    tiers = choose_models(router.config, options)
+    models = dict.fromkeys(model for tier in tiers for model in tier)
     return [
         {
             "id": model.id,
@@ -92,30 +127,31 @@ def _estimates(router: Router, ctx: Context) -> list[dict[str, Any]]:
     ]
 
 
-def _estimate_blocks(estimates: Sequence[dict[str, Any]]) -> tuple[str, ...]:
-    rows = [
-        (row["id"], row["inputTokens"], row["outputTokens"], dollars(row["cost"]))
-        for row in estimates
-    ]
-    return (
+def _estimate_blocks(estimates: Rows) -> list[str]:
+    if not estimates:
+        return []
+    headings = {"id": "Model", "inputTokens": "Tokens in", "outputTokens": "Tokens out"}
+    return [
         "### Estimate for this request",
         f"Nothing was sent. It assumes {BYTES_PER_TOKEN} bytes a token; "
         "`max_tokens` sets the answer's length.",
-        table(("Model", "Tokens in", "Tokens out", "Estimated cost"), rows),
-    )
+        listing(_in_dollars(estimates), **headings, cost="Estimated cost"),
+    ]
 
 
-def _start(period: str, now: float) -> float:
-    if period == "ytd":
-        return datetime(datetime.fromtimestamp(now, UTC).year, 1, 1, tzinfo=UTC).timestamp()
-    return now - int(period.removesuffix("d")) * DAY
+def _cost_table(rows: Rows, kind: str) -> str:
+    return listing(_in_dollars(rows), id=kind, requests="Requests", tokens="Tokens", cost="Cost")
 
 
-def _dearest(spent: Sequence[Spending], name: Callable[[Spending], str]) -> list[dict[str, Any]]:
+def _in_dollars(rows: Rows) -> Rows:
+    return [row | {"cost": dollars(row["cost"])} for row in rows]
+
+
+def _dearest(spent: Sequence[Spending], name: Callable[[Spending], str]) -> Rows:
     groups = defaultdict(list)
     for row in spent:
         groups[name(row)].append(row)
-    totals: list[dict[str, Any]] = [
+    totals: Rows = [
         {
             "id": key,
             "requests": sum(row.requests for row in rows),
@@ -127,9 +163,7 @@ def _dearest(spent: Sequence[Spending], name: Callable[[Spending], str]) -> list
     return sorted(totals, key=lambda total: -total["cost"])
 
 
-def _savings(
-    providers: Sequence[dict[str, Any]], models: Sequence[dict[str, Any]], fallback_rate: float
-) -> list[str]:
+def _savings(providers: Rows, models: Rows, fallback_rate: float) -> list[str]:
     hints = [
         f"The {kind} that cost most is {rows[0]['id']}, at {dollars(rows[0]['cost'])}."
         for kind, rows in (("provider", providers), ("model", models))

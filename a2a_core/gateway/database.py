@@ -1,4 +1,4 @@
-"""The SQLite database behind the ledger: in a file, or else in memory."""
+"""The SQLite database behind the ledger, in a file or in memory, and its formats."""
 
 from __future__ import annotations
 
@@ -6,23 +6,63 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..stores.base import UnusableStore
-from ..stores.files import claim_file
+from ..stores.files import CHECKPOINT_SETTINGS, checkpoint_if_due, claim_file
 
-VERSION = 1
+VERSION = 2
+_LOCK_WAIT = 10  # seconds
 _TABLES = {
-    "a2a_gateway_format": "(version INTEGER NOT NULL)",
-    "a2a_gateway_pauses": "(provider TEXT PRIMARY KEY, until REAL NOT NULL)",
-    "a2a_gateway_usage": """(
-        span TEXT NOT NULL, start INTEGER NOT NULL, provider TEXT NOT NULL, model TEXT NOT NULL,
-        requests INTEGER DEFAULT 0, served INTEGER DEFAULT 0, fallbacks INTEGER DEFAULT 0,
-        tokens INTEGER DEFAULT 0, cost REAL DEFAULT 0, estimated_cost REAL DEFAULT 0,
-        held_tokens INTEGER DEFAULT 0, held_cost REAL DEFAULT 0,
-        PRIMARY KEY (span, start, provider, model))""",
+    1: {"a2a_gateway_format", "a2a_gateway_usage", "a2a_gateway_pauses"},
+    2: {"a2a_gateway_format", "a2a_gateway_usage", "a2a_gateway_holds", "a2a_gateway_conditions"},
 }
+_AMOUNTS = """
+    requests INTEGER NOT NULL, served INTEGER NOT NULL, fallbacks INTEGER NOT NULL,
+    tokens INTEGER NOT NULL, cost REAL NOT NULL, estimated_cost REAL NOT NULL,
+    margin_tokens INTEGER NOT NULL, margin_cost REAL NOT NULL"""
+_CREATE = (
+    "CREATE TABLE a2a_gateway_format (version INTEGER NOT NULL)",
+    f"INSERT INTO a2a_gateway_format VALUES ({VERSION})",
+    f"""CREATE TABLE a2a_gateway_usage (
+        span TEXT NOT NULL, start INTEGER NOT NULL,
+        provider TEXT NOT NULL, model TEXT NOT NULL, principal TEXT NOT NULL, {_AMOUNTS},
+        PRIMARY KEY (span, start, provider, model, principal))""",
+    "CREATE INDEX a2a_gateway_usage_principal ON a2a_gateway_usage (principal, span, start)",
+    f"""CREATE TABLE a2a_gateway_holds (
+        id TEXT PRIMARY KEY, at REAL NOT NULL, lease_end REAL NOT NULL,
+        provider TEXT NOT NULL, model TEXT NOT NULL, principal TEXT NOT NULL,
+        likely_tokens INTEGER NOT NULL, held_tokens INTEGER NOT NULL, held_cost REAL NOT NULL,
+        {_AMOUNTS})""",
+    """CREATE TABLE a2a_gateway_conditions (
+        provider TEXT NOT NULL, model TEXT NOT NULL,
+        paused_until REAL DEFAULT 0, exhausted_until REAL DEFAULT 0,
+        failures INTEGER DEFAULT 0, reason TEXT DEFAULT '',
+        last_failure REAL DEFAULT 0, last_success REAL DEFAULT 0,
+        extra_reasoning INTEGER DEFAULT 0, last_reasoning REAL DEFAULT 0,
+        PRIMARY KEY (provider, model))""",
+)
+# Format 1 knew no principals. Its holds were sums, with nothing to estimate from, so they stay
+# taken, as a margin.
+_FROM_VERSION_1 = (
+    "CREATE TEMP TABLE old_usage AS SELECT * FROM a2a_gateway_usage",
+    "DROP TABLE a2a_gateway_usage",
+    "DROP TABLE a2a_gateway_format",
+    *_CREATE,
+    """INSERT INTO a2a_gateway_usage
+        SELECT span, start, provider, model, '', requests, served, fallbacks,
+            tokens, cost, estimated_cost, held_tokens, held_cost
+        FROM old_usage""",
+    """INSERT INTO a2a_gateway_usage
+        SELECT 'month', strftime('%s', start, 'unixepoch', 'start of month'), provider, model, '',
+            sum(requests), sum(served), sum(fallbacks),
+            sum(tokens), sum(cost), sum(estimated_cost), sum(held_tokens), sum(held_cost)
+        FROM old_usage WHERE span = 'day' GROUP BY 2, provider, model""",
+    """INSERT INTO a2a_gateway_conditions (provider, model, paused_until)
+        SELECT provider, '', until FROM a2a_gateway_pauses""",
+    "DROP TABLE a2a_gateway_pauses",
+)
 
 
 class LedgerError(Exception):
@@ -30,58 +70,65 @@ class LedgerError(Exception):
 
 
 class Database:
-    """The ledger's tables, made if they are missing. Raises `LedgerError` if it cannot be used."""
+    """The ledger's tables, made or migrated. Raises `LedgerError` if that cannot be done."""
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self._lock = threading.Lock()
-        self._path = (
-            None if path is None or path == ":memory:" else Path(path).expanduser().absolute()
-        )
-        self._memory = None if self._path else sqlite3.connect(":memory:", check_same_thread=False)
+        self._path = ""
+        self._memory = None
+        if path is None or path == ":memory:":
+            self._memory = sqlite3.connect(":memory:", check_same_thread=False)
+        else:
+            self._path = os.path.realpath(os.path.expanduser(path))
         try:
             if self._path:
                 claim_file(self._path)
-            with self.transaction(write=True) as db:
+            with self.transaction() as db:
                 _prepare(db)
         except (OSError, sqlite3.Error, UnusableStore, LedgerError) as error:
-            raise LedgerError(
-                f"Cannot use {path} as a ledger: {getattr(error, 'strerror', error)}"
-            ) from None
+            cause = getattr(error, "strerror", error)
+            raise LedgerError(f"Cannot use {path} as a ledger: {cause}") from None
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other processes may use it, now or later."""
+        return bool(self._path)
 
     @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """A writer excludes other processes' from its first read.
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """It excludes other writers from its first read. An exception rolls it back."""
+        with self._lock:
+            with self._connection() as db, db:
+                db.execute("BEGIN IMMEDIATE")
+                yield db
+            if self._path:  # a task store in the same file gives it a write-ahead log
+                checkpoint_if_due(self._path, self._connection, sqlite3.Connection.execute)
 
-        No file stays open, so a fork is safe.
-        """
-        with (
-            self._lock,
-            nullcontext(self._memory) if self._memory else closing(self._connect()) as db,
-            db,
-        ):
-            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        """No file stays open, so a fork is safe."""
+        if self._memory:
+            yield self._memory
+            return
+        uri = f"{Path(self._path).as_uri()}?mode=rw"
+        with closing(sqlite3.connect(uri, timeout=_LOCK_WAIT, uri=True)) as db:
+            for setting in CHECKPOINT_SETTINGS:
+                db.execute(f"PRAGMA {setting}")
             yield db
-
-    def _connect(self) -> sqlite3.Connection:
-        assert self._path
-        return sqlite3.connect(f"{self._path.as_uri()}?mode=rw", timeout=10, uri=True)
 
 
 def _prepare(db: sqlite3.Connection) -> None:
-    present = _TABLES.keys() & {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
-    if not present:
-        for name, columns in _TABLES.items():
-            db.execute(f"CREATE TABLE {name} {columns}")
-        db.execute("INSERT INTO a2a_gateway_format VALUES (?)", (VERSION,))
-        return
-    row = (
-        db.execute("SELECT version FROM a2a_gateway_format").fetchone()
-        if "a2a_gateway_format" in present
-        else None
-    )
-    if row and type(row[0]) is int and row[0] > VERSION:
+    names = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    present = names & set().union(*_TABLES.values())
+    version = None
+    if "a2a_gateway_format" in present:
+        (version,) = db.execute("SELECT max(version) FROM a2a_gateway_format").fetchone()
+    if type(version) is int and version > VERSION:
         raise LedgerError(
-            f"its format is version {row[0]}, and this release reads only version {VERSION}"
+            f"its format is version {version}, and this release reads up to {VERSION}"
         )
-    if row != (VERSION,) or present != _TABLES.keys():
+    if present != _TABLES.get(version or 0, set()):
         raise LedgerError("it has a2a_gateway_ tables that this gateway did not make")
+    if version != VERSION:
+        for statement in _FROM_VERSION_1 if version == 1 else _CREATE:
+            db.execute(statement)

@@ -1,22 +1,49 @@
 """Why a model gave no answer."""
 
+from __future__ import annotations
+
 from enum import Enum, auto
 
 
 class Cause(Enum):
-    """Whose fault a failure is."""
+    """Whose fault a failure is, which decides what happens next."""
 
-    PROVIDER = auto()  # the only one that counts towards the circuit breaker
-    MODEL = auto()  # the provider works, but this model did not answer
+    PROVIDER = auto()  # it is unreachable, stalls, breaks off or reports an error
+    ACCOUNT = auto()  # the operator's key or credit
+    MODEL = auto()  # the provider works, but this model does not, as it is configured
     REQUEST = auto()
     BUDGET = auto()
-    UNAVAILABLE = auto()  # it was not asked: disabled, busy, out of quota or behind an open breaker
+    LIMITED = auto()  # a quota or a rate limit, which ends by itself
+    HELD = auto()  # running calls hold what is left of a quota
+    UNAVAILABLE = auto()  # it is disabled, lacks its key, or is behind an open breaker
     STOPPED = auto()
 
 
-class Failure(Exception):
-    """Its text is the gateway's own, and fit for a caller. `detail` is the provider's, for logs."""
+OUTAGES = (Cause.PROVIDER, Cause.ACCOUNT)  # these count towards a circuit breaker
 
-    def __init__(self, cause: Cause, reason: str, detail: str = "", retry_after: float = 0) -> None:
+
+class Failure(Exception):
+    """A call that failed, or was not made.
+
+    Args:
+        cause: Whose fault it is.
+        reason: The gateway's own words, which are fit for a caller.
+        detail: The provider's words, for the log alone.
+        retry_after: The seconds until another call makes sense.
+        account_wide: Whether it concerns all the provider's models.
+    """
+
+    def __init__(
+        self,
+        cause: Cause,
+        reason: str,
+        detail: str = "",
+        *,
+        retry_after: float = 0,
+        account_wide: bool = False,
+    ) -> None:
         super().__init__(reason)
-        self.cause, self.detail, self.retry_after = cause, detail, retry_after
+        self.cause = cause
+        self.detail = detail
+        self.retry_after = retry_after
+        self.account_wide = account_wide or cause is Cause.ACCOUNT

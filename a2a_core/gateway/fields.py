@@ -17,7 +17,9 @@ class Fields:
     def __init__(
         self, values: Mapping[str, Any], complain: Callable[[str, str], Exception], where: str = ""
     ) -> None:
-        self._values, self._complain, self._where = values, complain, where
+        self._values = values
+        self._complain = complain
+        self._where = where
 
     def error(self, key: str, problem: str) -> Exception:
         """The error for one key."""

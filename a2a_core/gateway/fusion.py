@@ -6,19 +6,24 @@ import queue
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from .. import Context, Metadata, Progress
+from .access import payer_of
 from .config import Config, Model
 from .fields import Fields
-from .request import Prompt, read_options, read_prompt
-from .routing import Route, Router, account, error_of
+from .options import read_options
+from .outcomes import account, error_of
+from .request import Prompt, read_prompt
+from .router import Router
+from .routing import Route
 from .smart_routing import combo_models, require_models
-from .stopping import CANCELED, Stop, stop_on_cancel
+from .stopping import CANCELED, Stop, watching_task
 
 LARGEST_PANEL = 16
-_LONGEST_ROUND_MS = 240_000  # a task expires after five silent minutes
+_LONGEST_ROUND_MS = 240_000
 _CANCEL_CHECK = 0.05
 _JUDGE_BRIEF = (
     "Below are answers that several assistants gave to my message above. "
@@ -30,7 +35,7 @@ _JUDGE_BRIEF = (
 
 
 @dataclass(frozen=True)
-class _Patience:
+class _Timeouts:
     enough: int  # answers, after which the others have `grace` seconds
     grace: float
     timeout: float
@@ -51,44 +56,49 @@ class _Member:
         finished.put(self)
 
 
-def fusion(router: Router, ctx: Context) -> None:
+def fusion(router: Router, ttl: float, ctx: Context) -> None:
     """Ask several models side by side, and have a judge write one answer from theirs."""
-    started, options, config = monotonic(), read_options(ctx), router.config
+    started = monotonic()
+    config = router.config
+    options = read_options(ctx)
     require_models(config)
-    targets, judges, patience = (
-        _targets(config, options),
-        _judges(config, options),
-        _patience(options),
-    )
-    prompt, budget = read_prompt(ctx, options), options.number("budget", None)
+    targets = _targets(config, options)
+    judges = _judges(config, options)
+    timeouts = _timeouts(options)
+    prompt = read_prompt(ctx, options)
+    budget = options.number("budget", None)
+    new_route = partial(Route, router, payer_of(config, ctx))
+
     alone = len(targets) == 1 and not judges  # with nothing to weigh, the answer can stream
-    share = budget if alone or not budget else budget / (len(targets) + 1)
-    panel = [
-        _Member(name, Route(router, prompt, [models], share, "fusion")) for name, models in targets
-    ]
+    share = budget
+    if budget and not alone:
+        share = budget / (len(targets) + 1)
+    panel = [_Member(name, new_route(prompt, [tier], share, "fusion")) for name, tier in targets]
     routes = [member.route for member in panel]
-    final, judge = routes[0], None
-    with stop_on_cancel(ctx) as stop:
+    final = routes[0]
+    judge = None
+    with watching_task(ctx, ttl) as stop:
+        answered = []
         if alone:
             final.run(ctx.emit, stop)
-        elif answered := _ask_panel(ctx, panel, patience):
-            if judges or len(answered) > 1:
-                ctx.emit(Progress(text=f"Judging {len(answered)} of {len(panel)} answers"))
-                judges += [[member.route.attempts[-1].model] for member in answered]
-                left = budget and budget - sum(route.cost for route in routes)
-                routes.append(
-                    judge := Route(
-                        router, _judge_prompt(prompt, answered), judges, left, "fusion-judge"
-                    )
-                )
-                judge.run(ctx.emit, stop)
-            if judge and judge.answered:
-                final = judge
-            else:  # an answer that is paid for beats none
-                final = answered[0].route
-                ctx.emit("".join(answered[0].pieces))
+        else:
+            answered = _ask_panel(ctx, panel, timeouts)
+        if len(answered) > 1 or (answered and judges):
+            percent = _percent(len(panel), panel)
+            ctx.emit(Progress(percent, f"Judging {len(answered)} of {len(panel)} answers"))
+            judges += [[member.route.attempts[-1].model] for member in answered]
+            left = budget and budget - sum(route.most_cost for route in routes)
+            judge = new_route(_judge_prompt(prompt, answered), judges, left, "fusion-judge")
+            routes.append(judge)
+            judge.run(ctx.emit, stop)
+    if judge and judge.answered:
+        final = judge
+    elif answered:  # an answer that is paid for beats none
+        final = answered[0].route
+        ctx.emit("".join(answered[0].pieces))
+
     summary = {
-        "panel": [{"target": m.target, **_outcome(m.route)} for m in panel],
+        "panel": [{"target": member.target, **_outcome(member.route)} for member in panel],
         "judge": judge and _outcome(judge),
     }
     ctx.emit(Metadata(account(routes, final, budget, monotonic() - started), fusion=summary))
@@ -96,11 +106,13 @@ def fusion(router: Router, ctx: Context) -> None:
         raise error_of([final] if final is judge else routes)
 
 
-def _ask_panel(ctx: Context, panel: Sequence[_Member], patience: _Patience) -> list[_Member]:
+def _ask_panel(ctx: Context, panel: Sequence[_Member], timeouts: _Timeouts) -> list[_Member]:
     """The members that answered. No call is left running."""
-    stop, finished = Stop(), queue.SimpleQueue[_Member]()
-    deadline = monotonic() + patience.timeout
-    running = answers = 0
+    stop = Stop()
+    finished = queue.SimpleQueue[_Member]()
+    deadline = monotonic() + timeouts.timeout
+    running = 0
+    answers = 0
     try:
         for member in panel:
             threading.Thread(
@@ -113,8 +125,10 @@ def _ask_panel(ctx: Context, panel: Sequence[_Member], patience: _Patience) -> l
             except queue.Empty:
                 continue
             running -= 1
-            if answers >= patience.enough:
-                deadline = min(deadline, monotonic() + patience.grace)
+            percent = _percent(len(panel) - running, panel)
+            ctx.emit(Progress(percent, f"{answers} of {len(panel)} models have answered"))
+            if answers >= timeouts.enough:
+                deadline = min(deadline, monotonic() + timeouts.grace)
     finally:
         stop.set(CANCELED if ctx.canceled else "it was too slow for the panel")
         # What the stragglers cost must be known before the judge spends the rest.
@@ -124,6 +138,11 @@ def _ask_panel(ctx: Context, panel: Sequence[_Member], patience: _Patience) -> l
         if member.crash:
             raise member.crash
     return [] if ctx.canceled else [member for member in panel if member.route.succeeded]
+
+
+def _percent(finished: int, panel: Sequence[_Member]) -> int:
+    """The judge counts as one more member."""
+    return round(100 * finished / (len(panel) + 1))
 
 
 def _judge_prompt(prompt: Prompt, answered: Sequence[_Member]) -> Prompt:
@@ -152,15 +171,15 @@ def _targets(config: Config, options: Fields) -> list[tuple[str, list[Model]]]:
 
 
 def _judges(config: Config, options: Fields) -> list[list[Model]]:
-    return [
-        config.find(name, options, key)
-        for key in ("judge", "judgeModel")
-        if (name := options.name(key, None))
-    ]
+    tiers = []
+    for key in ("judge", "judgeModel"):
+        if name := options.name(key, None):
+            tiers.append(config.find(name, options, key))
+    return tiers
 
 
-def _patience(options: Fields) -> _Patience:
-    return _Patience(
+def _timeouts(options: Fields) -> _Timeouts:
+    return _Timeouts(
         options.count("minPanel", 2),
         options.number("stragglerGraceMs", 8000, 0, _LONGEST_ROUND_MS) / 1000,
         options.number("panelHardTimeoutMs", 90_000, 1, _LONGEST_ROUND_MS) / 1000,

@@ -1,50 +1,78 @@
-"""What was used and spent, and the quotas and pauses that follow from it."""
+"""What was used and spent, and what running calls may yet spend.
+
+A call takes a *hold* on its worst case before it begins, and is *settled* when it ends. Each is one
+transaction, so workers that share a file cannot overspend together. In between, its worker renews
+the hold's lease and notes an estimate of the bill so far. If the lease runs out, the worker is
+taken for dead, and whoever uses the ledger next settles the hold at that estimate.
+"""
 
 from __future__ import annotations
 
+import logging
 import math
 import sqlite3
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, astuple, dataclass, field, replace
 
+from ..model import new_id
+from . import conditions, totals
+from .conditions import ACCOUNT, Condition
 from .config import Model, Provider, Quota
 from .database import Database
 from .failures import Cause, Failure
-from .upstream import Usage
+from .periods import Period
+from .quotas import Demand, Limit, Window, answer_limit, check_budget, shortage
+from .request import TYPICAL_ANSWER
+from .totals import AMOUNTS, Entry, Key, Spending
+from .usage import Meter
 
-HOUR, DAY = 3600, 86400
-_LENGTHS = {"minute": 60, "hour": HOUR, "day": DAY}
-# Rows are totals, so traffic does not grow the ledger.
-_KEPT = {"minute": HOUR, "hour": 2 * DAY, "day": 400 * DAY}
-_USED = {"requests": "requests", "tokens": "tokens + held_tokens", "cost": "cost + held_cost"}
+logger = logging.getLogger("a2a_core.gateway")
+LEASE = 15  # seconds
+RENEWAL_INTERVAL = 1
 
 
 @dataclass(frozen=True)
-class Window:
-    """A quota in the current calendar period, UTC. `used` includes what running calls hold."""
+class Payer:
+    """The principal to whom calls are booked, and their quotas. An empty name means none."""
 
-    quota: Quota
-    used: float
-    resets: float
-
-    @property
-    def left(self) -> float:
-        """How much of the quota is unused."""
-        return max(0, self.quota.limit - self.used)
-
-    @property
-    def share_left(self) -> float:
-        """`left` as a share, from 0 to 1."""
-        return self.left / self.quota.limit if self.left else 0
+    name: str = ""
+    quotas: Sequence[Quota] = ()
 
 
 @dataclass(frozen=True)
 class Standing:
-    """A provider's quotas and pause, right now."""
+    """A provider's quotas and conditions, at the time `now`."""
 
     windows: list[Window]
-    paused_for: float  # seconds, at the provider's own request
+    conditions: Mapping[str, Condition]
+    now: float
+
+    @property
+    def account(self) -> Condition:
+        """What concerns all its models."""
+        return self.conditions.get(ACCOUNT, Condition())
+
+    def condition(self, model: Model) -> Condition:
+        """What concerns one model."""
+        return self.conditions.get(model.name, Condition())
+
+    def paused_for(self, model: Model) -> float:
+        """The seconds for which the provider has asked not to get calls for a model."""
+        until = max(self.account.paused_until, self.condition(model).paused_until)
+        return max(0, until - self.now)
+
+    def pause(self, model: Model) -> Failure | None:
+        """The failure of a call during a pause."""
+        seconds = self.paused_for(model)
+        if not seconds:
+            return None
+        paused = max(self.account, self.condition(model), key=lambda each: each.paused_until)
+        reason = f"{paused.reason or 'it is rate-limited'}, so it is paused"
+        reason += f" for {math.ceil(seconds)} s more"
+        return Failure(Cause.LIMITED, reason, retry_after=seconds)
 
     @property
     def tightest(self) -> Window | None:
@@ -53,164 +81,185 @@ class Standing:
 
     @property
     def share_left(self) -> float:
-        """The tightest window's share: 0 in a pause, and 1 without a quota."""
-        return 0 if self.paused_for else self.tightest.share_left if self.tightest else 1
+        """The tightest window's share, or 1 without a quota."""
+        return self.tightest.share_left if self.tightest else 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hold:
-    """The most that a running call can use. A dead process's stays until the window ends."""
+    """A running call's claim on the quotas."""
 
-    model: Model
-    at: float
-    max_tokens: int | None
-    tokens: int
-    cost: float
+    key: Key
+    demand: Demand
+    limit: Limit
+    meter: Meter
+    id: str = field(default_factory=new_id)
+    saved: Entry = Entry()  # the estimate in its row
 
-
-@dataclass(frozen=True)
-class Spending:
-    """One model's totals over a period."""
-
-    provider: str
-    model: str
-    requests: int
-    fallbacks: int
-    tokens: int
-    cost: float
-    estimated_cost: float
+    def estimate(self) -> Entry:
+        """What to book if the worker dies before the next renewal."""
+        bill = self.meter.estimate(seconds_ahead=RENEWAL_INTERVAL)
+        return replace(Entry.of(self.demand.model, bill), served=1)
 
 
 class Ledger:
-    """Usage by provider and model, shared by the processes that use one database."""
+    """Usage by provider, model and principal, shared by the processes that use one database."""
 
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database, self._clock = database, clock
+        self._database = database
+        self._clock = clock
+        self._lock = threading.Lock()  # for the next two; never held while taking the database's
+        self._running: dict[str, Hold] = {}
+        self._renewer: threading.Thread | None = None
+
+    # Reading
 
     def standings(self, providers: Iterable[Provider]) -> dict[Provider, Standing]:
         """Each provider's standing, from one transaction."""
-        with self._database.transaction() as db:
-            return {provider: _standing(db, provider, self._clock()) for provider in providers}
+        with self._transaction() as (db, now):
+            return {provider: _standing(db, provider, now) for provider in providers}
 
-    def hold(self, model: Model, input_tokens: int, least: int, most: int | None) -> Hold:
-        """Take one request and an answer of `least` to `most` tokens from the provider's quotas."""
-        with self._database.transaction(write=True) as db:
+    def windows(self, payers: Iterable[Payer]) -> dict[str, list[Window]]:
+        """The quotas of each payer, by name."""
+        with self._transaction() as (db, now):
+            return {payer.name: _payers_windows(db, payer, now) for payer in payers}
+
+    def spending(self, period: Period, principal: str | None) -> list[Spending]:
+        """The spending in a period: a principal's, or for None everyone's."""
+        with self._transaction() as (db, _):
+            return totals.spending(db, period, principal)
+
+    # A call
+
+    def hold(self, demand: Demand, payer: Payer) -> Hold:
+        """Set aside a call's worst case. Raises `Failure` if a budget, quota or pause forbids."""
+        with self._transaction() as (db, now):
+            try:
+                hold = _admit(db, demand, payer, now)
+            except Failure:
+                db.commit()  # what the refusal noted
+                raise
+            _insert(db, hold)
+            totals.drop_old(db, now)
+        self._keep_renewed(hold)
+        return hold
+
+    def settle(self, hold: Hold, entry: Entry, failure: Failure | None, is_check: bool) -> None:
+        """Replace a hold by what its call used. The gateway's own check says nothing of health."""
+        model = hold.demand.model
+        usage = hold.meter.bill().likely
+        try:
+            with self._transaction() as (db, now):
+                deleted = db.execute("DELETE FROM a2a_gateway_holds WHERE id = ?", (hold.id,))
+                if not deleted.rowcount:  # another worker took this one for dead
+                    totals.add(db, hold.key, -hold.saved)
+                totals.add(db, hold.key, entry)
+                if usage.tokens and not usage.estimated:
+                    conditions.note_reasoning(db, model, usage, now)
+                if not is_check:
+                    conditions.note_call(db, model, failure, now)
+        finally:
+            with self._lock:
+                del self._running[hold.id]
+
+    def add(self, hold: Hold, entry: Entry) -> None:
+        """Add to what was booked for a call."""
+        with self._transaction() as (db, _):
+            totals.add(db, hold.key, entry)
+
+    # Leases
+
+    @contextmanager
+    def _transaction(self) -> Iterator[tuple[sqlite3.Connection, float]]:
+        with self._database.transaction() as db:
             now = self._clock()
-            standing = _standing(db, model.provider, now)
-            if standing.paused_for:
-                raise Failure(
-                    Cause.UNAVAILABLE,
-                    f"it is rate-limited for {math.ceil(standing.paused_for)} s more",
+            self._settle_lapsed(db, now)
+            yield db, now
+
+    def _settle_lapsed(self, db: sqlite3.Connection, now: float) -> None:
+        sql = f"""
+            SELECT id, at, provider, model, principal, {", ".join(AMOUNTS)}
+            FROM a2a_gateway_holds WHERE lease_end < ?"""
+        for hold_id, *row in db.execute(sql, (now,)).fetchall():
+            if hold_id not in self._running:
+                totals.add(db, Key(*row[:4]), Entry(*row[4:]))
+                db.execute("DELETE FROM a2a_gateway_holds WHERE id = ?", (hold_id,))
+
+    def _keep_renewed(self, hold: Hold) -> None:
+        with self._lock:
+            self._running[hold.id] = hold
+            is_renewing = self._renewer and self._renewer.is_alive()  # it does not outlive a fork
+            if self._database.is_shared and not is_renewing:
+                self._renewer = threading.Thread(
+                    target=self._renew_while_calls_run, name="gateway-holds", daemon=True
                 )
-            for window in standing.windows:
-                room = _room(window, model, input_tokens)
-                if room < least:
-                    quota, wait = window.quota, math.ceil(window.resets - now)
-                    reason = (
-                        f"its quota of {quota.unit} per {quota.per} has too little left, "
-                        f"and resets in {wait} s"
-                    )
-                    raise Failure(Cause.UNAVAILABLE, reason)
-                most = most and int(min(most, room))
-            hold = Hold(
-                model, now, most, input_tokens + (most or 0), model.cost(input_tokens, most or 0)
-            )
-            _add(db, hold, requests=1, held_tokens=hold.tokens, held_cost=hold.cost)
-            for span, kept in _KEPT.items():
-                db.execute(
-                    "DELETE FROM a2a_gateway_usage WHERE span = ? AND start < ?", (span, now - kept)
-                )
-            return hold
+                self._renewer.start()
 
-    def settle(
-        self, hold: Hold, usage: Usage, *, connected: bool, fallback: bool, pause: float
-    ) -> None:
-        """Replace a hold by what the call used, and note a pause that the provider asked for."""
-        cost, served = hold.model.cost(usage.input_tokens, usage.output_tokens), usage.tokens > 0
-        with self._database.transaction(write=True) as db:
-            _add(
-                db,
-                hold,
-                requests=0 if connected else -1,
-                served=served,
-                fallbacks=served and fallback,
-                tokens=usage.tokens,
-                cost=cost,
-                estimated_cost=cost if usage.estimated else 0,
-                held_tokens=-hold.tokens,
-                held_cost=-hold.cost,
-            )
-            if pause:
-                db.execute(
-                    "INSERT INTO a2a_gateway_pauses VALUES (?, ?)"
-                    " ON CONFLICT (provider) DO UPDATE SET until = max(until, excluded.until)",
-                    (hold.model.provider.id, self._clock() + pause),
-                )
+    def _renew_while_calls_run(self) -> None:
+        while True:
+            time.sleep(RENEWAL_INTERVAL)
+            with self._lock:
+                holds = list(self._running.values())
+                if not holds:
+                    self._renewer = None
+                    return
+            try:
+                self._renew(holds)
+            except sqlite3.Error as error:
+                logger.error("The ledger could not renew its holds: %s", error)
 
-    def spending(self, since: float) -> list[Spending]:
-        """By model, from the start of the hour of `since`, or of its day if that hour is gone."""
-        span = "hour" if self._clock() - since < _KEPT["hour"] - HOUR else "day"
-        with self._database.transaction() as db:
-            rows = db.execute(
-                "SELECT provider, model, sum(served), sum(fallbacks), sum(tokens), sum(cost),"
-                " sum(estimated_cost) FROM a2a_gateway_usage"
-                " WHERE span = ? AND start >= ? AND served GROUP BY provider, model",
-                (span, _period(span, since)[0]),
-            )
-            return [Spending(*row) for row in rows]
-
-
-def affordable_tokens(model: Model, input_tokens: int, money: float) -> float:
-    """How long an answer `money` buys after the prompt is paid for."""
-    left = money - model.cost(input_tokens, 0)
-    if left < 0:
-        return 0
-    return left / model.cost(0, 1) if model.cost(0, 1) else math.inf
-
-
-def _room(window: Window, model: Model, input_tokens: int) -> float:
-    if window.quota.unit == "requests":
-        return math.inf if window.left else 0
-    if window.quota.unit == "tokens":
-        return window.left - input_tokens
-    return affordable_tokens(model, input_tokens, window.left)
+    def _renew(self, holds: Sequence[Hold]) -> None:
+        amounts = ", ".join(f"{name} = ?" for name in AMOUNTS)
+        sql = f"UPDATE a2a_gateway_holds SET lease_end = ?, {amounts} WHERE id = ?"
+        with self._transaction() as (db, now):
+            for hold in holds:
+                estimate = hold.estimate()
+                if db.execute(sql, (now + LEASE, *astuple(estimate), hold.id)).rowcount:
+                    hold.saved = estimate
 
 
 def _standing(db: sqlite3.Connection, provider: Provider, now: float) -> Standing:
-    windows = []
-    for quota in provider.quotas:
-        start, end = _period(quota.per, now)
-        (used,) = db.execute(
-            f"SELECT sum({_USED[quota.unit]}) FROM a2a_gateway_usage"
-            " WHERE span = ? AND start >= ? AND provider = ?",
-            (quota.per if quota.per in _LENGTHS else "day", start, provider.id),
-        ).fetchone()
-        windows.append(Window(quota, max(0, round(used or 0, 12)), end))
-    pause = db.execute(
-        "SELECT until FROM a2a_gateway_pauses WHERE provider = ?", (provider.id,)
-    ).fetchone()
-    return Standing(windows, max(0, pause[0] - now) if pause else 0)
+    windows = [totals.window(db, quota, provider.id, now) for quota in provider.quotas]
+    return Standing(windows, conditions.read(db, provider), now)
 
 
-def _add(db: sqlite3.Connection, hold: Hold, **amounts: float) -> None:
-    columns, sums = (
-        ", ".join(amounts),
-        ", ".join(f"{name} = {name} + excluded.{name}" for name in amounts),
-    )
-    db.executemany(
-        f"INSERT INTO a2a_gateway_usage (span, start, provider, model, {columns})"
-        f" VALUES (?, ?, ?, ?{', ?' * len(amounts)})"
-        f" ON CONFLICT (span, start, provider, model) DO UPDATE SET {sums}",
-        [
-            (s, _period(s, hold.at)[0], hold.model.provider.id, hold.model.name, *amounts.values())
-            for s in _LENGTHS
-        ],
-    )
+def _payers_windows(db: sqlite3.Connection, payer: Payer, now: float) -> list[Window]:
+    return [totals.window(db, quota, payer.name, now) for quota in payer.quotas]
 
 
-def _period(name: str, moment: float) -> tuple[float, float]:
-    if length := _LENGTHS.get(name):
-        start = moment // length * length
-        return start, start + length
-    first = datetime.fromtimestamp(moment // DAY * DAY, UTC).replace(day=1)
-    return first.timestamp(), (first + timedelta(days=31)).replace(day=1).timestamp()
+def _admit(db: sqlite3.Connection, demand: Demand, payer: Payer, now: float) -> Hold:
+    model = demand.model
+    standing = _standing(db, model.provider, now)
+    demand = replace(demand, extra_reasoning=standing.condition(model).expected_reasoning(now))
+    check_budget(demand)
+
+    providers_shortage = shortage(demand, standing.windows, now)
+    if providers_shortage and providers_shortage.retry_after:
+        conditions.note_exhausted(db, model, now + providers_shortage.retry_after)
+    own_windows = _payers_windows(db, payer, now)
+    obstacles = [shortage(demand, own_windows, now), providers_shortage, standing.pause(model)]
+    if failures := list(filter(None, obstacles)):
+        raise max(failures, key=lambda failure: failure.retry_after or math.inf)
+
+    limit = answer_limit(demand, standing.windows + own_windows)
+    meter = Meter(demand.prompt, limit.tokens, demand.extra_reasoning)
+    return Hold(Key(now, model.provider.id, model.name, payer.name), demand, limit, meter)
+
+
+def _insert(db: sqlite3.Connection, hold: Hold) -> None:
+    prompt = hold.demand.prompt
+    most_output = (hold.limit.tokens or 0) + hold.demand.extra_reasoning
+    likely_output = min(hold.limit.tokens or TYPICAL_ANSWER, TYPICAL_ANSWER)
+    hold.saved = hold.estimate()
+    row = {
+        "id": hold.id,
+        "lease_end": hold.key.at + LEASE,
+        "likely_tokens": prompt.likely_tokens + likely_output,
+        "held_tokens": prompt.most_tokens + most_output,
+        "held_cost": hold.demand.model.cost(prompt.most_tokens, most_output),
+        **hold.key._asdict(),
+        **asdict(hold.saved),
+    }
+    marks = ", ".join("?" * len(row))
+    sql = f"INSERT INTO a2a_gateway_holds ({', '.join(row)}) VALUES ({marks})"
+    db.execute(sql, list(row.values()))

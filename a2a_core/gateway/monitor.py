@@ -1,121 +1,171 @@
-"""What this process has seen of each provider: circuit breaker, running calls and latency."""
+"""What this process has seen of each model: circuit breaker, running calls and latency."""
 
 from __future__ import annotations
 
 import math
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import pstdev
 
 from .config import Config, Model, Provider
-from .failures import Cause, Failure
+from .failures import OUTAGES, Cause, Failure
 
-CLOSED, DEGRADED, OPEN, HALF_OPEN = "CLOSED", "DEGRADED", "OPEN", "HALF_OPEN"
-_DEGRADED_AT = 0.6  # of the failures that open a breaker
+CLOSED = "CLOSED"
+OPEN = "OPEN"
+HALF_OPEN = "HALF_OPEN"
 SAMPLES = 50  # for each model
 SAMPLE_LIFE = 300  # seconds; then a model that did badly gets another chance
 
 
-@dataclass(frozen=True)
-class Record:
-    """A model's recent calls. Latency is to the first token, whatever the answer's length."""
-
-    calls: int
-    failures: int
-    p95: float | None
-    deviation: float | None
-
-
 class Breaker:
-    """One provider's circuit breaker, and its count of running calls."""
+    """One model's circuit breaker.
+
+    Callers' failures never open it, since their prompts may be the cause. Enough of them in a row
+    call for a *check*, with a prompt of the gateway's own, and that opens or closes it.
+    """
 
     def __init__(self, provider: Provider, clock: Callable[[], float]) -> None:
-        self._provider, self._clock = provider, clock
+        self._provider = provider
+        self._clock = clock
         self._lock = threading.Lock()
-        self._probing = False
-        self.has_worked = False
-        self.running = 0
-        self.failures = 0  # in a row
-        self.last_failure: float | None = None
+        self._failures = 0  # in a row
+        self._opened_at: float | None = None
+        self._probing = False  # a caller's call is on its way through the half-open breaker
+        self._checking = False
 
     @property
     def state(self) -> str:
-        """DEGRADED lets calls through like CLOSED, but is not reported as healthy."""
-        failures, threshold = self.failures, self._provider.breaker_failures
-        if failures >= threshold:
-            return OPEN if self.retry_after else HALF_OPEN
-        return (
-            DEGRADED if failures >= (_DEGRADED_AT * threshold if self.has_worked else 1) else CLOSED
-        )
+        """`CLOSED`, `OPEN` or `HALF_OPEN`."""
+        if self._opened_at is None:
+            return CLOSED
+        return OPEN if self.retry_after or self._checking else HALF_OPEN
 
     @property
     def retry_after(self) -> float:
         """The seconds until an open breaker lets a probe through."""
-        if self.last_failure is None or self.failures < self._provider.breaker_failures:
+        opened_at = self._opened_at
+        if opened_at is None:
             return 0
-        return max(0, self.last_failure + self._provider.breaker_wait - self._clock())
+        return max(0, opened_at + self._provider.breaker_wait - self._clock())
 
     @contextmanager
     def admitted(self) -> Iterator[None]:
-        """A place for one call, whose outcome is how the block ends."""
+        """A place for one call, whose outcome is how the block ends. Raises `Failure` if open."""
         with self._lock:
             state = self.state
-            if state == OPEN or (state == HALF_OPEN and self._probing):
+            is_probe = state == HALF_OPEN
+            if state == OPEN or (is_probe and self._probing):
                 raise Failure(Cause.UNAVAILABLE, "its circuit breaker is open")
-            if self.running == self._provider.max_concurrent:
-                raise Failure(Cause.UNAVAILABLE, "it is running as many calls as it may")
-            self.running += 1
-            self._probing |= state == HALF_OPEN
-        worked = failed = False
+            self._probing |= is_probe
         try:
             yield
-            worked = True
         except Failure as failure:
-            failed = failure.cause is Cause.PROVIDER
-            raise
-        finally:
             with self._lock:
-                self.running -= 1
-                self._probing &= state != HALF_OPEN
-                if failed:
-                    self.failures, self.last_failure = self.failures + 1, self._clock()
-                elif worked:
-                    self.failures, self.has_worked = 0, True
+                self._failures += failure.cause in OUTAGES
+            raise
+        else:
+            with self._lock:
+                self._close()
+        finally:
+            if is_probe:
+                self._probing = False
+
+    def begin_check(self) -> bool:
+        """Whether a check is due. If so, the caller must make it, and call `end_check`."""
+        with self._lock:
+            if self._checking or self.retry_after:
+                return False
+            self._checking = self._failures >= self._provider.breaker_failures
+            return self._checking
+
+    def end_check(self, works: bool | None) -> None:
+        """Take a check's result. None means that it could not be made."""
+        with self._lock:
+            self._checking = False
+            if works:
+                self._close()
+            elif works is False and self._failures:  # or else a call has succeeded meanwhile
+                self._opened_at = self._clock()
+
+    def _close(self) -> None:
+        self._failures = 0
+        self._opened_at = None
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """A model's recent calls. Latency is to the first token, whatever the answer's length."""
+
+    calls: int
+    failures: int
+    share_answered: float  # of the calls that are not excused
+    p95: float | None
+    deviation: float | None
+
+
+@dataclass
+class _Sample:
+    at: float
+    latency: float | None  # None for a failure
+    excused: bool = False
 
 
 class Monitor:
-    """A breaker for each provider, and recent latencies for each model."""
+    """Each model's breaker and recent latencies, and each provider's running calls."""
 
     def __init__(self, config: Config, clock: Callable[[], float]) -> None:
-        self.breakers = {provider: Breaker(provider, clock) for provider in config.providers}
+        self.breakers = {model: Breaker(model.provider, clock) for model in config.models}
+        self.running: Counter[Provider] = Counter()
         self._clock = clock
         self._lock = threading.Lock()
-        self._samples = {
-            model: deque[tuple[float, float | None]](maxlen=SAMPLES) for model in config.models
-        }
+        self._samples = {model: deque[_Sample](maxlen=SAMPLES) for model in config.models}
+
+    @contextmanager
+    def place_at(self, provider: Provider) -> Iterator[None]:
+        """Count a running call. Raises `Failure` at `max_concurrent`."""
+        with self._lock:
+            if self.running[provider] == provider.max_concurrent:
+                reason = "it is running as many calls as it may"
+                raise Failure(Cause.LIMITED, reason, retry_after=1)
+            self.running[provider] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.running[provider] -= 1
 
     def note(self, model: Model, latency: float | None) -> None:
-        """A call's latency, or None if it failed."""
+        """Take a call's latency, or None if it failed."""
         with self._lock:
-            self._samples[model].append((self._clock(), latency))
+            self._samples[model].append(_Sample(self._clock(), latency))
 
-    def record(self, model: Model) -> Record:
+    def excuse(self, model: Model) -> None:
+        """Let the failures so far not lower a model's score: their prompts were the cause."""
+        with self._lock:
+            for sample in self._samples[model]:
+                sample.excused = sample.latency is None
+
+    def measurements(self, model: Model) -> Measurements:
         """A summary of a model's recent calls."""
         since = self._clock() - SAMPLE_LIFE
         with self._lock:
-            recent = [latency for at, latency in self._samples[model] if at > since]
-        measured = [latency for latency in recent if latency is not None]
-        return Record(
-            len(recent),
-            len(recent) - len(measured),
-            p95(measured),
-            pstdev(measured) if measured else None,
+            recent = [sample for sample in self._samples[model] if sample.at > since]
+        latencies = [sample.latency for sample in recent if sample.latency is not None]
+        counted = sum(not sample.excused for sample in recent)
+        return Measurements(
+            calls=len(recent),
+            failures=len(recent) - len(latencies),
+            share_answered=len(latencies) / counted if counted else 1,
+            p95=p95(latencies),
+            deviation=pstdev(latencies) if latencies else None,
         )
 
 
 def p95(values: Sequence[float]) -> float | None:
     """The 95th percentile, or None without values."""
-    return sorted(values)[math.ceil(0.95 * len(values)) - 1] if values else None
+    if not values:
+        return None
+    return sorted(values)[math.ceil(0.95 * len(values)) - 1]

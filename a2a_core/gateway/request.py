@@ -1,4 +1,4 @@
-"""What a caller asks for, read the same way in every dialect."""
+"""The prompt that a caller asks for, read the same way in every dialect."""
 
 from __future__ import annotations
 
@@ -6,31 +6,30 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile, groupby
+from operator import itemgetter
 from typing import Any
 
 from .. import Context, Message, Part
 from ..errors import invalid
 from .fields import Fields
+from .options import holds_only_options
 
-OPTIONS = frozenset(
-    ("model", "combo", "budget", "role", "max_tokens", "temperature")
-    + ("capability", "range", "skill")
-    + ("targets", "judge", "judgeModel", "minPanel", "stragglerGraceMs", "panelHardTimeoutMs")
-)
-_SPELLINGS = {name.replace("_", "").lower(): name for name in OPTIONS}
 BYTES_PER_TOKEN = 4  # about right for English
 TYPICAL_ANSWER = 500  # tokens, for estimates
 _ROLES = {"user": "user", "agent": "assistant", "system": "system", "developer": "system"}
+Chat = list[dict[str, str]]
 
 
 @dataclass(frozen=True)
 class Prompt:
     """The messages for a model, and the options that shape its answer."""
 
-    messages: list[dict[str, str]]
+    messages: Chat
     role: str = "general"  # the kind of task
     max_tokens: int | None = None
     temperature: float | None = None
+    stop: list[str] | None = None
 
     @cached_property
     def size(self) -> int:
@@ -53,21 +52,17 @@ def byte_length(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def read_options(ctx: Context) -> Fields:
-    """The options in a request's data, params and metadata. The later ones win."""
-    sources = (ctx.data if _holds_options(ctx.data) else {}, ctx.params, ctx.metadata)
-    return Fields(
-        {_option(key): value for source in sources for key, value in source.items()}, invalid
-    )
-
-
 def read_prompt(ctx: Context, options: Fields) -> Prompt:
-    """The conversation so far, as a prompt."""
+    """The conversation so far, as a prompt. Raises `InvalidParams`."""
+    stop = options.get("stop", None, _is_stop, "a string, or a list of strings")
+    if isinstance(stop, str):
+        stop = [stop]
     return Prompt(
-        _conversation(ctx),
-        options.name("role", "general"),
-        options.count("max_tokens", None),
-        options.number("temperature", None, 0, 2),
+        messages=_alternating(_conversation(ctx)),
+        role=options.name("role", "general"),
+        max_tokens=options.count("max_tokens", None),
+        temperature=options.number("temperature", None, 0, 2),
+        stop=list(filter(None, stop or ())) or None,
     )
 
 
@@ -76,7 +71,13 @@ def has_prompt(ctx: Context) -> bool:
     return bool(ctx.files or _content(ctx.message, ctx).strip())
 
 
-def _conversation(ctx: Context) -> list[dict[str, str]]:
+def _is_stop(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(item, str) for item in value)
+    return isinstance(value, str)
+
+
+def _conversation(ctx: Context) -> Chat:
     if not has_prompt(ctx):
         raise invalid("messages", "must hold a message with some text")
     for message in ctx.history:
@@ -85,27 +86,52 @@ def _conversation(ctx: Context) -> list[dict[str, str]]:
         if message.role not in _ROLES:
             raise invalid("role", "of a message must be user, assistant, system or developer")
     own = _chat(ctx.history, ctx)
-    if any(message["role"] == "assistant" for message in own):
+    if _with_role(own, "assistant"):
         return own  # the caller keeps the conversation, and the context would repeat it
-    # ctx.conversation is bounded, so it gives only the other tasks' turns.
-    # This task's come whole from its history.
-    others = max(0, len(ctx.conversation) - len(ctx.history) + 1)
-    earlier = _chat(ctx.conversation[:others], ctx)
+    earlier = _earlier_turns(ctx)
     if not earlier:
         return own
-    system = [m for m in own if m["role"] == "system"] or [
-        m for m in earlier if m["role"] == "system"
-    ][-1:]
-    return system + [message for message in earlier + own if message["role"] != "system"]
+    system = _with_role(own, "system") or _with_role(earlier, "system")[-1:]
+    dialogue = [message for message in earlier + own if message["role"] != "system"]
+    # The limit on a conversation may have cut off the question to its first answer.
+    return [*system, *dropwhile(lambda message: message["role"] == "assistant", dialogue)]
 
 
-def _chat(messages: list[Message], ctx: Context) -> list[dict[str, str]]:
-    known = [
-        (_ROLES[message.role], _content(message, ctx))
-        for message in messages
-        if message.role in _ROLES
+def _earlier_turns(ctx: Context) -> Chat:
+    """The context's other tasks, without the questions that got no answer.
+
+    Such a question may be what made its turn fail, and would then fail every later one.
+    """
+    # This task's own messages come whole from its history, since ctx.conversation is bounded.
+    others = max(0, len(ctx.conversation) - len(ctx.history) + 1)
+    earlier: Chat = []
+    for _, messages in groupby(ctx.conversation[:others], lambda message: message.task_id):
+        turn = _chat(list(messages), ctx)
+        while turn and turn[-1]["role"] == "user":
+            turn.pop()
+        earlier += turn
+    return earlier
+
+
+def _alternating(chat: Chat) -> Chat:
+    """Join neighbours of one role, which many chat templates refuse."""
+    return [
+        {"role": role, "content": "\n\n".join(message["content"] for message in neighbours)}
+        for role, neighbours in groupby(chat, itemgetter("role"))
     ]
-    return [{"role": role, "content": content} for role, content in known if content.strip()]
+
+
+def _with_role(chat: Chat, role: str) -> Chat:
+    return [message for message in chat if message["role"] == role]
+
+
+def _chat(messages: list[Message], ctx: Context) -> Chat:
+    chat = []
+    for message in messages:
+        content = _content(message, ctx)
+        if message.role in _ROLES and content.strip():
+            chat.append({"role": _ROLES[message.role], "content": content})
+    return chat
 
 
 def _content(message: Message, ctx: Context) -> str:
@@ -116,17 +142,6 @@ def _text(part: Part, ctx: Context) -> str | None:
     if part.kind != "data":
         return part.text
     # A direct call without `messages` arrives as one data part that repeats its params.
-    return (
-        None
-        if part.data == ctx.params or _holds_options(part.data)
-        else json.dumps(part.data, ensure_ascii=False)
-    )
-
-
-def _holds_options(data: Any) -> bool:
-    return isinstance(data, dict) and set(map(_option, data)) <= OPTIONS
-
-
-def _option(key: str) -> str:
-    """An option's own name, for its snake_case or camelCase spelling."""
-    return _SPELLINGS.get(key.replace("_", "").lower(), key)
+    if part.data == ctx.params or holds_only_options(part.data):
+        return None
+    return json.dumps(part.data, ensure_ascii=False)

@@ -8,10 +8,10 @@ from typing import Any
 
 from .config import Model, Provider
 from .ledger import Standing
-from .monitor import CLOSED, DEGRADED, HALF_OPEN, OPEN, Monitor
+from .monitor import CLOSED, HALF_OPEN, OPEN, Monitor
 from .request import TYPICAL_ANSWER, Prompt
 
-_HEALTH = {CLOSED: 1, DEGRADED: 1, HALF_OPEN: 0.5, OPEN: 0}
+_HEALTH = {CLOSED: 1, HALF_OPEN: 0.5, OPEN: 0}
 _UNKNOWN_FIT = 0.5
 
 
@@ -60,16 +60,16 @@ def score(
     weights: Mapping[str, float],
 ) -> dict[Model, Score]:
     """Each model's score. An unmeasured one loses nothing on latency, so that it gets tried."""
-    records = {model: monitor.record(model) for model in pool}
+    measured = {model: monitor.measurements(model) for model in pool}
     cheap = _inverse({model: likely_cost(model, prompt) for model in pool})
-    quick = _inverse({model: record.p95 or 0 for model, record in records.items()})
-    steady = _inverse({model: record.deviation or 0 for model, record in records.items()})
+    quick = _inverse({model: measured[model].p95 or 0 for model in pool})
+    steady = _inverse({model: measured[model].deviation or 0 for model in pool})
     scores = {}
-    for model, record in records.items():
-        answered = 1 - record.failures / (record.calls or 1)
+    for model in pool:
+        standing = standings[model.provider]
         values = {
-            "quota": standings[model.provider].share_left,
-            "health": _HEALTH[monitor.breakers[model.provider].state] * answered,
+            "quota": 0 if standing.paused_for(model) else standing.share_left,
+            "health": _HEALTH[monitor.breakers[model].state] * measured[model].share_answered,
             "costInv": cheap[model],
             "latencyInv": quick[model],
             "taskFit": model.fit.get(prompt.role, model.fit.get("general", _UNKNOWN_FIT)),

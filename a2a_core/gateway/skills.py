@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-import tomllib
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 from .. import Agent, Context, Metadata
@@ -16,13 +14,17 @@ from ..dialects.card import CARD_PATHS
 from ..dialects.fields import write_time
 from ..skills.registry import CATALOGUE
 from ..support.markdown import table
-from .config import NO_PROVIDERS, Config, ConfigError
+from .access import auth_from_environment
+from .config import NO_PROVIDERS, NO_VERSION, Config, ConfigError
+from .config_file import read_file
 from .costs import cost_analysis
 from .database import Database
 from .fusion import fusion
+from .health_reports import health_report, provider_discovery
 from .ledger import Ledger
-from .reports import Report, health_report, provider_discovery, quota_management
-from .routing import Router
+from .quota_report import quota_management
+from .reports import Report
+from .router import Router
 from .smart_routing import smart_routing
 
 _SKILLS: dict[str, tuple[Callable[..., Any], str, str]] = {  # the function, its area and an example
@@ -61,25 +63,38 @@ class Gateway:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """A gateway from a TOML file. Raises `ConfigError`, which names the file and the key."""
+        """A gateway from a TOML file.
+
+        Args:
+            path: The file.
+            **options: `ledger` and `clock`, as for `Gateway`.
+
+        Raises:
+            ConfigError: The file cannot be read or has a mistake. The message names file and key.
+            LedgerError: The ledger's file cannot be used.
+        """
         try:
-            return cls(tomllib.loads(Path(path).read_text("utf-8-sig")), **options)
-        except OSError as error:
-            raise ConfigError(f"{path}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise ConfigError(f"{path}: a TOML file must be saved as UTF-8") from None
-        except (tomllib.TOMLDecodeError, ConfigError) as error:
+            return cls(read_file(path), **options)
+        except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
 
     def agent(self, name: str = "LLM gateway", **options: Any) -> Agent:
-        """A new agent with the gateway's skills. The options are those of `Agent`."""
-        agent = Agent(
-            name,
-            **{
-                "description": "Routes prompts over model providers, and reports on them.",
-                **options,
-            },
+        """A new agent with the gateway's skills.
+
+        Args:
+            name: The agent's name.
+            **options: Those of `Agent`. Without `auth`, callers must send `A2A_API_KEY` or
+                `OMNIROUTE_API_KEY` as a bearer token, if one of those variables is set.
+
+        Raises:
+            ConfigError: One of those variables is empty, or cannot be a token.
+        """
+        options.setdefault(
+            "description", "Routes prompts over model providers, and reports on them."
         )
+        if options.get("auth") is None:
+            options["auth"] = auth_from_environment()
+        agent = Agent(name, **options)
         self.install(agent)
         return agent
 
@@ -87,8 +102,11 @@ class Gateway:
         """Add the skills to an agent. smart-routing becomes its default, unless it has one."""
         has_default = any(skill.default for skill in agent.skills)
         for skill_id, (function, area, example) in _SKILLS.items():
+            skill = partial(function, self._router)
+            if area == "routing":
+                skill = partial(skill, agent.limits.ttl)
             agent.skill(
-                partial(function, self._router),
+                skill,
                 id=skill_id,
                 tags=[area, "llm"],
                 examples=[example],
@@ -105,30 +123,33 @@ class Gateway:
     def warnings(self) -> list[str]:
         """What whoever starts the gateway should know."""
         providers = self._router.config.providers
-        skipped = [
-            f"providers.{p.id} will be skipped: {p.problem}"
-            for p in providers
-            if p.enabled and p.problem
-        ]
-        return skipped if providers else [NO_PROVIDERS]
+        if not providers:
+            return [NO_PROVIDERS]
+        warnings = []
+        for provider in providers:
+            if not provider.enabled:
+                continue
+            if provider.problem:
+                warnings.append(f"providers.{provider.id} will be skipped: {provider.problem}")
+            if provider.lacks_version:
+                warnings.append(f"providers.{provider.id}: {NO_VERSION}")
+        return warnings
 
     def _list_capabilities(self, agent: Agent, ctx: Context) -> Report:
         """List this agent's skills."""
-        config, skills = self._router.config, list(agent.skills)
-        call, card = f"POST {agent.path or '/'}", CARD_PATHS[0]
-        rows = [
-            (s.id, s.name, "api", next(iter(s.tags), None), f"{call} {s.id}", card, s.description)
-            for s in skills
-        ]
+        config = self._router.config
+        skills = list(agent.skills)
+        rows = []
+        for skill in skills:
+            area = next(iter(skill.tags), None)
+            call = f"POST {agent.path or '/'} {skill.id}"
+            rows.append((skill.id, skill.name, "api", area, call, CARD_PATHS[0], skill.description))
         yield table(
             ("ID", "Name", "Category", "Area", "Endpoints/Commands", "Raw URL", "Description"), rows
         )
-        can_route = any(not model.provider.problem for model in config.chat_models)
-        idle = (
-            []
-            if can_route
-            else [skill for skill in skills if skill.id in ("smart-routing", "fusion")]
-        )
+        idle = []
+        if all(model.provider.problem for model in config.chat_models):
+            idle = [skill for skill in skills if skill.id in ("smart-routing", "fusion")]
         yield Metadata(
             coverage={
                 "api": {"have": len(skills) - len(idle), "total": len(skills)},

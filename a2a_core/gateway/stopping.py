@@ -1,4 +1,4 @@
-"""Ending calls that are blocked on their sockets."""
+"""Ending calls that are blocked on their sockets, and keeping their task alive until then."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
-from .. import Context
+from .. import Context, Progress
 from ..support.outbound import cut
 from .failures import Cause, Failure
 
@@ -20,14 +21,25 @@ class Stop:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._reason: str | None = None
+        self._event = threading.Event()
         self._sockets: set[socket.socket] = set()
 
     def set(self, reason: str) -> None:
         """Stop every call. The first reason counts."""
         with self._lock:
             self._reason = self._reason or reason
+            self._event.set()
             for sock in self._sockets:
                 cut(sock)
+
+    @property
+    def is_set(self) -> bool:
+        """Whether the calls have been stopped."""
+        return self._event.is_set()
+
+    def wait(self, seconds: float) -> None:
+        """Sleep, but wake when it is set."""
+        self._event.wait(seconds)
 
     def check(self) -> None:
         """Raise `Failure` if it is set."""
@@ -50,18 +62,28 @@ class Stop:
 
 
 @contextmanager
-def stop_on_cancel(ctx: Context) -> Iterator[Stop]:
-    """A `Stop` that is set when the task is canceled."""
-    stop, over = Stop(), threading.Event()
+def watching_task(ctx: Context, ttl: float) -> Iterator[Stop]:
+    """A `Stop` that is set when the task is canceled.
+
+    Within the block the task does not expire, though a model may reason for longer than `ttl`
+    before its first word. Each call has its provider's `timeout` instead.
+    """
+    stop = Stop()
+    over = threading.Event()
+    interval = ttl / 4
 
     def watch() -> None:
-        while not over.is_set():
-            # A cancel ends the wait at once. The limit only lets this thread go afterwards.
-            if ctx.wait(0.25):
-                stop.set(CANCELED)
+        reported_at = monotonic()
+        # A cancel ends the wait at once. The limit only lets this thread go afterwards.
+        while not ctx.wait(min(0.25, interval)):
+            if over.is_set():
                 return
+            if monotonic() - reported_at >= interval:
+                ctx.emit(Progress(text="The model is still at work"))
+                reported_at = monotonic()
+        stop.set(CANCELED)
 
-    threading.Thread(target=watch, name="gateway-cancel", daemon=True).start()
+    threading.Thread(target=watch, name="gateway-watch", daemon=True).start()
     try:
         yield stop
     finally:

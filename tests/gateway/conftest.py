@@ -1,11 +1,13 @@
 import socket
 import threading
+from contextlib import suppress
 
 import pytest
 
+from a2a_core import TaskFailed
 from a2a_core.gateway import Gateway
 
-from ..wire import Clock
+from ..wire import Clock, eventually
 from .providers import Providers
 
 
@@ -51,13 +53,38 @@ class Rig:
         return self.agents[-1] if self.agents else self.start()
 
     def ask(self, text="Hi", skill=None, wait=True, **metadata):
-        return self.agent.send(text, skill=skill, wait=wait, metadata=metadata)
+        task = self.agent.send(text, skill=skill, wait=wait, metadata=metadata)
+        self.finish_checks()
+        return task
+
+    def finish_checks(self):
+        for thread in threading.enumerate():
+            if thread.name == "gateway-check":
+                thread.join(10)
 
     def chain(self, text="Hi", **metadata):
         return self.ask(text, combo="all", **metadata)
 
     def report(self, skill, text="Report", **metadata):
         return self.ask(text, skill, **metadata).metadata
+
+    def quota(self):
+        return self.report("quota-management")["quotas"][0]
+
+    def leave(self, text="Hi", **metadata):
+        """Cancel a request at its first word, and wait until that is booked."""
+        before = len(self.gateway.decisions())
+        updates = self.agent.stream(text, metadata=metadata)
+        with suppress(TaskFailed):
+            next(update for update in updates if update.text)
+            self.agent.tasks.cancel(updates.result.id)
+        eventually(lambda: len(self.gateway.decisions()) > before)
+
+
+@pytest.fixture(autouse=True)
+def no_keys(monkeypatch):
+    for name in ("A2A_API_KEY", "OMNIROUTE_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

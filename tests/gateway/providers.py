@@ -19,8 +19,8 @@ def delta(finish_reason=None, **fields):
     return event({"object": "chat.completion.chunk", "choices": [choice], "usage": None})
 
 
-def usage(prompt_tokens, completion_tokens):
-    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
+def usage(prompt_tokens, completion_tokens, **more):
+    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens, **more}
     return event({"object": "chat.completion.chunk", "choices": [], "usage": counts})
 
 
@@ -64,6 +64,16 @@ def refuse(status, **headers):
         reply(status, body, {name.replace("_", "-"): value for name, value in headers.items()})(exchange)
 
     return script
+
+
+def error(status, body, **headers):
+    """A refusal with a body of its own, as JSON unless it is text."""
+    text = body if isinstance(body, str) else json.dumps(body)
+    return reply(status, text.encode(), {name.replace("_", "-"): value for name, value in headers.items()})
+
+
+def by_model(**scripts):
+    return lambda exchange: scripts[exchange.body["model"]](exchange)
 
 
 def stall(exchange):

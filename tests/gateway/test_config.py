@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from a2a_core.gateway import ConfigError, Gateway
 from a2a_core.gateway.config import Config
 
+from .providers import answer, error
+
 MODEL = "[providers.p.models.m]\ninput_price = 0.1\noutput_price = 0.2\n"
 LOCAL = '[providers.p]\nbase_url = "http://127.0.0.1:1/v1"\n'
 
@@ -44,6 +46,26 @@ def remote(url, *lines):
         (LOCAL + MODEL + '[combos]\nfast = ["p/x"]', "combos.fast names 'p/x', which is not a chat model here"),
         (LOCAL + MODEL + "[combos]\nfast = []", "combos.fast must be a list of one or more names"),
         (LOCAL + "timeout = 5s", "line 3"),
+        *(
+            (LOCAL + f'api_key = "{reference}"\n' + MODEL, 'is not expanded: write api_key_env = "MY_KEY"')
+            for reference in ("${MY_KEY}", "${MY_KEY:-sk-private}", "$MY_KEY", "%MY_KEY%", "os.environ/MY_KEY")
+        ),
+        (LOCAL + 'api_key_env = "$MY_KEY"\n' + MODEL, 'write api_key_env = "MY_KEY"'),
+        (LOCAL + "api_key = ${MY_KEY}\n" + MODEL, "TOML has no variables; for a key, write api_key_env"),
+        (LOCAL + "api_key = sk-private\n" + MODEL, "Text needs quotes"),
+        (LOCAL + 'profile = "cost-saver"\n' + MODEL, "providers.p.profile is misplaced: move it above the file's"),
+        (LOCAL + MODEL + 'profile = "cost-saver"', "providers.p.models.m.profile is misplaced: move it above"),
+        (LOCAL + MODEL + '[combos]\nprofile = "cost-saver"', "combos.profile is misplaced: move it above"),
+        (LOCAL + MODEL + '[[providers.p.quotas]]\nprofile = "balanced"', "quotas[0].profile is misplaced"),
+        (LOCAL + MODEL + "timeout = 9", "providers.p.models.m.timeout is misplaced: move it up"),
+        (LOCAL + "[providers.p.models.llama3:8b]", 'needs quotes: [providers.p.models."llama3:8b"]'),
+        (LOCAL + "[providers.p.models.llama3.1:8b]", 'needs quotes: [providers.p.models."llama3.1:8b"]'),
+        (LOCAL + "[providers.p.models.org/big]", 'needs quotes: [providers.p.models."org/big"]'),
+        (LOCAL + "models = { llama3:8b = {} }", 'A name with ":" needs quotes'),
+        (LOCAL + MODEL + "[combos]\nfast = [p/llama3:8b]", "Text needs quotes"),
+        ("[principals.*]", 'A name with "*" needs quotes'),
+        ("[principals.ann]\ncost = 5", "principals.ann.cost is not a known key; there are quotas"),
+        ("[principals.ann]\nquotas = [{ cost = 5 }]", "principals.ann.quotas[0].per is required"),
     ],
 )
 def test_a_mistake_is_reported_with_its_file_and_key(tmp_path, text, problem):
@@ -68,11 +90,27 @@ def test_a_file_from_notepad_is_read_or_explained(tmp_path):
 
 @pytest.mark.parametrize("key", ["api_key", "api_key_env"])
 def test_a_key_is_in_no_repr_or_warning(key):
-    provider = {"base_url": "http://a.test", "allow_http": True, key: "sk_private"}
+    provider = {"base_url": "http://a.test/v1", "allow_http": True, key: "sk_private"}
     values = {"providers": {"p": {**provider, "models": {"m": {"input_price": 0, "output_price": 0}}}}}
     warnings = Gateway(values).warnings()
     assert "sk_private" not in repr([vars(Config(values)), warnings])
     assert len(warnings) == (key == "api_key_env")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [error(404, "404 page not found"), error(405, ""), error(200, {"error": "Unexpected endpoint or method."})],
+    ids=["Ollama", "a web server", "LM Studio"],
+)
+def test_a_base_url_without_its_version_is_named_at_the_start_and_in_the_failure(rig, script):
+    provider = rig.add("a", script)
+    assert "/v1" not in rig.ask().status.text and rig.gateway.warnings() == []
+    rig.config["providers"]["a"]["base_url"] = provider.url.removesuffix("/v1")
+    rig.start()
+    assert rig.gateway.warnings() == ["providers.a: its base_url may lack /v1 at the end"]
+    assert rig.ask().status.text.endswith("; its base_url may lack /v1 at the end")
+    provider.script = answer("Some servers need none")
+    assert rig.ask().text == "Some servers need none"
 
 
 KEYS = ["base_url", "api_key", "enabled", "quotas", "timeout", "capabilities", "models", "m", "fit", "per", "cost"]

@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from ..hosts import WsgiHost
-from ..wire import eventually, omni
-from .providers import answer, break_off, refuse, stall, stream
+from ..wire import eventually, omni, v1
+from .providers import answer, break_off, refuse, stall, stream, until
 
 
 def fuse(rig, **options):
@@ -103,3 +103,20 @@ def test_a_bad_panel_is_refused_before_anything_is_sent(rig, options, problem):
     provider = rig.add("a", answer("x"))
     error = WsgiHost(rig.agent).error("fusion", omni(**options))
     assert (error["code"], provider.bodies) == (-32602, []) and problem in error["message"]
+
+
+def test_progress_is_reported_as_the_panel_answers(rig):
+    gate = threading.Event()
+    rig.add("quick", answer("One"))
+    rig.add("slow", answer(until(gate), "Two"))
+    events = WsgiHost(rig.agent).call("SendStreamingMessage", v1() | {"metadata": {"skill": "fusion", "combo": "all"}})
+
+    def next_note():
+        while not (note := events.next()["result"].get("statusUpdate", {}).get("status", {}).get("message")):
+            pass
+        return note["metadata"]["percent"], note["parts"][0]["text"]
+
+    assert next_note() == (33, "1 of 2 models have answered")
+    gate.set()
+    assert [next_note(), next_note()] == [(67, "2 of 2 models have answered"), (67, "Judging 2 of 2 answers")]
+    events.rest()

@@ -2,17 +2,23 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from a2a_core.gateway import Gateway, LedgerError
+from a2a_core.gateway import Gateway, LedgerError, database, ledger
+from a2a_core.gateway.database import Database
+from a2a_core.stores.files import WAL_BYTES
 
-from .providers import answer, refuse, stall
+from ..envs import ROOT
+from ..wire import eventually
+from . import released_ledger
+from .providers import answer, refuse, stall, stream, until
 
 WORKER = """
 import json, sys
@@ -34,10 +40,9 @@ def sql(path, statement):
         return db.execute(statement).fetchall()
 
 
-def worker(rig, path):
-    command = [sys.executable, "-c", WORKER, json.dumps(rig.config), path]
-    root = Path(__file__).parents[2]
-    return subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+def worker(rig, path, program=WORKER):
+    command = [sys.executable, "-c", program, json.dumps(rig.config), path]
+    return subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 def test_quotas_pauses_and_spending_survive_a_restart(rig, path):
@@ -59,15 +64,112 @@ def test_workers_share_one_quota(rig, path):
     assert (len(provider.bodies), refused) == (25, 15)
 
 
-def test_what_a_killed_worker_held_stays_taken_but_is_not_called_spent(rig, path):
-    provider = rig.add("a", stall, quotas=[{"tokens": 1000, "per": "day"}])
-    with worker(rig, path) as process:
-        process.stdin.close()
-        provider.stalled.wait(10)
-        process.kill()
+STREAMS = """
+import json, sys
+from a2a_core.gateway import Gateway, ledger
+ledger.RENEWAL_INTERVAL = 0.02
+agent = Gateway(json.loads(sys.argv[1]), ledger=sys.argv[2], clock=lambda: 1.9e9).agent()
+for _ in range(50):
+    agent.send("Hi", wait=False)
+sys.stdin.read()
+"""
+
+
+def test_a_killed_workers_holds_are_settled_at_an_estimate(rig, path):
+    rig.add("a", stream("four", "more", stall), prices=(1, 10), quotas=[{"cost": 2, "per": "month"}])
     rig.start(path)
-    assert rig.report("quota-management")["quotas"][0]["quotaUsed"] == 1000
-    assert rig.report("cost-analysis")["totalCost"] == 0
+    with worker(rig, path, STREAMS) as process:
+        try:
+            eventually(lambda: sql(path, "SELECT sum(tokens) FROM a2a_gateway_holds") == [(50 * (5 + 2),)], 30)
+        finally:
+            process.kill()
+    assert rig.quota()["quotaHeld"] > 1.9 and rig.report("cost-analysis")["totalCost"] == 0
+
+    rig.clock.now += ledger.LEASE + 1
+    costs = rig.ask(skill="cost-analysis")
+    assert costs.metadata["totalCost"] == costs.metadata["unreportedCost"] == 0.00125
+    assert costs.metadata["totalRequests"] == 50 and "estimated because no usage was reported: $0.00125" in costs.text
+    quota = rig.quota()
+    assert quota["quotaHeld"] == 0 and 0.00125 < quota["quotaEstimated"] == quota["quotaUsed"] < 1
+
+
+def test_a_live_workers_hold_is_renewed(rig, path, monkeypatch):
+    monkeypatch.setattr(ledger, "RENEWAL_INTERVAL", 0.01)
+    provider = rig.add("a", stall, quotas=[{"tokens": 1000, "per": "day"}])
+    rig.start(path).send("Hi", wait=False)
+    assert provider.stalled.wait(10)
+    rig.clock.now += 600
+    eventually(lambda: sql(path, "SELECT lease_end FROM a2a_gateway_holds") == [(rig.clock.now + ledger.LEASE,)])
+    rig.start(path)
+    assert rig.quota()["quotaHeld"] == 1000
+
+
+def test_a_worker_that_was_taken_for_dead_replaces_the_estimate_by_the_bill(rig, path, monkeypatch):
+    monkeypatch.setattr(ledger.Ledger, "_renew", lambda self, holds: None)
+    gate = threading.Event()
+    provider = rig.add("a", answer(until(gate), "x"), quotas=[{"tokens": 1000, "per": "day"}])
+    rig.start(path).send("Hi", wait=False)
+    frozen = rig.gateway
+    eventually(lambda: provider.bodies)
+    rig.clock.now += ledger.LEASE + 1
+    rig.start(path)
+    assert rig.report("cost-analysis")["unreportedCost"] > 0
+    gate.set()
+    eventually(frozen.decisions)
+    costs = rig.report("cost-analysis")
+    assert (costs["totalCost"], costs["unreportedCost"], costs["totalRequests"]) == (0.000014, 0, 1)
+    assert rig.quota()["quotaUsed"] == 12
+
+
+def test_one_workers_failures_show_in_anothers_reports(rig, path):
+    rig.add("a", refuse(404))
+    rig.start(path).send("Hi")
+    rig.start(path)
+    assert rig.report("health")["status"] == "degraded"
+
+
+def test_beside_a_task_store_it_checkpoints_only_under_the_write_lock(path, monkeypatch):
+    """The WAL-reset bug takes a commit during a checkpoint, and SQLite's own take no lock."""
+    was_locked = []
+    sizes = []
+    connect = sqlite3.connect
+
+    def note_checkpoint(statement):
+        if "wal_checkpoint" in statement:
+            with closing(connect(path, timeout=0)) as other, pytest.raises(sqlite3.OperationalError, match="locked"):
+                other.execute("BEGIN IMMEDIATE")
+            was_locked.append(path.stat().st_size == sizes[-1])
+
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(note_checkpoint)
+        return connection
+
+    with closing(connect(path)) as store:
+        store.executescript("PRAGMA journal_mode = WAL; CREATE TABLE filler (x)")
+        monkeypatch.setattr(sqlite3, "connect", traced)
+        ledgers = Database(path)
+        for _ in range(15):
+            sizes.append(path.stat().st_size)
+            with ledgers.transaction() as db:
+                db.execute("INSERT INTO filler VALUES (zeroblob(1000000))")
+        assert len(was_locked) >= 2 and all(was_locked)
+        assert os.path.getsize(f"{path}-wal") < 2 * WAL_BYTES
+
+
+def test_a_ledger_that_release_0_1_wrote_opens_whole(path):
+    shutil.copy(ROOT / "tests" / "data" / "ledger-v1.db", path)
+    assert sql(path, "SELECT version FROM a2a_gateway_format") == [(1,)]
+    released_ledger.check(path, json.loads((ROOT / "tests" / "data" / "ledger-v1.json").read_text()))
+
+
+def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):
+    shutil.copy(ROOT / "tests" / "data" / "ledger-v1.db", path)
+    before = path.read_bytes()
+    monkeypatch.setattr(database, "_FROM_VERSION_1", (*database._FROM_VERSION_1, "SELECT * FROM absent"))
+    with pytest.raises(LedgerError):
+        Gateway(ledger=path)
+    assert path.read_bytes() == before
 
 
 def test_old_rows_are_dropped(rig, path):
@@ -76,7 +178,7 @@ def test_old_rows_are_dropped(rig, path):
     for days in (0, 0, 402):
         rig.clock.now += days * 86400
         rig.ask()
-    assert sql(path, "SELECT requests FROM a2a_gateway_usage") == [(1,)] * 3
+    assert sql(path, "SELECT requests FROM a2a_gateway_usage") == [(1,)] * 4
 
 
 def test_an_answer_outlives_its_ledger_but_no_new_call_is_made(rig, path, caplog):
@@ -110,13 +212,13 @@ def test_a_path_is_read_as_people_write_it(tmp_path, monkeypatch):
 
 def newer(path):
     Gateway(ledger=path)
-    sql(path, "UPDATE a2a_gateway_format SET version = 2")
+    sql(path, "UPDATE a2a_gateway_format SET version = 3")
 
 
 @pytest.mark.parametrize(
     ("make", "problem"),
     [
-        (newer, "its format is version 2"),
+        (newer, "its format is version 3"),
         (lambda path: path.write_text("notes\n" * 100), "not a database"),
         (lambda path: path.write_text("\n"), "not a SQLite database"),
         (lambda path: sql(path, "CREATE TABLE a2a_gateway_usage (x)"), "did not make"),

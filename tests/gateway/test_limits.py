@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from a2a_core.gateway import routing
+
 from ..hosts import WsgiHost
 from ..wire import eventually
 from .conftest import Rig
@@ -95,7 +97,8 @@ def test_a_quota_of_tokens_or_money_limits_the_answer(rig, quota):
 
 
 @pytest.mark.parametrize("quota", [{"requests": 3}, {"tokens": 3 * 174}, {"cost": 3 * 174}])
-def test_concurrent_requests_cannot_overspend_a_quota(rig, quota):
+def test_concurrent_requests_cannot_overspend_a_quota(rig, quota, monkeypatch):
+    monkeypatch.setattr(routing, "HOLD_WAIT", 0)
     gate = threading.Event()
     provider = rig.add("a", answer(until(gate), "x"), prices=(1e6, 1e6), quotas=[{**quota, "per": "day"}])
     for _ in range(12):
@@ -139,17 +142,17 @@ def test_the_breaker_opens_probes_once_and_closes(rig):
     provider = rig.add("a", refuse(500))
     rig.add("spare", answer("spare"))
     assert {rig.chain().text for _ in range(7)} == {"spare"}
-    assert len(provider.bodies) == 5
+    assert len(provider.bodies) == 5 + 1  # and the gateway's own check
     rig.clock.now += 30
     rig.chain()
     rig.clock.now += 29
     assert rig.chain().metadata["resilience_trace"][0]["error"] == "its circuit breaker is open"
-    assert len(provider.bodies) == 6
+    assert len(provider.bodies) == 6 + 2
     rig.clock.now += 1
     gate = threading.Event()
     provider.script = answer(until(gate), "back")
     probe = rig.chain(wait=False)
-    eventually(lambda: len(provider.bodies) == 7)
+    eventually(lambda: len(provider.bodies) == 9)
     assert rig.chain().text == "spare"
     gate.set()
     WsgiHost(rig.agent).task(probe.id, "completed")

@@ -128,6 +128,7 @@ def test_the_health_report_names_what_is_down(rig):
             "failures": 2,
             "retryAfterMs": 20000,
             "lastFailure": "2030-03-17T17:46:40.000Z",
+            "reason": "it reported an error (HTTP 500)",
         }
     ]
     assert "Status: degraded" in task.text and "routing log: 2, of which 1 failed" in task.text
@@ -166,3 +167,59 @@ def test_the_catalogue_counts_what_can_work(rig):
     rig.add("a", None)
     rig.start()
     assert rig.report("list-capabilities")["coverage"]["api"] == {"have": 7, "total": 7}
+
+
+@pytest.fixture
+def history(rig):
+    """One request at noon on each of the last 80 days, and today's at 17:46 on 17 March 2030."""
+    rig.add("a", answer("x"))
+    now = rig.clock.now
+    for days_ago in range(80, 0, -1):
+        rig.clock.now = (now // 86400 - days_ago + 0.5) * 86400
+        rig.ask()
+    rig.clock.now = now
+    rig.ask()
+
+
+PERIODS = [
+    ("What did we spend yesterday?", "yesterday", "03-16T00", 1),
+    ("since yesterday", "since yesterday", "03-16T00", 2),
+    ("Last 7 days", "7d", "03-10T00", 8),
+    ("in the past two weeks", "14d", "03-03T00", 15),
+    ("the last 24 hours", "1d", "03-16T17", 1),
+    ("36h", "36h", "03-16T05", 2),
+    ("the last hour", "1h", "03-17T16", 1),
+    ("this month", "mtd", "03-01T00", 17),
+    ("last month", "last month", "02-01T00", 28),
+    ("the past month", "30d", "02-15T00", 31),
+    ("year to date", "ytd", "01-01T00", 76),
+    ("on 2030-03-01", "2030-03-01", "03-01T00", 1),
+    ("from 2030-03-01 to 2030-03-03", "2030-03-01 to 2030-03-03", "03-01T00", 3),
+    ("since 2030-03-15", "since 2030-03-15", "03-15T00", 3),
+]
+
+
+def test_a_period_is_read_from_the_message_or_the_option(rig, history):
+    for text, name, start, requests in PERIODS:
+        for report in (rig.report("cost-analysis", text), rig.report("cost-analysis", range=name)):
+            found = (report["range"], report["rangeStart"][5:13], report["totalRequests"], report["rangeWarning"])
+            assert found == (name, start, requests, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        *((text, "is not clear") for text in ("in February", "since Monday", "3 days ago", "in 2029", "1.5 days")),
+        *((text, "is not clear") for text in ("the day before yesterday", "twenty one days", "last 10 minutes")),
+        ("last 500 days", "goes back further than the ledger's 400 days"),
+        ("last year", "goes back further than the ledger's 400 days"),
+        ("2030-02-30", "has a date that does not exist"),
+        ("2030-03-09 to 2030-03-01", "is empty"),
+    ],
+)
+def test_a_period_that_cannot_be_given_gets_a_message(rig, text, problem):
+    task = rig.ask(text, "cost-analysis")
+    assert task.metadata["rangeWarning"].startswith(f"The period in the message {problem}, so this is the last 30 days")
+    assert task.metadata["rangeWarning"] in task.text
+    assert rig.ask("Report", "cost-analysis", range=text).status.text.startswith(f"Invalid params: range {problem}")
+    assert "range is not a period" in rig.ask("Report", "cost-analysis", range="lately").status.text

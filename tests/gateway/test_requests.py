@@ -145,3 +145,75 @@ def test_the_skills_join_an_agent_that_has_its_own():
     assert agent.send("Hi").text == "Hi"
     assert {skill["id"] for skill in agent.card()["skills"]} == {"echo", *KEYS}
     assert "| echo | Echo | api |" in agent.send(skill="list-capabilities").text
+
+
+def capitalised(params):
+    return {**params, "message": {**params["message"], "Metadata": {"budget": 0}}}
+
+
+@pytest.mark.parametrize(
+    ("method", "params"),
+    [
+        *(("message/send", omni(metadata={key: 0})) for key in ("budget ", "Budget", " BUDGET", "budget:")),
+        *(("message/send", omni(**{key: {"budget": 0}})) for key in ("Metadata", "METADATA", "metdata", "meta")),
+        ("message/send", omni(budget=0, metadata={"budget": None})),
+        ("message/send", omni(metadata={"options": {"budget": 0}})),
+        ("smartRouting", omni(Metadata={"budget": 0})),
+        ("SendMessage", {"message": v1()["message"], "Metadata": {"budget": 0}}),
+        ("SendMessage", capitalised(v1())),
+        ("message/send", capitalised(v03())),
+        ("SendMessage", v1(parts=[{"text": "Hi"}, {"data": {"Metadata": {"budget ": 0}}}])),
+    ],
+)
+def test_a_budget_is_honoured_however_it_is_written(rig, method, params):
+    provider = rig.add("a", answer("x"))
+    assert "The budget is too small" in WsgiHost(rig.agent).call(method, params).body.decode()
+    assert provider.bodies == []
+
+
+@pytest.mark.parametrize("place", ["metadata", "data"])
+@pytest.mark.parametrize(
+    ("key", "value", "meant"),
+    [
+        *((key, 0.01, "budget") for key in ("budjet", "bugdet", "budge", "max_budget", "budgetUsd", "max_cost")),
+        ("cost_limit", "$0.01", "budget"),
+        ("max_token", 5, "max_tokens"),
+        ("max_completion_token", 5, "max_tokens"),
+        ("temprature", 1, "temperature"),
+        ("modle", "a/m", "model"),
+    ],
+)
+def test_a_misspelled_option_is_refused_with_the_name_meant(rig, place, key, value, meant):
+    provider = rig.add("a", answer("x"))
+    task = rig.agent.send("Hi", **{place: {key: value}})
+    assert task.status.text == f"Invalid params: '{key}' is not an option; did you mean {meant}?"
+    assert provider.bodies == []
+
+
+def test_a_callers_own_metadata_is_left_alone(rig):
+    rig.add("a", answer("x"))
+    own = {"mode": "chat", "widget": 3, "budget_owner": "sales", "tokens": 5, "project": {"budget": 0}, "x" * 999: 1}
+    assert rig.ask(**own).text == "x"
+
+
+def test_two_spellings_that_disagree_are_refused(rig):
+    rig.add("a", answer("x"))
+    assert rig.ask(max_tokens=5, max_completion_tokens=5).text == "x"
+    assert rig.ask(budget=1, Budget=9).status.text.endswith("budget is given twice, with different values")
+
+
+@pytest.mark.parametrize(
+    ("options", "sent"),
+    [
+        ({"max_completion_tokens": 7}, {"max_tokens": 7}),
+        ({"maxOutputTokens": 7}, {"max_tokens": 7}),
+        ({"stop": "\n"}, {"stop": ["\n"]}),
+        ({"stopSequences": ["END", "###"]}, {"stop": ["END", "###"]}),
+        ({"stop": []}, {}),
+    ],
+)
+def test_limits_on_the_answer_are_passed_on(rig, options, sent):
+    provider = rig.add("a", answer("x"))
+    rig.ask(**options)
+    assert {key: value for key, value in provider.bodies[0].items() if key in ("max_tokens", "stop")} == sent
+    assert rig.ask(stop=[1]).status.text.endswith("stop must be a string, or a list of strings")

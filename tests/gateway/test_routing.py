@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from a2a_core.gateway import routing, upstream
+from a2a_core.gateway import router, routing, upstream
+from a2a_core.gateway import usage as usage_module
 
 from ..hosts import WsgiHost
 from ..wire import eventually
@@ -106,7 +107,7 @@ FAULTS = {
     "it reported an error": stream(event({"error": {"message": SECRET}})),
     "its stream broke off": stream(break_off),
     "its answer was empty (finish reason: other)": stream(delta(SECRET), DONE),
-    "it sent something other than a chat-completion chunk": stream(delta(content=[SECRET])),
+    "it sent something other than a chat-completion chunk": stream(delta(content={"secret": SECRET})),
     "it did not answer with an event stream": reply(200, SECRET.encode(), {"Content-Type": "text/html"}),
     "it sent an event of over 1048576 bytes": stream("x" * upstream.LARGEST_EVENT),
 }
@@ -246,7 +247,7 @@ def test_a_profile_shifts_the_choice(rig, profile, winner):
 def seconds(monkeypatch):
     """Makes a step by which a provider takes that long, on a stopwatch that nothing else moves."""
     elapsed = []
-    for module in (upstream, routing):
+    for module in (usage_module, routing):
         monkeypatch.setattr(module, "monotonic", lambda: sum(elapsed))
     return lambda *times: lambda exchange: elapsed.append(times[(len(exchange.provider.bodies) - 1) % len(times)])
 
@@ -283,7 +284,7 @@ def test_auto_avoids_a_failing_model_and_gives_it_another_chance_later(rig):
 
 
 def test_the_routing_log_is_bounded_and_holds_no_prompt(rig, monkeypatch):
-    monkeypatch.setattr(routing, "LOG_SIZE", 3)
+    monkeypatch.setattr(router, "LOG_SIZE", 3)
     rig.add("a", stream("x", usage(1, 1), DONE))
     for number in range(5):
         rig.ask("a private matter", role=f"role-{number}")

@@ -1,0 +1,91 @@
+"""How each model's latest calls went. It is kept in the ledger, so all workers know it."""
+
+from __future__ import annotations
+
+import sqlite3
+from dataclasses import astuple, dataclass, fields, replace
+
+from .config import Model, Provider
+from .failures import Cause, Failure
+from .usage import Usage
+
+ACCOUNT = ""  # in place of a model's name: what concerns all of a provider's
+RECENT = 300  # seconds
+_FAILURES_IN_A_ROW = 3  # for a model that has answered recently
+_REASONING_KEPT = 24 * 3600  # seconds; or else a model that it prices out would never be tried
+_REASONING_DECAY = 0.9  # with each call
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A model's or an account's row. Times are 0 for never."""
+
+    paused_until: float = 0  # at the provider's request
+    exhausted_until: float = 0  # the latest call was refused for the provider's quota
+    failures: int = 0  # in a row
+    reason: str = ""  # of the latest
+    last_failure: float = 0
+    last_success: float = 0
+    extra_reasoning: int = 0  # the most of late, as in `Usage`
+    last_reasoning: float = 0
+
+    def is_failing(self, now: float) -> bool:
+        """Whether its recent calls have all failed, or several in a row."""
+        has_answered = self.last_success > now - RECENT
+        return self.failures >= (_FAILURES_IN_A_ROW if has_answered else 1)
+
+    def expected_reasoning(self, now: float) -> int:
+        """The tokens to allow for beyond `max_tokens`."""
+        return self.extra_reasoning if self.last_reasoning > now - _REASONING_KEPT else 0
+
+
+_COLUMNS = ", ".join(field.name for field in fields(Condition))
+
+
+def read(db: sqlite3.Connection, provider: Provider) -> dict[str, Condition]:
+    """A provider's rows, by the model's name or `ACCOUNT`."""
+    sql = f"SELECT model, {_COLUMNS} FROM a2a_gateway_conditions WHERE provider = ?"
+    return {name: Condition(*row) for name, *row in db.execute(sql, (provider.id,))}
+
+
+def note_call(db: sqlite3.Connection, model: Model, failure: Failure | None, now: float) -> None:
+    """Record how a call ended."""
+    if failure is None:
+        for name in (model.name, ACCOUNT):
+            old = _read_one(db, model, name)
+            _write(db, model, name, replace(old, failures=0, exhausted_until=0, last_success=now))
+    elif failure.cause is not Cause.STOPPED:
+        name = ACCOUNT if failure.account_wide else model.name
+        old = _read_one(db, model, name)
+        new = replace(old, failures=old.failures + 1, reason=str(failure), last_failure=now)
+        if failure.retry_after:
+            new = replace(new, paused_until=max(old.paused_until, now + failure.retry_after))
+        _write(db, model, name, new)
+
+
+def note_reasoning(db: sqlite3.Connection, model: Model, usage: Usage, now: float) -> None:
+    """Record the reasoning that a provider reported outside the answer's tokens."""
+    old = _read_one(db, model, model.name)
+    tokens = max(usage.extra_reasoning, int(old.expected_reasoning(now) * _REASONING_DECAY))
+    _write(db, model, model.name, replace(old, extra_reasoning=tokens, last_reasoning=now))
+
+
+def note_exhausted(db: sqlite3.Connection, model: Model, until: float) -> None:
+    """Record that a call found too little left of its provider's quota."""
+    old = _read_one(db, model, model.name)
+    if abs(old.exhausted_until - until) > 1:  # a flood of refusals is one write
+        _write(db, model, model.name, replace(old, exhausted_until=until))
+
+
+def _read_one(db: sqlite3.Connection, model: Model, name: str) -> Condition:
+    sql = f"SELECT {_COLUMNS} FROM a2a_gateway_conditions WHERE provider = ? AND model = ?"
+    return Condition(*db.execute(sql, (model.provider.id, name)).fetchone() or ())
+
+
+def _write(db: sqlite3.Connection, model: Model, name: str, condition: Condition) -> None:
+    values = (model.provider.id, name, *astuple(condition))
+    marks = ", ".join("?" * len(values))
+    db.execute(
+        f"REPLACE INTO a2a_gateway_conditions (provider, model, {_COLUMNS}) VALUES ({marks})",
+        values,
+    )

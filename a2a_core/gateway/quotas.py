@@ -1,0 +1,150 @@
+"""How long an answer a budget and the quotas leave room for. There is no I/O here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .config import Model, Quota
+from .failures import Cause, Failure
+from .formats import dollars
+from .request import Prompt
+
+# These three are in tokens.
+SHORTEST_ANSWER = 16  # with room for fewer, no call is made
+DEFAULT_ANSWER = 4096  # a budget or quota needs a limit, even if caller and model set none
+FAIR_ANSWER = 1024  # a call waits for running ones, rather than be cut to fewer
+LARGEST_SHARE = 0.25  # of what is free in a quota, for one call
+_HELD_RETRY = 2  # seconds
+
+
+@dataclass(frozen=True)
+class Window:
+    """A quota in the current calendar period, UTC."""
+
+    quota: Quota
+    spent: float
+    estimated: float  # the part of `spent` that no provider reported
+    held: float  # by running calls
+    resets: float
+
+    @property
+    def unspent(self) -> float:
+        """What would be left if the running calls used nothing."""
+        return max(0, self.quota.limit - self.spent)
+
+    @property
+    def left(self) -> float:
+        """What is neither spent nor held."""
+        return max(0, self.unspent - self.held)
+
+    @property
+    def share_left(self) -> float:
+        """`left` as a share, from 0 to 1."""
+        return self.left / self.quota.limit if self.left else 0
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A call's `max_tokens`, and what set it."""
+
+    tokens: int | None
+    source: str
+    is_callers: bool = False
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What one call asks for."""
+
+    model: Model
+    prompt: Prompt
+    money: float = math.inf  # what is left of the budget
+    extra_reasoning: int = 0  # tokens that the model may bill beyond `max_tokens`
+
+    @property
+    def least(self) -> int:
+        """The fewest tokens that are worth asking for."""
+        limits = (SHORTEST_ANSWER, self.prompt.max_tokens, self.model.max_output_tokens)
+        return min(filter(None, limits))
+
+    def affordable(self, money: float) -> float:
+        """The `max_tokens` that `money` pays for in the worst case."""
+        left = money - self.model.cost(self.prompt.most_tokens, self.extra_reasoning)
+        if left < 0:
+            return 0
+        price = self.model.cost(0, 1)
+        return left / price if price else math.inf
+
+    def room(self, quota: Quota, amount: float) -> float:
+        """The `max_tokens` that an `amount` of a quota allows."""
+        if quota.unit == "cost":
+            return self.affordable(amount)
+        if quota.unit == "requests":
+            return math.inf if amount >= 1 else 0
+        if quota.is_estimated:
+            return math.inf if amount >= self.prompt.likely_tokens + self.least else 0
+        return amount - self.prompt.most_tokens - self.extra_reasoning
+
+
+def check_budget(demand: Demand) -> None:
+    """Raise `Failure` if the budget does not pay for the shortest answer."""
+    if demand.affordable(demand.money) < demand.least:
+        needed = demand.model.cost(demand.prompt.most_tokens, demand.least + demand.extra_reasoning)
+        raise Failure(Cause.BUDGET, f"it needs a budget of {dollars(needed)} or more")
+
+
+def shortage(demand: Demand, windows: Sequence[Window], now: float) -> Failure | None:
+    """Why the quotas would refuse a call even if no other were running."""
+    for window in windows:
+        quota = window.quota
+        if demand.room(quota, quota.limit) < demand.least:
+            size = dollars(quota.limit) if quota.unit == "cost" else f"{quota.limit:.0f}"
+            return Failure(Cause.REQUEST, f"the request can never fit {quota}, which is {size}")
+    used_up = [each for each in windows if demand.room(each.quota, each.unspent) < demand.least]
+    if not used_up:
+        return None
+    last = max(used_up, key=lambda window: window.resets)
+    wait = last.resets - now
+    reason = f"{last.quota} has too little left, and resets in {math.ceil(wait)} s"
+    return Failure(Cause.LIMITED, reason, retry_after=wait)
+
+
+def answer_limit(demand: Demand, windows: Sequence[Window]) -> Limit:
+    """The longest answer to ask for, given that there is no `shortage`.
+
+    Raises:
+        Failure: Running calls hold too much of a quota.
+    """
+    asked = [
+        Limit(demand.prompt.max_tokens, "the request's max_tokens", is_callers=True),
+        Limit(demand.model.max_output_tokens, "the model's max_output_tokens"),
+    ]
+    limits = [limit for limit in asked if limit.tokens]
+    caps = []
+    affordable = demand.affordable(demand.money)
+    if affordable < math.inf:
+        caps.append(Limit(int(affordable), "what the budget pays for", is_callers=True))
+
+    wanted = min(limit.tokens or math.inf for limit in asked + caps)
+    for window in windows:
+        tokens = _share_of(window, demand, wanted)
+        if tokens < math.inf:
+            caps.append(Limit(int(tokens), f"what {window.quota} leaves"))
+
+    if caps and not limits:
+        source = "the default under a budget or quota, which max_tokens or max_output_tokens raises"
+        limits.append(Limit(DEFAULT_ANSWER, source))
+    unlimited = Limit(None, "the provider's own")
+    return min(limits + caps, key=lambda limit: limit.tokens or 0, default=unlimited)
+
+
+def _share_of(window: Window, demand: Demand, wanted: float) -> float:
+    """One call's part of a quota, in tokens of answer, so that others find room beside it."""
+    free = demand.room(window.quota, window.left)
+    fair = min(wanted, FAIR_ANSWER, demand.room(window.quota, window.unspent))
+    if free < int(fair):
+        reason = f"running calls hold what is left of {window.quota}"
+        raise Failure(Cause.HELD, reason, retry_after=_HELD_RETRY)
+    return max(fair, free * LARGEST_SHARE)

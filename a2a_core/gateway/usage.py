@@ -1,0 +1,124 @@
+"""The tokens of one call: as the provider reports them, or else as a guess and an upper bound."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from .request import BYTES_PER_TOKEN, Prompt, byte_length
+
+# Many models reason unseen before their first word. This bounds what that can have cost.
+TOKENS_PER_SECOND = 500
+_IN_FLIGHT = 100  # tokens that may be on their way when a call is closed
+
+
+@dataclass(frozen=True)
+class Usage:
+    """A number of tokens."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0  # with all the reasoning
+    extra_reasoning: int = 0  # the part outside `completion_tokens`, and so maybe of `max_tokens`
+    estimated: bool = False
+
+    @property
+    def tokens(self) -> int:
+        """Input and output together."""
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True)
+class Bill:
+    """What a call used. Reports show `likely`, and budgets and quotas count `most`."""
+
+    likely: Usage = Usage()
+    most: Usage = Usage()
+
+
+class Meter:
+    """Follows one call's stream. Another thread may read its `estimate`."""
+
+    def __init__(self, prompt: Prompt, max_tokens: int | None, extra_reasoning: int) -> None:
+        self.billable = False
+        self.ended = False  # by the provider, which so generates no more
+        self.overran = False  # the provider ignored `max_tokens`
+        self.pieces = 0
+        self.size = 0
+        self.first_token_seconds: float | None = None
+        self._prompt = prompt
+        self._max_tokens = max_tokens or math.inf
+        self._extra_reasoning = extra_reasoning
+        self._started = monotonic()
+        self._reported = Usage()
+        self._reported_all = False
+
+    def add_piece(self, text: str) -> None:
+        """Count a piece of the answer or the reasoning."""
+        if self.first_token_seconds is None:
+            self.first_token_seconds = monotonic() - self._started
+        self.pieces += 1
+        self.size += byte_length(text)
+        self._reported_all = False  # some providers report as they go
+
+    def report(self, usage: Usage) -> None:
+        """Take the provider's count so far."""
+        self._reported = usage
+        self._reported_all = usage.output_tokens > 0 or not self.pieces
+
+    def bill(self) -> Bill:
+        """What the call used, once it is over."""
+        if self.ended and self._reported_all:
+            return Bill(self._reported, self._reported)
+        if not self.billable:
+            return Bill()
+        return self.estimate()
+
+    def estimate(self, seconds_ahead: float = 0) -> Bill:
+        """What the call has used by what was seen, and may have `seconds_ahead` from now."""
+        reported = self._reported
+        seen = max(self.pieces, math.ceil(self.size / BYTES_PER_TOKEN))
+        likely_output = max(int(min(seen, self._max_tokens)), reported.output_tokens)
+        most_output = max(self._most_output(seconds_ahead), likely_output)
+        likely_input = reported.input_tokens or self._prompt.likely_tokens
+        most_input = reported.input_tokens or self._prompt.most_tokens
+        return Bill(
+            Usage(likely_input, likely_output, estimated=True),
+            Usage(most_input, most_output, estimated=True),
+        )
+
+    def _most_output(self, seconds_ahead: float) -> int:
+        silence = self.first_token_seconds
+        if silence is None:
+            silence = monotonic() - self._started
+        tokens = self.size + TOKENS_PER_SECOND * (silence + seconds_ahead)
+        if not self.ended:
+            tokens += _IN_FLIGHT
+        if not self.overran:
+            tokens = min(tokens, self._max_tokens)
+        return math.ceil(tokens) + self._extra_reasoning
+
+
+def read_usage(value: Any) -> Usage | None:
+    """A provider's `usage` object, or None if it counts nothing."""
+    prompt = _count(value, "prompt_tokens") or _count(value, "input_tokens")
+    completion = _count(value, "completion_tokens") or _count(value, "output_tokens")
+    total = _count(value, "total_tokens")
+    if not prompt:
+        prompt = max(total - completion, 0)
+    if not prompt + completion:
+        return None
+    # xAI and Gemini leave reasoning out of `completion_tokens`, and bill it as output.
+    extra = max(total - prompt - completion, 0)
+    reasoning = _count(value.get("completion_tokens_details"), "reasoning_tokens")
+    if reasoning > completion:  # so it cannot be a part of that
+        extra = max(extra, reasoning)
+    return Usage(prompt, completion + extra, extra)
+
+
+def _count(table: Any, key: str) -> int:
+    value: Any = table.get(key) if isinstance(table, dict) else None
+    if type(value) in (int, float) and 0 <= value < 10**9:
+        return int(value)
+    return 0
