@@ -20,6 +20,7 @@ from .model import Artifact, Message, Part, Status, Task, TaskState, Webhook
 from .model.identity import Principal
 from .model.limits import Limits
 from .model.web import Request, Response
+from .schema.bounds import Bounds
 from .service.manager import TaskManager
 from .service.updates import Update
 from .skills.context import Context
@@ -61,6 +62,7 @@ __all__ = [
     "Artifact",
     "AuthRequired",
     "BearerAuth",
+    "Bounds",
     "Context",
     "Extension",
     "Forbidden",

@@ -195,8 +195,8 @@ class Agent:
             content: Text, data, a `Part`, a list of those, or a `Message`.
             wait: Whether to wait until the task ends or asks for input.
             **options: `skill` names the skill, `task_id` answers a task's question, `context_id`
-                goes on with a conversation, and `principal` names the caller. `SendOptions` has
-                them all.
+                goes on with a conversation, `data` holds a typed skill's arguments, and `principal`
+                and `headers` are for `ctx`. `SendOptions` has them all.
 
         Returns:
             The `Task`, even if it failed, or a `Message` from a skill that makes no task.
@@ -204,13 +204,13 @@ class Agent:
         Raises:
             A2AError: The message was refused.
         """
-        return complete(LocalCall(self._operations, content, options).send(ON_THREAD, wait))
+        return complete(LocalCall(self._endpoint, content, options).send(ON_THREAD, wait))
 
     async def send_async(
         self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
     ) -> Result:
         """`send` for async code."""
-        return await LocalCall(self._operations, content, options).send(ON_LOOP, wait)
+        return await LocalCall(self._endpoint, content, options).send(ON_LOOP, wait)
 
     def stream(self, content: Input = None, **options: Unpack[SendOptions]) -> Updates:
         """Call a skill in this process, and follow it. The arguments are those of `send`.
@@ -219,7 +219,7 @@ class Agent:
             The `Update`s, for `for` or `async for`. The first read sends the message, and raises
             `A2AError` if that is refused.
         """
-        return LocalUpdates(LocalCall(self._operations, content, options))
+        return LocalUpdates(LocalCall(self._endpoint, content, options))
 
     def serve_stdio(
         self, source: BinaryIO | None = None, sink: BinaryIO | None = None, principal: str = "stdio"

@@ -2,34 +2,38 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Annotated, Any
 
-from . import Agent, Context, InputRequired, InvalidParams, Progress
+from . import Agent, Bounds, Context, InputRequired, Progress, SkillError
 
 
 def demo_agent(**options: Any) -> Agent:
-    """An agent with the three skills below. `options` are those of `Agent`."""
-    agent = Agent("Demo agent", "Echoes, streams and asks a question.", **options)
+    """An agent with the four skills below. `options` are those of `Agent`."""
+    agent = Agent("Demo agent", "Echoes, streams, asks a question and counts days.", **options)
     agent.skill(echo, default=True, examples=["Hello"])
     agent.skill(stream, examples=["one word at a time"])
     agent.skill(ask, examples=["Hello"])
+    agent.skill(add_days, examples=['{"start": "2030-01-31", "days": 30}'])
     return agent
 
 
-def echo(ctx: Context) -> str:
+def echo(text: str) -> str:
     """Repeat the message."""
-    return ctx.text
+    return text
 
 
-async def stream(ctx: Context) -> AsyncIterator[Progress | str]:
+async def stream(
+    text: str, delay: Annotated[float, Bounds(ge=0, le=60)] = 0.2
+) -> AsyncIterator[Progress | str]:
     """Repeat the message word by word.
-    The metadata key `delay` sets the seconds before each word.
+
+    Args:
+        delay: The seconds before each word.
     """
-    delay = ctx.metadata.get("delay", 0.2)
-    if not isinstance(delay, int | float) or not 0 <= delay <= 60:
-        raise InvalidParams("Invalid params: metadata.delay must be a number from 0 to 60")
     yield Progress(0, "Starting")
-    for index, word in enumerate(ctx.text.split()):
+    for index, word in enumerate(text.split()):
         await asyncio.sleep(delay)
         yield f" {word}" if index else word
 
@@ -39,3 +43,25 @@ def ask(ctx: Context) -> InputRequired | str:
     if not ctx.resumed:
         return InputRequired("What is your name?")
     return f"Hello, {ctx.text}!"
+
+
+@dataclass
+class Day:
+    """A day in the calendar."""
+
+    date: date
+    weekday: str
+
+
+def add_days(start: date, days: int = 1) -> Day:
+    """Find the day that comes some days after another.
+
+    Args:
+        start: The day to count from.
+        days: How many days to add.
+    """
+    try:
+        day = start + timedelta(days)
+    except OverflowError:
+        raise SkillError("That is beyond the calendar") from None
+    return Day(day, f"{day:%A}")

@@ -23,6 +23,7 @@ class A2AError(Exception):
     status = 500
     remote = False  # another agent said it, so its text is not for this agent's callers
     retry_after: float | None = None  # the seconds that another agent's Retry-After asks for
+    violations: Sequence[tuple[str, str]] = ()  # each fault's place, and what is wrong there
 
     def __init__(
         self, message: str, *, field: str | None = None, task_id: str | None = None
@@ -227,6 +228,8 @@ class TaskFailed(Exception):
             message += f": {task.status.text}"
         super().__init__(message)
         self.task = task  # a `Task`; the model imports this module, so its type cannot be named
+        if cause := getattr(task, "_cause", None):
+            self.__cause__ = cause
 
 
 def from_status(status: int, message: str) -> A2AError:

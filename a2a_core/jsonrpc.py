@@ -121,11 +121,12 @@ def details(error: A2AError) -> list[dict[str, Any]]:
         "domain": "a2a-protocol.org",
         "metadata": metadata,
     }
-    if not error.field:
+    violations = [(error.field, error.message)] if error.field else error.violations
+    if not violations:
         return [info]
     bad_request = {
         "@type": "type.googleapis.com/google.rpc.BadRequest",
-        "fieldViolations": [{"field": error.field, "description": error.message}],
+        "fieldViolations": [{"field": field, "description": text} for field, text in violations],
     }
     return [info, bad_request]
 

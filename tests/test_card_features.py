@@ -102,6 +102,10 @@ def test_the_extended_card_of_1_0_has_no_other_keys(serve):
     assert card == alone
 
 
+def with_empty_defaults(text: str = "", count: int = 0, more: tuple | None = None, off: bool = False) -> dict:
+    """Its schemas hold the values that a canonical card may drop."""
+
+
 def full_agent(**options):
     """An agent whose card has every optional field and every kind of scheme."""
     flows = {"clientCredentials": {"tokenUrl": "https://id.test/token", "scopes": {"read": "Read."}}}
@@ -126,6 +130,7 @@ def full_agent(**options):
         **options,
     )
     agent.skill(echo, examples=["hi"], output_modes=["text/html"], security=[{"oauth": ["read"]}])
+    agent.skill(with_empty_defaults)
     return agent
 
 
@@ -135,7 +140,7 @@ def test_optional_fields_and_schemes_in_both_generations():
     assert [list(scheme)[-1] for scheme in card["securitySchemes"].values()] == [
         f"{kind}SecurityScheme" for kind in ("httpAuth", "apiKey", "oauth2", "openIdConnect", "mtls")
     ]
-    (skill,) = card["skills"]
+    skill, _ = card["skills"]
     assert skill["security"] == card["security"][:1] == [{"oauth": ["read"]}]
     assert (
         skill["securityRequirements"]

@@ -23,7 +23,7 @@ def server(module):
 
 
 def words(text, delay):
-    return {**v1(text), "metadata": {"skill": "stream", "delay": delay}}
+    return v1(skill="stream", parts=[{"text": text}, {"data": {"delay": delay}}])
 
 
 def raw(server, data, half_close=True):

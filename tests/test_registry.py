@@ -72,7 +72,7 @@ def test_the_choice_without_a_name():
         (plan_trip, {"tag": []}, "Unknown skill option 'tag'"),
         (plan_trip, {"ttl": 0}, "positive"),
         (lambda ctx: None, {}, "pass id="),
-        (lambda: None, {"id": "x"}, "one argument"),
+        (lambda ctx, city: None, {"id": "x"}, "parameter 'city'"),
         ("name", {}, "id=..."),
     ],
 )
@@ -87,7 +87,7 @@ def test_mistakes_are_named_at_registration(function, options, cause):
 @pytest.mark.parametrize(
     ("options", "holder", "given_otherwise"),
     [
-        (SkillOptions, Skill, {"function", "is_async"}),
+        (SkillOptions, Skill, {"function", "is_async", "signature", "contract"}),
         (CardOptions, Profile, {"name", "description", "version", "schemes", "push", "extended"}),
     ],
 )

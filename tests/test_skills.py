@@ -175,7 +175,7 @@ def test_any_other_error_is_logged_as_text_and_withheld(serve, caplog, error, is
 
 @pytest.mark.parametrize(
     "value",
-    [5, b"x", {"a": float("nan")}, {"a": {1}}, Part(text=1), Part("a", data=1), Part(raw="a"), Artifact([])],
+    [1j, [Part("a"), "b"], {"a": float("nan")}, Part(text=1), Part("a", data=1), Part(raw="a"), Artifact([])],
     ids=repr,
 )
 def test_a_value_that_cannot_be_sent_fails_only_its_task(serve, value):

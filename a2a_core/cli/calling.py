@@ -16,6 +16,7 @@ from ..dialects.v1 import V1
 from ..errors import A2AError, TaskFailed
 from ..launch import KEY_VARIABLE
 from ..model import COMPLETED, UNANSWERED, UNKNOWN, WAITING, WORKING, Message, Part, Status, Task
+from ..model.values import without_copied_data
 from ..service.updates import Update, Updates
 from ..support.logs import printable
 from .terminal import Screen, UsageError, one_line
@@ -197,7 +198,7 @@ def _answer_parts(status: Status) -> Sequence[Part]:
 
 
 def _show_other_parts(screen: Screen, parts: Sequence[Part]) -> None:
-    for part in parts:
+    for part in without_copied_data(parts):
         if part.kind != "text" and not part.is_thought:
             screen.end_line()
             screen.write(_describe(part) + "\n")

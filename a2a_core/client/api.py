@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
 from functools import wraps
 from math import inf
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from ..errors import A2AError, InvalidAgentResponse
+from ..dialects.schemas import SkillSchema, read_schema
+from ..errors import (
+    A2AError,
+    ExtendedAgentCardNotConfigured,
+    InvalidAgentResponse,
+    UnknownSkill,
+    brief,
+)
 from ..model import ACTIVE, COMPLETED, JSONObject, Message, Result, Task, TaskState, Webhook
 from ..service.updates import Input
 from ..stores.base import Query
@@ -18,6 +26,7 @@ from ..support.waiting import ON_LOOP, ON_THREAD, complete
 from . import answers
 from .answers import with_answer
 from .base import BaseClient, SendOptions, id_of, send_request
+from .failures import parsing
 from .session import Call, CallOptions
 from .timing import Backoff, Deadline
 from .wire.base import TaskPage
@@ -52,6 +61,27 @@ class AsyncClient(BaseClient):
         """The card that the agent shows to this caller."""
         call = self._call(options)
         return await call.checked(await call.request("extended_card", {}, dict))
+
+    async def schema(self, skill: str, **options: Unpack[CallOptions]) -> SkillSchema:
+        """The JSON Schemas of a skill's `input` and `output`, as the agent's card publishes them.
+
+        Args:
+            skill: Its id. If the public card lacks it, the extended card is asked.
+
+        Raises:
+            UnknownSkill: No card that this caller gets has the skill.
+        """
+        card = await AsyncClient.card(self, **options)
+        with parsing("The agent's card is malformed"):
+            is_hidden = skill not in _skill_ids(card) and _offers_extended_card(card)
+        if is_hidden:
+            with suppress(ExtendedAgentCardNotConfigured):
+                card = await AsyncClient.extended_card(self, **options)
+        with parsing("The agent's card is malformed"):
+            if skill in _skill_ids(card):
+                return read_schema(card, skill)
+            listed = brief(", ".join(_skill_ids(card)))
+        raise UnknownSkill(f"Unknown skill: {skill}. The skills are: {listed}")
 
     async def send(
         self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
@@ -201,6 +231,7 @@ class Client(BaseClient):
     card = _blocking(AsyncClient.card)
     dialect = _blocking(AsyncClient.dialect)
     extended_card = _blocking(AsyncClient.extended_card)
+    schema = _blocking(AsyncClient.schema)
     send = _blocking(AsyncClient.send)
     answer = _blocking(AsyncClient.answer)
     get = _blocking(AsyncClient.get)
@@ -211,6 +242,15 @@ class Client(BaseClient):
     get_push_config = _blocking(AsyncClient.get_push_config)
     list_push_configs = _blocking(AsyncClient.list_push_configs)
     delete_push_config = _blocking(AsyncClient.delete_push_config)
+
+
+def _skill_ids(card: JSONObject) -> list[str]:
+    return [skill["id"] for skill in card.get("skills") or ()]
+
+
+def _offers_extended_card(card: JSONObject) -> bool:
+    in_1 = card.get("capabilities", {}).get("extendedAgentCard")
+    return bool(in_1 or card.get("supportsAuthenticatedExtendedCard"))
 
 
 async def _poll(call: Call, known: Task | str, limit: Deadline) -> Task:

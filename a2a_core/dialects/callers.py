@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Literal
+from itertools import groupby, zip_longest
+from typing import Literal, TypeVar
 
 from ..model import (
     ACTIVE,
@@ -25,7 +25,10 @@ from ..model import (
 )
 from ..model.events import Event, Turn
 from ..model.snapshots import Record, last_turn
+from ..model.values import without_copied_data
 from ..support.jsontext import readable
+
+C = TypeVar("C", Artifact, Message)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Needs:
     stream_copy: Literal["status", "artifact", None] = None  # where a stream repeats the answer
     send_copy: Literal["status", "artifact", "history", None] = None  # the same for a send
     data_as_text: bool = False  # it joins the text of the chunks, and skips their data
+    data_once: bool = False  # it shows data as text, and a copy of that beside it
     progress_as_metadata: bool = False  # it takes a progress note for part of the answer
     # In the result of a send it skips the status, and takes the last message for a missing output.
     reason_as_artifact: bool = False
@@ -51,9 +55,10 @@ _CREWAI = Needs(
     progress_as_metadata=True,
     knows_only_input_required=True,
 )
+_MICROSOFT = Needs(data_once=True, reason_as_artifact=True, knows_only_input_required=True)
 _BY_USER_AGENT = {
     "a2a-core": NOTHING,
-    "agent-framework-python": Needs(reason_as_artifact=True, knows_only_input_required=True),
+    "agent-framework-python": _MICROSOFT,
     "litellm": Needs(send_copy="status", data_as_text=True, progress_as_metadata=True),
 }
 
@@ -79,6 +84,8 @@ def adapt_event(needs: Needs, event: Event) -> Event:
             return replace(event, last_chunk=False)
         if needs.data_as_text:
             return replace(event, parts=_with_data_as_text(event.parts))
+        if needs.data_once:
+            return _without_copies(event)
     if (
         needs.progress_as_metadata
         and type(event) is Status
@@ -106,6 +113,8 @@ def adapt_task(needs: Needs, task: Task) -> Task:
     """The result of a send, as this caller should see it."""
     if needs is NOTHING or task.state in ACTIVE:
         return task
+    if needs.data_once:
+        task = replace(task, artifacts=list(map(_without_copies, task.artifacts)))
     if task.state in WAITING:
         task = replace(task, status=_adapt_question(needs, task.status))
         if needs.send_copy == "artifact":  # it would read them in place of the question
@@ -134,6 +143,8 @@ def adapt_task(needs: Needs, task: Task) -> Task:
 
 def adapt_message(needs: Needs, message: Message) -> Message:
     """A question, or the answer of a skill that makes no task, as this caller should see it."""
+    if needs.data_once:
+        return _without_copies(message)
     if not (needs.stream_copy or needs.data_as_text):
         return message
     if needs is ANY_03_CALLER and message.text:  # most such callers read the data as well
@@ -153,7 +164,8 @@ def _answer_text(task: Task) -> str:
     """All of a task's text and data, with each artifact and each value on lines of its own."""
     lines: list[str] = []
     for artifact in task.artifacts:
-        for is_text, parts in groupby(artifact.parts, lambda part: part.kind == "text"):
+        shown = without_copied_data(artifact.parts)
+        for is_text, parts in groupby(shown, lambda part: part.kind == "text"):
             if is_text:
                 lines.append("".join(part.text or "" for part in parts))
             else:
@@ -181,8 +193,12 @@ def _as_one_artifact(task: Task) -> list[Artifact]:
 
 def _with_data_as_text(parts: Sequence[Part]) -> list[Part]:
     shown = []
-    for part in parts:
+    for part, after in zip_longest(parts, parts[1:]):
         shown.append(part)
-        if part.kind == "data":
+        if part.kind == "data" and not (after and after.is_copy):
             shown.append(Part(readable(part.data)))
     return shown
+
+
+def _without_copies(content: C) -> C:
+    return replace(content, parts=[part for part in content.parts if not part.is_copy])

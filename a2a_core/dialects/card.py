@@ -9,7 +9,7 @@ from ..model import JSONObject
 from ..model.identity import Requirements
 from ..skills.registry import CATALOGUE, Skill
 from ..support import jsontext
-from . import Dialects
+from . import Dialects, schemas
 from .fields import present
 from .profile import SCHEME_TYPES, Profile
 
@@ -41,7 +41,8 @@ def write_card(
 
 
 def _common_keys(profile: Profile, skills: Sequence[Skill], shown: Set[str]) -> JSONObject:
-    extensions = [present(**vars(extension)) for extension in profile.extensions]
+    declared = [*profile.extensions, *schemas.extensions(skills)]
+    extensions = [present(**vars(extension)) for extension in declared]
     card: JSONObject = {
         "name": profile.name,
         "description": profile.description,
@@ -53,7 +54,7 @@ def _common_keys(profile: Profile, skills: Sequence[Skill], shown: Set[str]) -> 
         },
         "defaultInputModes": profile.input_modes or ["text/plain"],
         "defaultOutputModes": profile.output_modes or ["text/plain"],
-        "skills": [_skill(skill) | _security(_needed(skill, profile), shown) for skill in skills],
+        "skills": [_skill(skill, profile, shown) for skill in skills],
     }
     card |= present(
         provider=dict(profile.provider or {}),
@@ -68,15 +69,34 @@ def _common_keys(profile: Profile, skills: Sequence[Skill], shown: Set[str]) -> 
     return card
 
 
-def _skill(skill: Skill) -> JSONObject:
+def _skill(skill: Skill, profile: Profile, shown: Set[str]) -> JSONObject:
     return {
         "id": skill.id,
         "name": skill.name,
-        "description": skill.description,
+        "description": skill.full_description,
         "tags": skill.tags,
         **present(examples=skill.examples),
         **present(inputModes=skill.input_modes, outputModes=skill.output_modes),
+        **_typed_modes(skill, profile),
+        **_security(_needed(skill, profile), shown),
     }
+
+
+def _typed_modes(skill: Skill, profile: Profile) -> JSONObject:
+    """The modes that are declared or else implied, and beside them those with a schema."""
+    contract = skill.contract
+    if contract is None:
+        return {}
+    taken = skill.input_modes or profile.input_modes or _implied(bool(contract.arguments.files))
+    given = skill.output_modes or profile.output_modes or _implied(contract.results.gives_files)
+    return {
+        "inputModes": list(dict.fromkeys([*taken, *contract.input_modes])),
+        "outputModes": list(dict.fromkeys(filter(None, [*given, contract.output_type]))),
+    }
+
+
+def _implied(has_files: bool) -> list[str]:
+    return ["text/plain", "*/*"] if has_files else ["text/plain"]
 
 
 def _needed(skill: Skill, profile: Profile) -> Requirements:

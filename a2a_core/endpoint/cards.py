@@ -5,16 +5,16 @@ from __future__ import annotations
 import hashlib
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Protocol
 from urllib.parse import quote, urlsplit
 from wsgiref.handlers import format_date_time
 
-from ..dialects import Dialects
+from ..dialects import Dialects, schemas
 from ..dialects.card import write_card
-from ..dialects.profile import Profile
+from ..dialects.profile import Extension, Profile
 from ..errors import ExtendedAgentCardNotConfigured, HTTPError, UnsupportedOperation
 from ..model import JSONObject
 from ..model.web import Request, Response, json_response
@@ -65,6 +65,15 @@ class Cards:
         self._sign = _cached_signing(signer) if signer else None
         self._skills_version = 0
         self._modified = 0
+        self._extensions: tuple[int, list[Extension]] = (0, [])  # with the skills' version
+
+    def extensions(self) -> Sequence[Extension]:
+        """The extensions that the public card declares."""
+        version = self._skills.version
+        if self._extensions[0] != version:
+            typed = schemas.extensions(skill for skill in self._skills if skill.public)
+            self._extensions = (version, [*self.profile.extensions, *typed])
+        return self._extensions[1]
 
     def plain(self, request: Request | None) -> JSONObject:
         """The public card, without signatures."""

@@ -27,6 +27,7 @@ class Endpoint:
         self.lifecycle = operations.lifecycle
         self.cards = operations.cards
         self.limits = operations.limits
+        self.header_filter = access.header_filter
         self._access = access
         self._router = Router(path, operations.dialects)
         self._transfers = Transfers(self.limits)
@@ -113,7 +114,7 @@ class Endpoint:
         if not self._access.is_by_token:  # it may check a signature of the body
             await self._identify(exchange)
         checks.check_json(request)
-        declared = self.cards.profile.extensions
+        declared = self.cards.extensions()
         if not declared:
             return {}
         exchange.extensions = checks.active_extensions(request, declared)

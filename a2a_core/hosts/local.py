@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Mapping
 from copy import deepcopy
 
-from ..endpoint.operations import Operations
+from ..endpoint import Endpoint
+from ..endpoint.checks import active_extensions
+from ..errors import A2AError
 from ..model import Message, Task
 from ..model.events import Chunk, Event
-from ..model.identity import Name, Principal, principal_name
+from ..model.identity import Name, Principal
+from ..model.web import Request
 from ..service.operations import Service
 from ..service.requests import Send, as_message
 from ..service.updates import Input, MessageOptions, Updates, compose
 from ..skills.context import Caller
-from ..support.waiting import Waits, running_loop
+from ..support.waiting import ON_THREAD, Waits, running_loop
 from ..tasks.cursors import Cursor
 
 
@@ -21,16 +25,28 @@ class SendOptions(MessageOptions, total=False):
     """The options of `Agent.send`, `send_async` and `stream`."""
 
     principal: Principal | Name | None
+    headers: Mapping[str, str] | None
 
 
 class LocalCall:
     """One message from this process."""
 
-    def __init__(self, operations: Operations, content: Input, options: SendOptions) -> None:
+    def __init__(self, endpoint: Endpoint, content: Input, options: SendOptions) -> None:
         self.request = Send(compose(content, options, SendOptions), options.get("skill"))
-        self._operations = operations
-        self._principal = options.get("principal")
-        principal_name(self._principal)  # a mistake shows now, not at a stream's first read
+        self._operations = endpoint.operations
+        # It has no `Request`, whatever its headers: that is what makes it trusted.
+        self.caller = Caller.local(ON_THREAD, options.get("principal"))
+        if headers := options.get("headers"):
+            self._take_headers(endpoint, headers)
+
+    def _take_headers(self, endpoint: Endpoint, headers: Mapping[str, str]) -> None:
+        if not all(isinstance(text, str) for pair in headers.items() for text in pair):
+            raise TypeError("The names and values of headers must be strings")
+        request = Request(headers=headers)
+        self.caller.local_headers = request.headers
+        self.caller.header_filter = endpoint.header_filter
+        self.caller.extensions = active_extensions(request, endpoint.cards.extensions())
+        self.request.turn.extensions = self.caller.extensions
 
     def connect(self, waits: Waits) -> tuple[Service, Caller]:
         """The service, awake, and the caller to show it."""
@@ -42,7 +58,8 @@ class LocalCall:
             service.engine.note_host_loop()
         if not waits.on_loop:
             service.engine.background.refuse_to_block_loop(running_loop())
-        return service, Caller.local(waits, self._principal)
+        self.caller.waits = waits
+        return service, self.caller
 
     async def send(self, waits: Waits, wait: bool) -> Task | Message:
         """Send the message. The result is the caller's own copy."""
@@ -50,7 +67,15 @@ class LocalCall:
         self.request.wait = wait
         record, bare = await service.send(caller, self.request)
         task = deepcopy(record.task())
-        return as_message(task) if bare else task
+        task._set_cause(caller.failure)
+        return self.as_message(task) if bare else task
+
+    def as_message(self, task: Task) -> Message:
+        """The answer of a skill that makes no task. Its failure chains the skill's exception."""
+        try:
+            return as_message(task)
+        except A2AError as error:
+            raise error from self.caller.failure
 
 
 class LocalUpdates(Updates):
@@ -77,7 +102,9 @@ class LocalUpdates(Updates):
                 self._ready += events
             elif cursor.done:
                 self.close()
-                self._ready.append(as_message(cursor.feed.record().task()))
+                self._ready.append(self._call.as_message(cursor.feed.record().task()))
+        if self._task:
+            self._task._set_cause(self._call.caller.failure)
         if not self._ready:
             return None
         event = self._ready.popleft()

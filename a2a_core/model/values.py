@@ -6,11 +6,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, cast
+from itertools import zip_longest
+from typing import Any, TypeVar, cast, overload
 
-from ..errors import TaskFailed
+from ..errors import InvalidAgentResponse, TaskFailed
+from ..schema.compiling import plan_for
+from ..schema.faults import Mismatch
 
+T = TypeVar("T")
 JSONObject = dict[str, Any]
+COPY_MARK = "copy_of_data"
 
 
 def new_id() -> str:
@@ -76,8 +81,56 @@ class Part:
         """Whether it is a model's reasoning, as Google's ADK marks it. That is no answer."""
         return self.metadata is not None and self.metadata.get("adk_thought") in (True, "true")
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether it repeats the data part before it, for callers who read only text."""
+        return self.metadata is not None and self.metadata.get(COPY_MARK) is True
 
-class Content:
+
+def essence(media_type: str) -> str:
+    """A media type in lower case, without its parameters."""
+    return media_type.partition(";")[0].strip().lower()
+
+
+def without_copied_data(parts: Sequence[Part]) -> list[Part]:
+    """For a reader of text: the parts, less the data that the next one repeats as text."""
+    pairs = zip_longest(parts, parts[1:])
+    return [part for part, after in pairs if not (after and after.is_copy and part.kind == "data")]
+
+
+class Readable:
+    """What has `text` and `data` that can be read into a type."""
+
+    __slots__ = ()
+
+    @overload
+    def parse(self, kind: type[T]) -> T: ...
+    @overload
+    def parse(self, kind: Any) -> Any: ...
+    def parse(self: Any, kind: Any) -> Any:
+        """The data as a value of a type. For `str`, the text.
+
+        Args:
+            kind: Any type that a skill may take. Fields that it does not have are passed over.
+
+        Raises:
+            InvalidAgentResponse: The data does not fit.
+            TaskFailed: There will be no answer.
+            TypeError: The type is not supported.
+        """
+        if kind is str:
+            return self.text
+        value = self.data
+        if value is None:
+            value = self.text or None
+        try:
+            return plan_for(kind).from_json(value, is_result=True)
+        except Mismatch as error:
+            problem = error.describe("the answer")
+            raise InvalidAgentResponse(f"The answer is of another type: {problem}") from None
+
+
+class Content(Readable):
     """The views that everything made of parts offers. They leave out reasoning."""
 
     __slots__ = ()
@@ -200,8 +253,20 @@ class Status:
         return percent if isinstance(percent, int | float) else None
 
 
+class _Caused(Readable):
+    """In process, a task that failed keeps the skill's exception. That is no part of its value."""
+
+    __slots__ = ("_cause",)
+
+    def _set_cause(self, cause: BaseException | None) -> None:
+        self._cause = cause
+
+    def __getstate__(self) -> tuple[None, JSONObject]:
+        return None, {name: getattr(self, name) for name in self.__slots__}  # a subclass's own
+
+
 @dataclass(slots=True)
-class Task:
+class Task(_Caused):
     """A task as it was at one moment."""
 
     id: str

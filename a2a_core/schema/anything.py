@@ -14,6 +14,18 @@ from .models import Model, is_model
 from .plans import Definitions, Plan, Schema, Walk
 from .scalars import Integer, Number, String
 
+_PACKAGE = __name__.rsplit(".", 2)[0]
+
+
+def is_protocol_class(kind: type) -> bool:
+    """Whether it is one of this package's own, such as `Part` or `Task`. Those are never data."""
+    return kind.__module__.startswith((f"{_PACKAGE}.model.", f"{_PACKAGE}.skills."))
+
+
+def is_record(kind: type) -> bool:
+    """Whether it is a program's dataclass or model."""
+    return is_model(kind) or (dataclasses.is_dataclass(kind) and not is_protocol_class(kind))
+
 
 class Anything(Plan):
     """`Any`. What it reads stays JSON."""
@@ -55,7 +67,7 @@ class Anything(Plan):
         kind = type(value)
         if is_model(kind):
             return Model(kind).write(value, walk)
-        if dataclasses.is_dataclass(kind):
+        if is_record(kind):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
             return self._dict.write(fields, walk)
         for base in kind.__mro__:

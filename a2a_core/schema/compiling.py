@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import lru_cache
@@ -12,7 +12,7 @@ from types import NoneType
 from typing import Annotated, Any, Literal, NewType, TypeVar, get_args, get_origin
 
 from . import docstrings, hints
-from .anything import ANYTHING
+from .anything import ANYTHING, is_protocol_class
 from .bounds import refine
 from .containers import DictOf, ListOf, SetOf, TupleOf
 from .formats import formatted
@@ -41,9 +41,7 @@ _QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")  # by name, for t
 class Compiler:
     """Compiles the types of one schema, each class once. It raises TypeError for what it cannot."""
 
-    def __init__(self, refused: Sequence[type] = ()) -> None:
-        """The `refused` classes have a meaning of their own to the caller, and are no data."""
-        self._refused = refused
+    def __init__(self) -> None:
         self._named: dict[Any, Plan] = {}
 
     def plan(self, annotation: Any) -> Plan:
@@ -107,12 +105,12 @@ class Compiler:
         values = dict(zip(variables, get_args(annotation), strict=False))
         if hints.is_alias(kind):
             return self.plan(hints.substitute(hints.evaluate(kind.__value__, kind), values))
-        if kind in self._refused:
-            raise TypeError(f"a {kind.__name__} cannot be inside data")
         if plan := formatted(kind):
             return plan
         if not isinstance(kind, type):
             raise TypeError(f"{annotation!r} is not a supported type")
+        if is_protocol_class(kind):
+            raise TypeError(f"{kind.__name__} is no data, and cannot be here")
         if issubclass(kind, Enum):
             return Choice(kind)
         if is_model(kind):

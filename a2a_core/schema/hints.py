@@ -10,6 +10,8 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_typ
 
 def evaluate(annotation: Any, owner: Any) -> Any:
     """An annotation of the function `owner`, without strings. Raises TypeError."""
+    if isinstance(annotation, type):
+        return annotation
     module = sys.modules.get(getattr(owner, "__module__", ""))
     names = getattr(owner, "__globals__", None) or getattr(module, "__dict__", {})
     return _hints(SimpleNamespace(__annotations__={"it": annotation}), names, owner)["it"]

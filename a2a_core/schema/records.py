@@ -38,11 +38,8 @@ class Record(Plan):
         self._exact = {field.name: field for field in fields}
         self._required = [field.name for field in fields if field.required]
         self._settable = [field.name for field in fields if not field.computed]
-        self._by_spelling = {
-            spelling: field for field in fields for spelling in spellings(field.name)
-        }
-        self._by_spelling |= self._exact
-        self.field_names = self._by_spelling.keys()
+        others = {spelling: field for field in fields for spelling in _spellings(field.name)}
+        self.field_names: dict[str, Field] = others | self._exact
 
     def read(self, value: Any, walk: Walk) -> Any:
         if type(value) is not dict:
@@ -90,7 +87,7 @@ class Record(Plan):
             field = self._exact.get(key)
             if field is None:
                 walk.coercions += 1
-                field = self._by_spelling.get(key)
+                field = self.field_names.get(key)
             if field is None:
                 if not walk.is_result:
                     add(faults, Fault((key,), "is unknown", self._settable))
@@ -161,7 +158,7 @@ class Dataclass(Record):
         return schema
 
 
-def spellings(name: str) -> set[str]:
+def _spellings(name: str) -> set[str]:
     """A name, with its snake_case and camelCase forms."""
     camel_case = re.sub(r"(?<=[^_])_([^_])", lambda match: match[1].upper(), name)
     snake_case = re.sub(r"(?<=[a-z0-9])[A-Z]+", lambda match: f"_{match[0].lower()}", name)

@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import ContentTypeNotSupported, Forbidden, brief, invalid
 from ..model import JSONObject
 from ..model.identity import check_scopes, scope_choices
+from ..model.values import essence
 from ..skills.context import Caller, Context
 from ..skills.registry import CATALOGUE, Skill, SkillRegistry
 from ..support.background import Background
@@ -33,8 +34,10 @@ class SkillChooser:
     extended_card: object = False  # the agent's option, which says who sees hidden skills
 
     async def choose(self, caller: Caller, send: Send, background: Background) -> Skill:
-        """The skill that the request names, or `choose_skill` does, or else the default one."""
+        """The skill that the request names or hints at, or `choose_skill` picks, or the default."""
         name = _named_skill(send)
+        if name is None and self.skills.by_media_type:
+            name = await self._hinted(caller, send, background)
         if name is None and self.choose_skill:
             ctx = Context(send.turn, caller)
             name = await background.call(caller.waits, self.choose_skill, ctx, caller.variables)
@@ -58,6 +61,16 @@ class SkillChooser:
             return skill
         return skill if await self._sees_hidden(caller, background) else None
 
+    async def _hinted(self, caller: Caller, send: Send, background: Background) -> str | None:
+        """The one skill whose media type a data part has. A hidden one's is like any other."""
+        hinted = set()
+        for part in send.turn.messages[-1].parts:
+            if part.media_type and part.kind == "data":
+                skill = self.skills.by_media_type.get(essence(part.media_type))
+                if skill and await self.find(caller, skill.id, background):
+                    hinted.add(skill.id)
+        return hinted.pop() if len(hinted) == 1 else None
+
     async def _sees_hidden(self, caller: Caller, background: Background) -> bool:
         if caller.sees_hidden_skills is None:
             card: Any = self.extended_card
@@ -72,9 +85,11 @@ class SkillChooser:
         accepted = skill.input_modes or self.input_modes
         if not (accepted and send.has_content):
             return
+        if skill.contract:
+            accepted = [*accepted, *skill.contract.input_modes]
         for index, part in enumerate(send.turn.messages[-1].parts):
-            media_type = _essence(part.media_type or _USUAL_TYPES[part.kind])
-            if not any(fnmatchcase(media_type, _essence(mode)) for mode in accepted):
+            media_type = essence(part.media_type or _USUAL_TYPES[part.kind])
+            if not any(fnmatchcase(media_type, essence(mode)) for mode in accepted):
                 raise ContentTypeNotSupported(
                     f"Skill {skill.id} does not take {brief(media_type)}, "
                     f"only {', '.join(accepted)}",
@@ -100,10 +115,6 @@ def _authorize(caller: Caller, skill: Skill) -> None:
     choices = [{*skill.scopes, *choice} for choice in scope_choices(skill.security, caller.scheme)]
     held = caller.identity.scopes if caller.identity else ()
     check_scopes(held, choices, f"the skill {skill.id}")
-
-
-def _essence(media_type: str) -> str:
-    return media_type.partition(";")[0].strip().lower()
 
 
 def _named_skill(send: Send) -> str | None:

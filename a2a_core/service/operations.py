@@ -166,10 +166,16 @@ class Service:
             return await self._accept_answer(caller, send, task_id)
         skill = await engine.chooser.choose(caller, send, engine.background)
         engine.chooser.check_modes(skill, send)
+        arguments = None
+        if skill.contract:
+            arguments = skill.contract.arguments.read(send.turn, engine.limits)
         if send.webhook:
             await self.push_configs().check(caller, send.webhook)
         acceptor = engine.acceptor if skill.task or send.needs_task else engine.scratch_acceptor
-        return await acceptor.new_task(caller, send, skill)
+        accepted = await acceptor.new_task(caller, send, skill)
+        if accepted.run:
+            accepted.run.checked_arguments = arguments
+        return accepted
 
     async def _accept_answer(self, caller: Caller, send: Send, task_id: str) -> Accepted:
         engine = self.engine

@@ -8,10 +8,11 @@ import contextvars
 import threading
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from ..errors import InvalidParams, RateLimited, Rejected, SkillError, Unavailable
 from ..model import COMPLETED, WORKING, Message, Status, TaskState
-from ..model.events import Event, SavedState
+from ..model.events import Event, SavedState, Turn
 from ..model.sizes import estimate_size
 from ..model.snapshots import Checkpoint
 from ..skills.calling import Around, SkillCall
@@ -62,6 +63,7 @@ class Run:
         self.skill = skill
         self.variables = variables
         self.other_tasks: list[Message] | None = None  # of the conversation, if read ahead
+        self.checked_arguments: dict[str, Any] | None = None  # if this process has just read them
         self.question: Status | None = None  # it goes out when the skill has cleaned up
         self.ended = False  # its last event is in the output, or its lease is lost
         self.returned = False
@@ -141,6 +143,18 @@ class Run:
             self._fail(self._too_large())
         elif not last:
             self.journal.flush(self.feed, self.lease)
+
+    def arguments(self) -> dict[str, Any]:
+        """A typed skill's arguments. In every run they are those of the task's first message."""
+        contract = self.skill.contract
+        if contract is None:
+            return {}
+        checked = self.checked_arguments
+        self.checked_arguments = None  # the call adds the context, which would make a cycle
+        if checked is not None:
+            return checked
+        first = next(event for event in self.feed.log if type(event) is Turn)
+        return contract.arguments.read(first, self.journal.limits)
 
     def history(self) -> list[Message]:
         """The task's messages, up to this turn's."""

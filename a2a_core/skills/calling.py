@@ -36,6 +36,9 @@ class Sink(Protocol):
     def emit(self, value: object, last: bool = False) -> None:
         """Take a value. `last` says that the skill returned it."""
 
+    def arguments(self) -> dict[str, Any]:
+        """The values for the skill's parameters, beside the context."""
+
     def loop(self) -> asyncio.AbstractEventLoop:
         """Where the skill's async work runs."""
 
@@ -61,6 +64,10 @@ class SkillCall:
                 await self._call()
             else:
                 await self._call_within(around(self._ctx))
+        except Exception as error:
+            if self._ctx._caller.request is None:
+                self._ctx._caller.failure = error
+            raise
         finally:
             self._cancelable = None
 
@@ -121,7 +128,7 @@ class SkillCall:
 
     async def _call(self) -> None:
         with _ExitAsError():
-            result = self._skill.function(self._ctx)
+            result = self._skill.signature.call(self._ctx, self._sink.arguments())
             if self._skill.is_async:
                 await self._consume_on_loop(result)
             elif inspect.isawaitable(result) or isinstance(result, AsyncIterator):
@@ -131,7 +138,14 @@ class SkillCall:
             elif isinstance(result, Iterator):
                 await self._drain(result, on_loop=False)
             else:
-                self._sink.emit(result, last=True)
+                self._hand_over(result, last=True)
+
+    def _hand_over(self, value: object, last: bool) -> None:
+        sink = self._sink
+        contract = self._skill.contract
+        if contract and not (sink.ended or sink.question):
+            value = contract.results.check(value)
+        sink.emit(value, last)
 
     async def _move_to_loop(self, result: Any) -> None:
         with _ExitAsError():
@@ -145,7 +159,7 @@ class SkillCall:
         if type(result) is not str and isinstance(result, AsyncIterator | Iterator):
             await self._drain(result, on_loop=True)
         else:
-            self._sink.emit(result, last=True)
+            self._hand_over(result, last=True)
         self._cancelable = None
         # The answer may come at once, so what the skill's own generators save must be saved first.
         if self._sink.question:
@@ -161,9 +175,11 @@ class SkillCall:
                 try:
                     value = await anext(values) if is_async else next(values)
                 except (StopIteration, StopAsyncIteration) as stop:
-                    sink.emit(getattr(stop, "value", None), last=True)
+                    if getattr(stop, "value", None) is not None:
+                        self._hand_over(stop.args[0], last=True)
                     return
-                sink.emit(value)
+                if value is not None:
+                    self._hand_over(value, last=False)
                 if on_loop and monotonic() - shared_at > _LOOP_SHARE:
                     await asyncio.sleep(0)
                     shared_at = monotonic()

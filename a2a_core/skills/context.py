@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
@@ -33,6 +33,8 @@ class Caller:
     header_filter: HeaderFilter = HeaderFilter()
     variables: contextvars.Context | None = None  # as `auth` left them
     sees_hidden_skills: bool | None = None  # None until someone needs to know
+    local_headers: Mapping[str, str] | None = None  # those of an in-process call
+    failure: BaseException | None = None  # what the skill raised, for an in-process caller
     task_ids: tuple[str, ...] = ()  # of the turns that this request has begun
 
     @staticmethod
@@ -141,7 +143,8 @@ class Context:
         """What `yield value` does. Any thread may call it.
 
         Args:
-            value: Text, data, a `Part`, an `Artifact`, `Progress`, `Metadata` or a question.
+            value: Text, data, a `Part`, an `Artifact`, `Progress`, `Metadata` or a question. It is
+                not held to the skill's return annotation.
         """
         self._running.emit(value)
 
@@ -191,7 +194,8 @@ class Context:
     def headers(self) -> dict[str, str]:
         """The HTTP headers, with names in lower case, and without those that carry credentials."""
         request = self._caller.request
-        return self._caller.header_filter(request.headers) if request else {}
+        headers = request.headers if request else self._caller.local_headers
+        return self._caller.header_filter(headers or {})
 
     @property
     def scopes(self) -> frozenset[str]:

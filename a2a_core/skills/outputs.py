@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 from ..model import Artifact, JSONObject, Message, Part, Status, TaskState, new_id
 from ..model.events import Chunk, Event
 from ..model.snapshots import Checkpoint
-from ..schema.anything import ANYTHING
+from ..model.values import COPY_MARK
+from ..schema.anything import ANYTHING, is_record
 from ..support import jsontext
 
 Content = str | dict[str, Any] | Part
@@ -53,6 +54,22 @@ class AuthRequired(Question):
     state = TaskState.AUTH_REQUIRED
 
 
+class Data:
+    """JSON that is checked already. It goes out with a copy as text."""
+
+    __slots__ = ("media_type", "value")
+
+    def __init__(self, value: Any, media_type: str | None = None) -> None:
+        self.value = value
+        self.media_type = media_type
+
+    def parts(self, last: bool) -> list[Part]:
+        """The data, and its copy, which is a line of its own if more may follow."""
+        text = self.value if type(self.value) is str else jsontext.readable(self.value)
+        copy = Part(text if last else text + "\n", metadata={COPY_MARK: True})
+        return [Part(data=self.value, media_type=self.media_type), copy]
+
+
 class Outputs:
     """Turns one run's values into events. Bare values go to one artifact, the turn's answer."""
 
@@ -73,11 +90,13 @@ class Outputs:
                 return None
             if self._answer_id in self._artifact_ids and not last:
                 return Chunk(self._answer_id, value)
-            return self._add_to_answer(Part(value), last)
+            return self._add_to_answer([Part(value)], last)
         if value is None:
             return None
+        if type(value) is Data:
+            return self._add_to_answer(value.parts(last), last)
         if isinstance(value, Metadata):
-            return Status(TaskState.WORKING, metadata=jsontext.copy(value)) if value else None
+            return Status(TaskState.WORKING, metadata=as_json(value)) if value else None
         if isinstance(value, Progress):
             return Status(TaskState.WORKING, message=_progress_note(value))
         if isinstance(value, Question):
@@ -88,10 +107,14 @@ class Outputs:
                 self._unnamed += 1
                 artifact.artifact_id = f"{self._answer_id}.{self._unnamed}"
             return self._add(artifact)
-        return self._add_to_answer(as_part(value), last)
+        if are_parts(value):
+            return self._add_to_answer(as_parts(value), last)
+        if isinstance(value, str | dict | list | Part):
+            return self._add_to_answer([as_part(value)], last)
+        return self._add_to_answer(Data(as_json(value)).parts(last), last)
 
-    def _add_to_answer(self, part: Part, last: bool) -> Artifact:
-        return self._add(Artifact([part], self._answer_id, append=True, last_chunk=last))
+    def _add_to_answer(self, parts: list[Part], last: bool) -> Artifact:
+        return self._add(Artifact(parts, self._answer_id, append=True, last_chunk=last))
 
     def _add(self, artifact: Artifact) -> Artifact:
         # Official clients refuse an append to an artifact that they have not seen.
@@ -122,20 +145,27 @@ def as_json(value: object) -> Any:
         return ANYTHING.to_json(value)
 
 
+def are_parts(value: object) -> bool:
+    """Whether it is a list of parts, and not empty."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return all(isinstance(item, Part) for item in value)
+
+
 def as_part(value: object) -> Part:
     """A checked copy of a program's value, so that no bad value or later change reaches a store."""
     if isinstance(value, str):
         return Part(_text(value, "text"))
-    if isinstance(value, dict | list):
-        return Part(data=jsontext.copy(value))
+    if isinstance(value, dict | list) or is_record(type(value)):
+        return Part(data=as_json(value))
     if not isinstance(value, Part):
-        advice = "use str, dict, list or Part (for bytes, Part(raw=...))"
+        advice = "use str, dict, list, a dataclass or Part (for bytes, Part(raw=...))"
         raise TypeError(f"cannot send {type(value).__name__}: {advice}")
     if sum(field is not None for field in (value.text, value.data, value.raw, value.url)) > 1:
         raise ValueError("a Part holds only one of text, data, raw and url")
     return Part(
         _text(value.text, "text"),
-        jsontext.copy(value.data),
+        as_json(value.data),
         None if value.raw is None else bytes(memoryview(value.raw)),
         _text(value.url, "url"),
         _text(value.filename, "filename"),
@@ -155,7 +185,7 @@ def as_parts(content: object) -> list[Part]:
 
 def as_object(value: Mapping[str, Any] | None) -> JSONObject | None:
     """A checked copy of a mapping, or None for an empty one."""
-    return jsontext.copy(dict(value)) if value else None
+    return as_json(dict(value)) if value else None
 
 
 def checked_artifact(artifact: Artifact) -> Artifact:

@@ -11,11 +11,16 @@ from functools import partial
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from ..errors import UnknownSkill, brief
+from ..model import JSONObject
 from ..model.identity import Requirements, check_requirements
+from ..schema import docstrings
+from ..schema.compiling import blaming
 from ..support.background import is_async
 from ..support.markdown import table
 from .context import Context
 from .outputs import Metadata
+from .typed.contract import Contract
+from .typed.signature import Signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 CATALOGUE = "list-capabilities"
@@ -46,7 +51,9 @@ class SkillOptions(TypedDict, total=False):
 class Skill:
     """A function with its options, which `SkillRegistry.register` describes."""
 
-    function: Callable[[Any], Any]
+    function: Callable[..., Any]
+    signature: Signature
+    contract: Contract | None  # none if it takes only the context
     is_async: bool
     id: str
     name: str
@@ -64,6 +71,12 @@ class Skill:
     public: bool = True
     scopes: Sequence[str] = ()
     security: Requirements = ()
+
+    @property
+    def full_description(self) -> str:
+        """The description, and after it a typed skill's arguments in words."""
+        usage = self.contract.arguments.usage if self.contract else ""
+        return f"{self.description}\n\n{usage}" if usage else self.description
 
     def __post_init__(self) -> None:
         for name in ("tags", "examples", "aliases", "input_modes", "output_modes", "scopes"):
@@ -104,7 +117,9 @@ class SkillRegistry:
         """Add a function as a skill. It is a decorator, with or without options.
 
         Args:
-            function: It takes the `Context`. It may be sync or async, and may be a generator.
+            function: It may be sync or async, and may be a generator. Its annotated parameters
+                are the caller's arguments. A first one without an annotation, or any that is
+                annotated `Context`, gets the context.
             id: What callers name it by. By default, the function's name.
             name: For the card. By default, the words of the id.
             description: For the card. By default, the docstring's first paragraph.
@@ -189,6 +204,7 @@ class SkillRegistry:
         for name, skill in exact.items():
             spellings |= dict.fromkeys(_spellings(name), skill)
         self._names = spellings | exact
+        self.by_media_type = {skill.contract.input_type: skill for skill in self if skill.contract}
         defaults = [skill for skill in self if skill.default or len(self) == 1]
         self._default = defaults[0] if defaults else None
         self.version += 1
@@ -200,11 +216,20 @@ class SkillRegistry:
     def _list_capabilities(self, ctx: Context) -> Iterator[object]:
         """List this agent's skills."""
         skills = self._listed(with_hidden=bool(ctx._caller.sees_hidden_skills))
-        rows = [(skill.id, skill.name, skill.description) for skill in skills]
+        rows = [(skill.id, skill.name, skill.full_description) for skill in skills]
         yield table(("ID", "Name", "Description"), rows)
-        fields = ("id", "name", "description", "tags", "examples", "aliases")
-        yield {"skills": [{name: getattr(skill, name) for name in fields} for skill in skills]}
+        yield {"skills": [_catalogue_entry(skill) for skill in skills]}
         yield Metadata(totalSkills=len(skills))
+
+
+def _catalogue_entry(skill: Skill) -> JSONObject:
+    fields = ("id", "name", "description", "tags", "examples", "aliases")
+    entry = {name: getattr(skill, name) for name in fields}
+    if skill.contract:
+        entry["inputSchema"] = skill.contract.arguments.schema
+        if skill.contract.results.schema:
+            entry["outputSchema"] = skill.contract.results.schema
+    return entry
 
 
 def _describe(function: Any, options: SkillOptions) -> Skill:
@@ -219,19 +244,21 @@ def _describe(function: Any, options: SkillOptions) -> Skill:
     skill_id = options.get("id", getattr(named, "__name__", type(named).__name__))
     if not isinstance(skill_id, str) or not skill_id.strip() or skill_id == "<lambda>":
         raise ValueError(f"A skill needs an id, and {skill_id!r} is none: pass id=...")
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        raise TypeError(
-            f"Skill {skill_id!r} must take one argument, the context: def {skill_id}(ctx)"
-        ) from None
-    words = _words(skill_id)
-    name = " ".join(words).capitalize()
     first_paragraph = inspect.cleandoc(named.__doc__ or "").partition("\n\n")[0]
     summary = " ".join(first_paragraph.split())
+    contract = None
+    with blaming(f"Skill {skill_id!r}"):
+        signature = Signature(function)
+        if signature.is_typed:
+            doc = docstrings.parse(signature.source.__doc__ or named.__doc__)
+            contract = Contract(skill_id, signature, doc)
+            summary = doc.summary
+    words = _words(skill_id)
+    name = " ".join(words).capitalize()
     derived = {"id": skill_id, "name": name, "description": summary or name, "tags": words}
     fields: dict[str, Any] = {**derived, **options}
-    return Skill(function=function, is_async=is_async(function), **fields)
+    fields |= {"function": function, "signature": signature, "contract": contract}
+    return Skill(is_async=is_async(function), **fields)
 
 
 def _words(name: str) -> list[str]:

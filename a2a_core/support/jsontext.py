@@ -19,6 +19,7 @@ _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 # The output is ASCII on one line, so no text can break a frame, a line or a column.
 # This form keeps lone surrogates, and is for what we read back ourselves.
 dumps_exact = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_dumps_readable = json.JSONEncoder(ensure_ascii=False).encode
 
 # Group 1 is to be kept: escaped backslashes and whole pairs. The rest is half of a pair.
 _SURROGATES = re.compile(r"((?:\\\\|\\ud[89ab]..\\ud[c-f]..)++)|\\ud[89a-f]..")
@@ -45,7 +46,7 @@ def quote(text: str) -> JSONText:
 
 def readable(value: Any) -> str:
     """JSON as text for a person or a language model, with letters unescaped."""
-    return json.dumps(value, ensure_ascii=False)
+    return _dumps_readable(value)
 
 
 def _well_formed(text: JSONText) -> JSONText:

@@ -6,7 +6,7 @@ import uuid
 
 from a2a.client import AuthInterceptor, ClientConfig, ClientFactory, CredentialService
 from a2a.client.errors import A2AClientJSONRPCError
-from a2a.types import Message, TaskIdParams, TaskQueryParams, TextPart
+from a2a.types import DataPart, Message, TaskIdParams, TaskQueryParams, TextPart
 
 URL, TOKEN = sys.argv[1:3]
 
@@ -21,9 +21,9 @@ async def connect(**settings):
     return await ClientFactory.connect(URL, config, interceptors=[AuthInterceptor(Token())])
 
 
-async def send(client, text, task_id=None, **metadata):
+async def send(client, text, task_id=None, delay=None, **metadata):
     """The task, as the SDK has put it together from the events."""
-    parts = [TextPart(text=text)]
+    parts = [TextPart(text=text)] + ([] if delay is None else [DataPart(data={"delay": delay})])
     message = Message(message_id=str(uuid.uuid4()), role="user", parts=parts, task_id=task_id, metadata=metadata)
     return [task async for task, _ in client.send_message(message)][-1]
 

@@ -5,6 +5,7 @@ import sys
 import uuid
 
 from a2a.client import AuthInterceptor, ClientConfig, CredentialService, create_client
+from a2a.helpers import new_data_part
 from a2a.types import (
     CancelTaskRequest,
     GetTaskRequest,
@@ -32,8 +33,9 @@ async def connect(**settings):
     return await create_client(URL, ClientConfig(**settings) if settings else None, [AuthInterceptor(Token())])
 
 
-async def send(client, text, task_id=None, **metadata):
-    message = Message(message_id=str(uuid.uuid4()), role=Role.ROLE_USER, parts=[Part(text=text)], task_id=task_id)
+async def send(client, text, task_id=None, delay=None, **metadata):
+    parts = [Part(text=text)] + ([] if delay is None else [new_data_part({"delay": delay})])
+    message = Message(message_id=str(uuid.uuid4()), role=Role.ROLE_USER, parts=parts, task_id=task_id)
     return [event async for event in client.send_message(SendMessageRequest(message=message, metadata=metadata))]
 
 

@@ -37,6 +37,7 @@ def read_error(reply: Any, status: int) -> A2AError | None:
             error.code = code
     if isinstance(info.get("metadata"), dict):
         error.task_id = info["metadata"].get("taskId")
+    error.violations = _violations(body)
     return error
 
 
@@ -58,12 +59,25 @@ def _error_body(reply: Any, status: int) -> JSONObject | None:
     }
 
 
-def _error_info(body: JSONObject) -> JSONObject:
+def _details(body: JSONObject) -> list[JSONObject]:
     """1.0 has an array of details, in any order. The other dialects have one object."""
     details = body.get("data") or body.get("details")
     if not isinstance(details, list):
         details = [details]
-    for detail in details:
-        if isinstance(detail, dict) and isinstance(detail.get("reason"), str):
-            return detail
-    return {}
+    return _objects(details)
+
+
+def _error_info(body: JSONObject) -> JSONObject:
+    return next((item for item in _details(body) if isinstance(item.get("reason"), str)), {})
+
+
+def _violations(body: JSONObject) -> list[tuple[str, str]]:
+    return [
+        (str(violation.get("field", "")), str(violation.get("description", "")))
+        for detail in _details(body)
+        for violation in _objects(detail.get("fieldViolations"))
+    ]
+
+
+def _objects(items: Any) -> list[JSONObject]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

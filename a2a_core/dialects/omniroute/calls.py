@@ -20,6 +20,7 @@ from ...jsonrpc import Call, failure
 from ...model import WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState
 from ...model.events import Chunk, Event, Turn
 from ...model.snapshots import Record
+from ...model.values import without_copied_data
 from ...service.requests import Send, failure_of
 from ...support.jsontext import dumps, dumps_exact
 from ...tasks.feeds import Feed
@@ -211,7 +212,7 @@ def write_messages(messages: Iterable[Message]) -> list[JSONObject]:
 
 def write_artifacts(task: Task) -> list[JSONObject]:
     """An artifact for each part of the output, and then the task's question or error."""
-    parts = task.output_parts()
+    parts = [part for part in task.output_parts() if not part.is_copy]  # all content is text here
     if task.state in WAITING and task.status.message:
         parts += task.status.message.parts
     artifacts = []
@@ -261,7 +262,7 @@ def chunks(event: Event) -> list[str]:
     if type(event) is Chunk:
         return [event.text]
     if type(event) is Artifact:
-        return [_content(part) for part in event.parts]
+        return [_content(part) for part in without_copied_data(event.parts)]
     if type(event) is Status and event.state in WAITING and event.message:
         return [_content(part) for part in event.message.parts]
     return []

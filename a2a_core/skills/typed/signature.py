@@ -1,0 +1,153 @@
+"""Which parameter of a function takes the context, and which are the caller's to set."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from inspect import Parameter
+from typing import Any, ParamSpecArgs, ParamSpecKwargs
+
+from ...schema import hints
+from ...schema.compiling import blaming
+from ..context import Context
+
+_CONTEXT_NAMES = ("ctx", "context")
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+class Signature:
+    """A skill's parameters. It raises TypeError, which names the parameter that it cannot fill.
+
+    Attributes:
+        source: The function behind any partials, methods and decorators.
+        arguments: The parameters that callers set, with their annotations evaluated.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.source, bound_count, bound_names = _unwrap(function)
+        self.arguments: list[Parameter] = []
+        self._function = function
+        self._context_names: list[str] = []
+        signature = inspect.signature(self.source)
+        self._returns = signature.return_annotation
+        parameters = list(signature.parameters.values())
+        positional_count = sum(parameter.kind in _POSITIONAL for parameter in parameters)
+        del parameters[: min(bound_count, positional_count)]
+        free = [parameter for parameter in parameters if parameter.name not in bound_names]
+        for parameter in free:
+            with blaming(f"parameter {parameter.name!r}"):
+                self._classify(parameter, is_first=parameter is free[0])
+        # A decorator's wrapper may have another name for a leading context.
+        self._by_position = [
+            parameter
+            for parameter in parameters
+            if parameter.kind is Parameter.POSITIONAL_ONLY
+            or (parameter is parameters[0] and self._is_positional_context(parameter))
+        ]
+        only_context = [parameter.name for parameter in self._by_position] == self._context_names
+        self._takes_one = not self.arguments and len(self._context_names) == 1 and only_context
+        self._check_wrapper()
+
+    @property
+    def is_typed(self) -> bool:
+        """False if the function takes the context and nothing else."""
+        return bool(self.arguments) or not self._context_names
+
+    def returns(self) -> Any:
+        """The return annotation, evaluated, or `Any`."""
+        if self._returns is Parameter.empty:
+            return Any
+        return self._evaluate(self._returns)
+
+    def call(self, ctx: Context, arguments: dict[str, Any]) -> Any:
+        """Call the function. It takes `arguments` over."""
+        if self._takes_one:
+            return self._function(ctx)
+        return self._pass(self._function, ctx, arguments)
+
+    def _pass(self, function: Callable[..., Any], ctx: object, arguments: dict[str, Any]) -> Any:
+        for name in self._context_names:
+            arguments[name] = ctx
+        leading = [arguments.pop(item.name, item.default) for item in self._by_position]
+        return function(*leading, **arguments)
+
+    def _classify(self, parameter: Parameter, is_first: bool) -> None:
+        is_bare = parameter.annotation is Parameter.empty
+        if parameter.kind in _VARIADIC:
+            if not (is_bare or _says_nothing(self._evaluate_if_possible(parameter))):
+                raise TypeError("arguments need names; take a list or a dict")
+            if is_first and parameter.kind is Parameter.VAR_POSITIONAL:  # a wrapper's `*args`
+                self._context_names.append(parameter.name)
+        elif is_first and (is_bare or parameter.name in _CONTEXT_NAMES):
+            if self._evaluate_if_possible(parameter) is str:
+                raise TypeError("it would be given the Context, not a str; rename or move it")
+            self._context_names.append(parameter.name)
+        elif is_bare:
+            if parameter.default is Parameter.empty:
+                raise TypeError("it needs an annotation, or else a default")
+        elif _is_context(self._evaluate_if_possible(parameter)):
+            self._context_names.append(parameter.name)
+        else:
+            annotation = self._evaluate(parameter.annotation)
+            self.arguments.append(parameter.replace(annotation=annotation))
+
+    def _is_positional_context(self, parameter: Parameter) -> bool:
+        is_keyword = parameter.kind is Parameter.KEYWORD_ONLY
+        return parameter.name in self._context_names and not is_keyword
+
+    def _check_wrapper(self) -> None:
+        """A decorator may show one signature and take another."""
+        try:
+            outer = inspect.signature(self._function, follow_wrapped=False)
+        except ValueError:  # one that is written in C, such as `functools.cache`, shows none
+            return
+        with blaming("its decorator does not take its parameters"):
+            self._pass(outer.bind, None, {parameter.name: None for parameter in self.arguments})
+
+    def _evaluate(self, annotation: Any) -> Any:
+        return hints.evaluate(annotation, inspect.unwrap(self.source))
+
+    def _evaluate_if_possible(self, parameter: Parameter) -> Any:
+        """A program may import `Context` only for its type checker."""
+        try:
+            return self._evaluate(parameter.annotation)
+        except TypeError:
+            return parameter.annotation
+
+
+def _unwrap(function: Any) -> tuple[Any, int, set[str]]:
+    """The innermost function, how many of its parameters are bound by place, and which by name.
+
+    `inspect.signature` would not do: it shows as free what a partial binds by name.
+    """
+    count = 0
+    names: set[str] = set()
+    while True:
+        if isinstance(function, partial):
+            count += len(function.args)
+            names |= function.keywords.keys()
+            function = function.func
+        elif inspect.ismethod(function):
+            count += 1
+            function = function.__func__
+        elif isinstance(getattr(function, "__signature__", None), inspect.Signature):
+            return function, count, names
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif inspect.isroutine(function) or inspect.isclass(function):
+            return function, count, names
+        else:
+            function = function.__call__
+
+
+def _is_context(annotation: Any) -> bool:
+    if isinstance(annotation, str):
+        return annotation.strip("'\"").rpartition(".")[2] == "Context"
+    return Context in hints.members(annotation)
+
+
+def _says_nothing(annotation: Any) -> bool:
+    is_passed_on = isinstance(annotation, str | ParamSpecArgs | ParamSpecKwargs)
+    return is_passed_on or annotation in (Any, object)

@@ -1,0 +1,26 @@
+"""Typed skills with jsonschema, pydantic and both official SDKs. test_frameworks.py has the other frameworks."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ..envs import FRAMEWORKS_1, ROOT, SDK_03, TEST, python_with
+from ..processes import environment, example
+
+SCHEMA_TOOLS = ("jsonschema[format-nongpl]", "pydantic")
+
+
+def test_jsonschema_and_pydantic():
+    command = [python_with(*TEST, *SCHEMA_TOOLS), "-m", "pytest", "-q", "tests/interop/with_schema_tools.py"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("script", "packages"), [("typed_sdk_1.py", FRAMEWORKS_1), ("typed_sdk_03.py", SDK_03)])
+def test_the_official_sdks_and_adk_call_a_typed_skill(script, packages):
+    env = environment(no_proxy="*", OTEL_SDK_DISABLED="true")
+    with example("a2a_core", "serve", "tests.interop.typed_app:agent") as server:
+        command = [python_with(*packages), Path(__file__).with_name(script), server.url]
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+    assert done.stdout == "ok\n", done.stderr
