@@ -192,6 +192,8 @@ class Forbidden(HTTPError):
 
     def __init__(self, message: str = "Forbidden", *, scopes: Sequence[str] = ()) -> None:
         super().__init__(403, message)
+        if isinstance(scopes, str):
+            scopes = scopes.split()
         if scopes:  # RFC 6750, section 3
             listed = " ".join(quote(scope, safe=_SCOPE_CHARACTERS) for scope in scopes)
             challenge = f'Bearer error="insufficient_scope", scope="{listed}"'

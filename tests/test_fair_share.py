@@ -3,12 +3,17 @@
 import asyncio
 import gc
 import json
+import threading
+import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from a2a_core import Agent, ApiKeyAuth, BearerAuth, InputRequired, Limits, Request
+from a2a_core import Agent, ApiKeyAuth, BearerAuth, InputRequired, Limits, Request, SQLiteStore
 
+from .hosts import WsgiHost
 from .wire import NOW, Clock, echo, eventually, rpc, state_of, stored_head, text_of, v1
 
 GREEDY = {"principal": "greedy"}
@@ -68,6 +73,36 @@ def test_a_callers_share_comes_back_when_their_tasks_are_done_with(serve):
         for task in host.result("ListTasks", {}, **GREEDY)["tasks"]:
             host.call("CancelTask", {"id": task["id"]}, **GREEDY)
             host.task(task["id"], **GREEDY)
+
+
+@pytest.mark.parametrize("heavy", ["ask", "echo", "chat"])
+def test_a_heavy_caller_does_not_cost_others_their_conversations(serve, heavy):
+    host = serve(ask, echo, limits=Limits(stored_bytes=1000 * KIB))
+    host.agent.skill(lambda ctx: str(len(ctx.conversation)), id="chat")
+
+    def chat():
+        return text_of(host.send(v1(skill="chat", contextId="c"), **MODEST))
+
+    assert [chat(), chat()] == ["0", "2"]
+    for _ in range(60):
+        host.call("SendMessage", v1("x" * 40 * KIB, heavy), **GREEDY)
+    assert chat() == "4"
+
+
+def test_restarts_pass_over_a_caller_who_has_their_share(serve, tmp_path):
+    def worker(**limits):
+        host = serve(store=SQLiteStore(tmp_path / "tasks.db"), limits=Limits(**limits))
+        host.agent.skill(slow, restartable=True)
+        return host
+
+    first = worker()
+    assert accepted(first, "slow", 20, **GREEDY) == 20
+    task_id = first.send(v1(configuration=NOW), **MODEST)["id"]
+    first.agent.close(0)
+    second = worker(running=6)
+    second.agent.start()
+    second.agent.tasks.sweep()
+    eventually(lambda: stored_head(second, task_id).restarts == 1, 3)
 
 
 def test_open_streams_leave_room_for_others(serve):
@@ -174,21 +209,99 @@ def test_bodies_in_flight_have_a_total():
         assert [await upload.finish() for upload in uploads] == [200] * 3 + [503] * 2
         assert await (await Upload(agent, 2000 * KIB).all_but_the_end()).finish() == 200  # it is alone
 
-    uploading(test, auth=lambda request: "ann", limits=Limits(transfer_bytes=1000 * KIB))
+    uploading(test, limits=Limits(transfer_bytes=1000 * KIB))
 
 
-def test_one_callers_uploads_leave_room_for_others():
+async def by_header(request):
+    return request.headers.get("authorization")
+
+
+async def by_header_and_body(request):
+    try:
+        return request.body and request.headers.get("authorization")
+    except Exception:
+        return None
+
+
+@pytest.mark.parametrize("auth", [by_header, by_header_and_body, BearerAuth({"greedy": "greedy", "modest": "modest"})])
+def test_one_callers_uploads_leave_room_for_others(auth):
+    def upload(agent, name):
+        return Upload(agent, 200 * KIB, headers={"authorization": f"Bearer {name}"}).all_but_the_end()
+
     async def test(agent):
-        uploads = [await Upload(agent, 200 * KIB, **GREEDY).all_but_the_end() for _ in range(20)]
+        uploads = [await upload(agent, "greedy") for _ in range(20)]
         assert sum(not upload.reply.done() for upload in uploads) == 12
-        assert await (await Upload(agent, 200 * KIB, **MODEST).all_but_the_end()).finish() == 200
+        assert await (await upload(agent, "modest")).finish() == 200
 
-    uploading(test, limits=Limits(transfer_bytes=3000 * KIB))
+    uploading(test, auth=auth, limits=Limits(transfer_bytes=3000 * KIB))
 
 
-def test_a_body_has_a_deadline():
+@pytest.mark.parametrize("auth", [by_header, lambda request: None])
+def test_an_auth_that_needs_no_body_refuses_a_large_one_unread(auth):
     async def test(agent):
-        upload = await Upload(agent, 10).all_but_the_end()
+        upload = Upload(agent, 10, headers={"content-length": "1000000"})
+        assert ((await upload.reply).status, upload.reads) == (401, 0)
+
+    uploading(test, auth=auth)
+
+
+def test_whole_bodies_count_while_they_wait_for_auth():
+    async def slow_auth(request):
+        return request.body and await asyncio.Future()
+
+    async def test(agent):
+        uploads = []
+        for _ in range(5):
+            uploads.append(await Upload(agent, 300 * KIB).all_but_the_end())
+            uploads[-1].blocks.put_nowait((b"}", False))
+        assert [upload.reply.done() for upload in uploads] == [False] * 2 + [True] * 3
+
+    uploading(test, auth=slow_auth, limits=Limits(transfer_bytes=1000 * KIB))
+
+
+def test_an_open_stream_does_not_keep_its_request(serve):
+    host = serve(ask)
+    call = rpc("SubscribeToTask", {"id": host.send(v1())["id"], "padding": "x" * 1000 * KIB})
+    body = json.dumps(call).encode()
+    tracemalloc.start()
+    try:
+        streams = [host.post(body) for _ in range(5)]
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert [stream.status for stream in streams] == [200] * 5
+    assert held < 1000 * KIB
+
+
+def test_a_thread_that_is_stuck_in_a_read_stops_counting_at_its_deadline():
+    agent = Agent("Desk", limits=Limits(transfer_bytes=500 * KIB, transfer_time=0.3))
+    agent.skill(echo)
+    host = WsgiHost(agent)
+    stuck = threading.Event()
+    blocks = [bytes(100 * KIB)] * 4
+
+    def read(size):
+        if blocks:
+            return blocks.pop()
+        stuck.wait(10)
+        return b" "
+
+    environ = {"REQUEST_METHOD": "POST", "PATH_INFO": "/a2a", "CONTENT_LENGTH": "1000000"}
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(agent.wsgi, {**environ, "wsgi.input": SimpleNamespace(read=read)}, lambda *_: None)
+        eventually(lambda: not blocks)
+        eventually(lambda: host.call("SendMessage", v1("x" * 400 * KIB)).status == 200, 5)
+        stuck.set()
+        assert slow.result().status == 408
+    agent.close(0)
+
+
+@pytest.mark.parametrize("sends_some", [True, False])
+def test_a_body_has_a_deadline(sends_some):
+    async def test(agent):
+        upload = Upload(agent, 10)
+        if sends_some:
+            await upload.all_but_the_end()
         reply = await asyncio.wait_for(upload.reply, 5)
         assert (reply.status, b"Limits.transfer_time" in reply.body) == (408, True)
 
@@ -230,7 +343,31 @@ def test_unread_frames_of_streams_count_too():
     agent.close(0)
 
 
-def test_a_reply_that_is_never_read_is_given_up():
+def test_a_result_whose_reply_was_refused_is_kept():
+    agent, task_id = large_task(stored_tasks=4)
+    agent.skill(echo)
+    unread = [handle(agent, "GetTask", {"id": task_id}) for _ in range(3)]
+    error = json.loads(handle(agent, "SendMessage", v1("x" * 200 * KIB, "echo")).body)["error"]
+    query = {"id": error["data"]["metadata"]["taskId"]}
+    assert handle(agent, "GetTask", query).status == 503
+    assert all(agent.send("hi", skill="echo").text for _ in range(10))
+    unread.clear()
+    assert b"COMPLETED" in handle(agent, "GetTask", query).body
+    agent.close(0)
+
+
+def test_an_answer_that_no_task_keeps_is_never_refused_after_its_run():
+    agent, task_id = large_task()
+    runs = []
+    agent.skill(lambda ctx: runs.append(1) or "x" * 300 * KIB, id="bare", task=False)
+    unread = [handle(agent, "GetTask", {"id": task_id}) for _ in range(3)]
+    unread += [handle(agent, "SendMessage", v1(skill="bare")) for _ in range(3)]
+    assert ([reply.status for reply in unread[3:]], len(runs)) == ([200, 503, 503], 1)
+    agent.close(0)
+
+
+@pytest.mark.parametrize("pieces_read", [0, 2, 3])
+def test_a_reply_that_is_not_read_to_its_end_is_given_up(pieces_read):
     agent, task_id = large_task(transfer_time=0.02)
     events = [{"type": "http.request", "body": json.dumps(rpc("GetTask", {"id": task_id})).encode()}]
     sent = []
@@ -240,12 +377,12 @@ def test_a_reply_that_is_never_read_is_given_up():
 
     async def send(event):
         sent.append(len(event.get("body", b"")))
-        if len(sent) > 1:
+        if len(sent) > 1 + pieces_read:
             await asyncio.Future()
 
     scope = {"type": "http", "method": "POST", "path": "/a2a", "headers": []}
     asyncio.run(asyncio.wait_for(agent.asgi(scope, receive, send), 5))
-    assert sent == [0, 128 * KIB]
+    assert (sent[:2], len(sent)) == ([0, 128 * KIB], 2 + pieces_read)
     assert [reply.status for reply in [handle(agent, "GetTask", {"id": task_id}) for _ in range(3)]] == [200] * 3
     agent.close(0)
 

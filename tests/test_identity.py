@@ -62,6 +62,7 @@ def data_of(task):
 
 def test_a_principal_takes_scopes_as_oauth_writes_them():
     assert Principal(7, "read  admin") == Principal("7", ["admin", "read"])
+    assert Principal("ann", None).scopes == set()
 
 
 @pytest.mark.parametrize("arguments", [[""], [None], [True], ["a", [1]], ["a", [], {"at": object()}]])
@@ -194,7 +195,7 @@ def test_callers_in_process_and_on_stdio_are_trusted():
         ([{"bearer": ["read"], "other": ["admin"]}], {"admin-token"}),
         ([{"bearer": ["admin"]}, {"apikey": []}], {"admin-token", "key"}),
         ([{"bearer": ["admin"]}, {}], {*TOKENS, "key"}),
-        ([{"bearer": []}], {*TOKENS, "key"}),
+        ([{"bearer": []}], set(TOKENS)),
     ],
 )
 def test_a_skills_security_is_enforced(serve, security, allowed):
@@ -211,9 +212,11 @@ def test_the_agents_security_binds_only_principals(serve):
     assert statuses == {"admin-token": 200, "weak-token": 403, "name-token": 200}
 
 
-@pytest.mark.parametrize("needs", [{"scopes": "admin"}, {"security": {"a": ["b"]}}, {"security": [{"a": "admin"}]}])
+@pytest.mark.parametrize(
+    "needs", [{"scopes": "admin"}, {"scopes": ["a b"]}, {"security": {"a": ["b"]}}, {"security": [{"a": "admin"}]}]
+)
 def test_needs_of_the_wrong_shape_are_refused(needs):
-    with pytest.raises(TypeError, match="must be a list"):
+    with pytest.raises((TypeError, ValueError), match="must be a list|no space"):
         Agent("Desk").skill(echo, **needs)
 
 
@@ -253,6 +256,12 @@ def test_a_hidden_skill_is_listed_only_with_the_extended_card(serve):
     assert [b"secret" in body for body in listings(host, "weak-token")[:2]] == [True, True]
 
 
+def test_choose_skill_does_not_disclose_a_hidden_skill(serve):
+    host = with_a_hidden_skill(serve, extended_card=lambda name: name == "ann", choose_skill=lambda ctx: "secret")
+    assert "secret" not in host.error("SendMessage", v1(), token="name-token")["message"]
+    assert text_of(host.send(v1(), token="weak-token")) == "ran"
+
+
 def test_without_an_extended_card_a_hidden_skill_is_unlisted_but_callable(serve):
     host = with_a_hidden_skill(serve)
     assert [body for body in listings(host, "admin-token") if b"secret" in body] == []
@@ -267,6 +276,7 @@ REFUSALS = [
         403,
         {"www-authenticate": 'Bearer error="insufficient_scope", scope="a%22%0D%0Ab"'},
     ),
+    (Forbidden("No", scopes="a b"), 403, {"www-authenticate": 'Bearer error="insufficient_scope", scope="a b"'}),
     (RateLimited("Slow down", retry_after=6.5), 429, {"retry-after": "7"}),
 ]
 
@@ -343,11 +353,16 @@ SECRET_HEADERS = {
     "ocp-apim-subscription-key": "opaque",
     "x-functions-key": "opaque",
     "x-auth-token": "opaque",
+    "x-input-token": "opaque",
+    "x-admin-key": "opaque",
     "x-harmless-name": "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhIn0.",
     "x-upstream": "Bearer abc",
     "x-door": "the name is in the scheme",
 }
-PLAIN_HEADERS = {"x-author": "Ada", "x-max-tokens": "10", "idempotency-key": "k", "traceparent": "00-a-b-01"}
+PLAIN_HEADERS = dict.fromkeys(
+    ["x-author", "x-max-tokens", "x-total-tokens", "x-token-count", "x-ticket-id", "idempotency-key", "traceparent"],
+    "1",
+)
 
 
 def headers_seen(serve, **options):

@@ -1,6 +1,6 @@
 """The short cuts for plain text give just what the general code does."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 from hypothesis import given
@@ -10,6 +10,7 @@ from a2a_core.dialects import plain
 from a2a_core.dialects.official import Official
 from a2a_core.dialects.v1 import V1
 from a2a_core.model.events import Head, Turn
+from a2a_core.model.plain import expand, flatten
 from a2a_core.model.snapshots import Record
 from a2a_core.support.jsontext import dumps
 
@@ -20,7 +21,7 @@ MESSAGE = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "a"}]}
 
 def log_of(text="a"):
     message = Message([Part(text)], "user", text, "t", text or "c")
-    answer = Artifact([Part(text)], text)
+    answer = Artifact([Part(text)], text, last_chunk=True)
     return [Turn([message]), Status(TaskState.WORKING, 1.0), answer, Status(TaskState.COMPLETED, 2.5)]
 
 
@@ -56,14 +57,15 @@ def variations():
     parts = [[Part("a", **{name: "x"})] for name in ("filename", "media_type", "metadata")]
     contents = [{"parts": value} for value in (*parts, [Part(data=1)], [Part("a")] * 2)]
     contents += [{"metadata": {"a": 1}}, {"extensions": ["e"]}]
-    for change in (*contents, {"role": "agent"}, {"reference_task_ids": ["r"]}):
+    for change in (*contents, {"role": "agent"}, {"role": "system"}, {"reference_task_ids": ["r"]}):
         yield [Turn([replace(message, **change)]), start, answer, end]
-    for change in (*contents, {"name": "n"}, {"description": "d"}):
+    for change in (*contents, {"name": "n"}, {"description": "d"}, {"append": True}, {"last_chunk": False}):
         yield [turn, start, replace(answer, **change), end]
     for change in ({"state": TaskState.FAILED}, {"message": message}, {"metadata": {"a": 1}}, {"timestamp": None}):
         yield [turn, start, answer, replace(end, **change)]
     yield [Turn([message, message]), start, answer, end]
     yield [turn, replace(start, metadata={"a": 1}), answer, end]
+    yield [turn, replace(start, message=message), answer, end]
     yield [turn, answer, start, end]
     yield [turn, start, start, end]
     yield [turn, start, answer]
@@ -71,4 +73,16 @@ def variations():
 
 @pytest.mark.parametrize("log", list(variations()))
 def test_any_other_task_is_left_to_the_general_code(log):
+    assert flatten(log) is None
     assert plain.write_task(record_of(log)) is None
+
+
+def test_a_flat_task_keeps_every_field_of_its_turn():
+    turn, *rest = log_of()
+    log = [replace(turn, **{field.name: field.name for field in fields(Turn)[1:]}), *rest]
+    assert expand(flatten(log), "t", "a") == log
+
+
+def test_a_copy_of_a_head_has_every_field():
+    head = Head(*range(len(fields(Head))))
+    assert head.copy() == head

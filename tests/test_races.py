@@ -218,7 +218,7 @@ def test_async_work_that_is_canceled_on_its_way_to_the_loop_does_not_begin():
         return Awaitable(work)
 
     assert agent.send().state == "canceled"
-    eventually(lambda: engine(agent).executor.room == agent.limits.running)
+    eventually(lambda: not engine(agent).executor._runs)
     agent.close()
     assert begun == []
 

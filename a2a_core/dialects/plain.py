@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..model import COMPLETED, Artifact, Message, Part, Status
-from ..model.events import Turn
+from ..model import Message, Part
+from ..model.plain import flatten
 from ..model.snapshots import Record
-from ..support.jsontext import Encoded, quote
+from ..support.jsontext import JSONText, quote_exact, well_formed
 from .fields import MAX_ID, write_time
 
 
@@ -31,38 +31,20 @@ def read_message(value: Any) -> Message | None:
     return Message([Part(part["text"])], "user", message_id)
 
 
-def write_task(record: Record) -> Encoded | None:
+def write_task(record: Record) -> JSONText | None:
     """A task of one turn, whose skill was given a text and returned a text."""
-    if len(record.log) != 4:
+    plain = flatten(record.log)
+    if plain is None:
         return None
-    turn, start, answer, end = record.log
-    if type(turn) is not Turn or type(start) is not Status or start.metadata:
-        return None
-    if type(end) is not Status or end.state is not COMPLETED or end.message or end.metadata:
-        return None
-    if type(answer) is not Artifact or answer.name or answer.description:
-        return None
-    message = turn.messages[0]
-    if len(turn.messages) != 1 or message.role == "agent" or message.reference_task_ids:
-        return None
-    asked = _only_text(message)
-    answered = _only_text(answer)
-    if asked is None or answered is None or end.timestamp is None:
-        return None
-    task_id = quote(record.head.id)
-    context_id = quote(record.head.context_id)
-    return Encoded(
+    message_id, asked, artifact_id, answered, _, ended, _ = plain
+    task_id = quote_exact(record.head.id)
+    context_id = quote_exact(record.head.context_id)
+    text = (
         f'{{"id":{task_id},"contextId":{context_id},'
-        f'"status":{{"state":"TASK_STATE_COMPLETED","timestamp":"{write_time(end.timestamp)}"}},'
-        f'"artifacts":[{{"artifactId":{quote(answer.artifact_id)},'
-        f'"parts":[{{"text":{quote(answered)}}}]}}],'
-        f'"history":[{{"messageId":{quote(message.message_id)},"role":"ROLE_USER",'
-        f'"parts":[{{"text":{quote(asked)}}}],"taskId":{task_id},"contextId":{context_id}}}]}}'
+        f'"status":{{"state":"TASK_STATE_COMPLETED","timestamp":"{write_time(ended)}"}},'
+        f'"artifacts":[{{"artifactId":{quote_exact(artifact_id)},'
+        f'"parts":[{{"text":{quote_exact(answered)}}}]}}],'
+        f'"history":[{{"messageId":{quote_exact(message_id)},"role":"ROLE_USER",'
+        f'"parts":[{{"text":{quote_exact(asked)}}}],"taskId":{task_id},"contextId":{context_id}}}]}}'
     )
-
-
-def _only_text(content: Message | Artifact) -> str | None:
-    if len(content.parts) != 1 or content.metadata or content.extensions:
-        return None
-    part = content.parts[0]
-    return None if part.filename or part.media_type or part.metadata else part.text
+    return well_formed(text)

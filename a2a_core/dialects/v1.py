@@ -106,7 +106,7 @@ class V1(Official):
 
     def get_result(self, record: Record, history_length: int | None) -> JSONObject | Encoded:
         if history_length is None and (task := plain.write_task(record)):
-            return task
+            return Encoded(task)
         return super().get_result(record, history_length)
 
     def read_part(self, value: Any, where: str) -> Part:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ..errors import HTTPError, Unauthorized, brief
 from ..model import JSONObject
@@ -21,6 +21,22 @@ _EXPOSED = (
     "A2A-Extensions, A2A-Resumed-After, X-A2A-Extensions, ETag, Retry-After, WWW-Authenticate"
 )
 Auth = Callable[[Request], Any]
+
+
+class _BodyWanted(BaseException):
+    """It is no `Exception`, so that a check's own `except` lets it pass."""
+
+
+class _WithoutBody(Request):
+    """Few checks read the body, and the others can refuse a stranger before it is read."""
+
+    def __init__(self, request: Request) -> None:
+        for name in Request.__slots__:
+            if name != "body":
+                setattr(self, name, getattr(request, name))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _BodyWanted if name == "body" else AttributeError(name)
 
 
 class Access:
@@ -51,19 +67,28 @@ class Access:
         challenges = dict.fromkeys(map(_challenge, schemes))
         self._challenge = ", ".join(challenges) or 'Bearer realm="a2a"'
 
-    async def identify(self, caller: Caller, request: Request, background: Background) -> None:
-        """Name the caller as the host does, or else the first check. Raises 401 if none does."""
+    async def identify(
+        self, caller: Caller, request: Request, background: Background, with_body: bool
+    ) -> bool:
+        """Name the caller as the host does, or else the first check. Raises 401 if none does.
+
+        False means that a check wanted the body, which is not read yet.
+        """
         principal: Any = request.principal
         try:
             if principal is None:
-                principal = await self._check(caller, request, background)
+                shown = request if with_body or self.is_by_token else _WithoutBody(request)
+                principal = await self._check(caller, shown, background)
             if _nobody(principal):
                 raise Unauthorized
+        except _BodyWanted:
+            return False
         except HTTPError as error:
             if error.status == 401:
                 error.headers.setdefault("www-authenticate", self._challenge)
             raise
         caller.identify(principal)
+        return True
 
     def refuses_at_once(self, request: Request) -> bool:
         """Whether the headers alone show that the caller gets 401."""
@@ -87,7 +112,7 @@ class Access:
 
     def cors_headers(self, request: Request, public: bool) -> dict[str, str]:
         """The CORS headers of a reply. Unless it is `public`, other origins are refused."""
-        origin = request.headers.get("origin")
+        origin = request.headers.find("origin")
         if origin is None:
             # A cache may hand a public reply on to a web page.
             return {"access-control-allow-origin": "*"} if public else {}

@@ -14,7 +14,7 @@ from .access import Access, Auth
 from .exchange import Exchange, with_error_headers
 from .operations import Operations
 from .router import Router
-from .transfers import Transfers
+from .transfers import Transfers, may_be_large
 
 
 class Endpoint:
@@ -44,7 +44,7 @@ class Endpoint:
         try:
             if self._by_tenant:
                 if read_body and route is rpc.ROUTE and not self._refuses_at_once(request):
-                    request.body = await self._transfers.read_body(read_body, waits, None)
+                    await self._transfers.read_body(request, read_body, waits, _stranger(request))
                     read_body = None  # it may name the tenant
                 if found := self._tenants.find(request, route, path_params):
                     name, tenant_request = found
@@ -54,14 +54,14 @@ class Endpoint:
             if serve is None:
                 response = self._router.answer_other_verb(request, route)
             else:
-                exchange = Exchange(
-                    waits, request, operations=self.operations, path_params=path_params
-                )
-                self.lifecycle.start_on_request()
+                exchange = Exchange(waits, request, self.operations, path_params, self._transfers)
+                engine = self.lifecycle.start_on_request()
                 if not route.public:
                     headers |= await self._admit(exchange, read_body)
                 response = await serve(exchange)
-                self._transfers.hold_reply(response, exchange.principal, exchange.task_ids)
+                self._transfers.hold_reply(response, exchange)
+                for task_id in exchange.results:
+                    engine.journal.store.release(task_id)
         except Exception as failure:
             error = public(failure)
             response = with_error_headers(route.refuse(request, error), error)
@@ -93,29 +93,45 @@ class Endpoint:
             return False
         return all(tenant._refuses_at_once(request) for tenant in others)
 
-    async def _identify(self, exchange: Exchange) -> None:
+    async def _identify(self, exchange: Exchange, with_body: bool) -> bool:
+        """False means that `auth` needs the body."""
+        background = self.lifecycle.engine.background
         request = exchange.request
-        if self._access.checks or request.principal is not None:
-            await self._access.identify(exchange, request, self.lifecycle.engine.background)
-            if exchange.identity:  # a plain name has no scopes to be asked for
-                choices = scope_choices(self.cards.profile.security, exchange.scheme)
-                check_scopes(exchange.identity.scopes, choices, "this agent")
+        if not await self._access.identify(exchange, request, background, with_body):
+            return False
+        if exchange.identity:  # a plain name has no scopes to be asked for
+            choices = scope_choices(self.cards.profile.security, exchange.scheme)
+            check_scopes(exchange.identity.scopes, choices, "this agent")
+        return True
 
     async def _admit(self, exchange: Exchange, read_body: ReadBody | None) -> dict[str, str]:
         """Identify the caller, and read and check the request. Returns headers for the reply."""
         request = exchange.request
-        exchange.header_filter = self._access.header_filter
-        if self._access.is_by_token:
-            await self._identify(exchange)
+        access = self._access
+        exchange.header_filter = access.header_filter
+        is_large = read_body is not None and may_be_large(request)
+        is_settled = not access.checks and request.principal is None
+        if not is_settled and (is_large or access.is_by_token):
+            is_settled = await self._identify(exchange, with_body=False)
         if read_body:
-            owner = exchange.principal
-            request.body = await self._transfers.read_body(read_body, exchange.waits, owner)
+            # A small body usually comes at once, and then needs no timer.
+            request.body, more = (b"", True) if is_large else await read_body()
+            if more:
+                owner = exchange.principal if is_settled else _stranger(request)
+                exchange.upload = await self._transfers.read_body(
+                    request, read_body, exchange.waits, owner
+                )
         check_length(len(request.body), self.limits)
-        if not self._access.is_by_token:  # it may check a signature of the body
-            await self._identify(exchange)
+        if not is_settled:
+            await self._identify(exchange, with_body=True)
         checks.check_json(request)
         declared = self.cards.extensions()
         if not declared:
             return {}
         exchange.extensions = checks.active_extensions(request, declared)
         return checks.extension_headers(request, exchange.extensions)
+
+
+def _stranger(request: Request) -> str:
+    """Who to count an upload against while its sender is not known."""
+    return f"stranger {hash(request.headers.get('authorization'))}"

@@ -4,22 +4,48 @@ from __future__ import annotations
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
 from ..errors import A2AError, HTTPError, Unavailable
 from ..model.web import Request, Response
 from ..skills.context import Caller
+from ..support.waiting import Waits
 from .operations import Operations
+from .transfers import Hold, Transfers
 
 
-@dataclass(slots=True, kw_only=True)
 class Exchange(Caller):
     """A caller over HTTP, with what its route needs."""
 
-    request: Request = field(kw_only=False)
-    operations: Operations
-    path_params: Mapping[str, str]
+    request: Request
+    upload: Hold | None = None  # counts a body that came in pieces
+
+    def __init__(
+        self,
+        waits: Waits,
+        request: Request,
+        operations: Operations,
+        path_params: Mapping[str, str],
+        transfers: Transfers,
+    ) -> None:
+        self.waits = waits
+        self.request = request
+        self.operations = operations
+        self.path_params = path_params
+        self._transfers = transfers
+
+    def take_body(self) -> bytes:
+        """The body, to parse. One that came in pieces is not kept, and counts no more."""
+        body = self.request.body
+        if self.upload:
+            self.request.body = b""
+            self.upload = None
+        return body
+
+    def await_message(self) -> None:
+        self._transfers.check_room(self.principal)
+        super().await_message()
 
     @property
     def query(self) -> dict[str, str]:
@@ -41,7 +67,7 @@ class Route:
 
 def requested_version(request: Request) -> str | None:
     """`A2A-Version`, from the headers or else from the query."""
-    version: str | None = request.headers.get("a2a-version")
+    version: str | None = request.headers.find("a2a-version")
     if not version and request.query:
         query = {name.lower(): value for name, value in parse_qsl(request.query)}
         return query.get("a2a-version")

@@ -55,13 +55,14 @@ class Lifecycle:
         for engine in self._all_engines():
             engine.start()
 
-    def start_on_request(self) -> None:
+    def start_on_request(self) -> Engine:
         """A host has a request. The first one starts this agent, if nothing else has."""
         engine = self.engine
         if engine.is_serving:
             engine.note_host_loop()
         else:
             engine.start()
+        return engine
 
     async def close(self, waits: Waits, grace: float | None = None) -> None:
         """Refuse new work, and give running tasks `grace` seconds in all, or else the agent's."""

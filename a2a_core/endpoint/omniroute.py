@@ -46,7 +46,7 @@ def routes(base: str) -> dict[str, Route]:
 
 async def _create(exchange: Exchange) -> Response:
     operations = exchange.operations
-    call = rpc.parse(exchange.request.body, operations.limits)
+    call = rpc.parse(exchange.take_body(), operations.limits)
     if isinstance(call, list):
         raise InvalidRequest("Invalid request: this route takes one call, not a batch")
     if call.error:  # a bad envelope is refused as at the JSON-RPC endpoint, with HTTP 200

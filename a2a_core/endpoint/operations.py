@@ -89,7 +89,7 @@ class Operations:
         record, bare = await self.service.send(caller, send)
         if send.wait:
             check_rate_limit(record, bare)
-        dialect = _for_caller(dialect, caller, send.turn, record.log[0])
+        dialect = _for_caller(dialect, caller, record.log[0], send.turn)
         return dialect.send_result(record, send, bare)
 
     async def stream(self, dialect: Dialect, call: Call, caller: Caller) -> EventStream:
@@ -97,7 +97,7 @@ class Operations:
         self.check_streaming()
         send = self.read_send(dialect, call, caller)
         cursor, bare = await self.service.stream(caller, send, dialect.cancels_on_leave)
-        dialect = _for_caller(dialect, caller, send.turn, cursor.feed.log[0])
+        dialect = _for_caller(dialect, caller, cursor.feed.log[0], send.turn)
         return EventStream(cursor, dialect, call, self.limits.heartbeat, bare, send.history_length)
 
     async def get(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:
@@ -168,11 +168,16 @@ def disabled() -> Unavailable:
     return Unavailable("A2A endpoint is disabled")
 
 
-def _for_caller(dialect: Dialect, caller: Caller, *events: Event) -> Dialect:
+def _for_caller(
+    dialect: Dialect, caller: Caller, first: Event, turn: Turn | None = None
+) -> Dialect:
     """An answer to a question may lack the caller's usual marks, so the first turn counts too."""
-    turns = [event for event in events if type(event) is Turn]
+    turns = [turn] if turn else []
+    if first is not turn and type(first) is Turn:
+        turns.append(first)
     return dialect.for_caller(_header(caller, "user-agent"), turns)
 
 
 def _header(caller: Caller, name: str) -> str:
-    return caller.request.headers.get(name, "") if caller.request else ""
+    value: str = caller.request.headers.find(name, "") if caller.request else ""
+    return value

@@ -44,9 +44,9 @@ async def _serve(operation: Operation, exchange: Exchange) -> Response:
 
 def _params(exchange: Exchange) -> JSONObject:
     """The body or else the query, with the ids from the path."""
-    if exchange.request.body:
+    if body := exchange.take_body():
         limits = exchange.operations.limits
-        params = loads(exchange.request.body, limits.depth, limits.values)
+        params = loads(body, limits.depth, limits.values)
     else:
         params = query_params(exchange.query)
     if type(params) is not dict:

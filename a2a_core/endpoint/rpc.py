@@ -58,7 +58,7 @@ async def _serve(exchange: Exchange) -> Response:
         problem = "the chunked body is empty, or the server did not pass it on"
         raise HTTPError(411, f"Invalid request: {problem}; send Content-Length")
     version = requested_version(request)
-    parsed = parse(request.body, operations.limits)
+    parsed = parse(exchange.take_body(), operations.limits)
     if isinstance(parsed, list):
         return await _serve_batch(exchange, parsed, version)
     reply = await answer(operations, parsed, exchange, version)

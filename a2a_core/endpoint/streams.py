@@ -39,6 +39,7 @@ class EventStream:
         self._cursor = cursor
         self._dialect = dialect
         self._call = call
+        call.params = None  # they have been read, and may be large
         self._bare = bare
         self._history_length = history_length
         self._started = False

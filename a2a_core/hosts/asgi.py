@@ -84,7 +84,7 @@ class _Body:
         self._received = 0
 
     async def read(self) -> tuple[bytes, bool]:
-        length = declared_length(self._headers.get("content-length") or "0", self._limits)
+        length = declared_length(self._headers.find("content-length") or "0", self._limits)
         event = await self._receive()
         block = event.get("body", b"")
         more = event.get("more_body", False)
@@ -165,20 +165,23 @@ def _read_headers(pairs: Sequence[tuple[bytes, bytes]]) -> Headers:
 
 async def _stream(response: Response, receive: Receive, send: Send, patience: float) -> None:
     """Send in pieces, since a server takes each only when the caller has read the last."""
+
+    async def write_in_time(event: Event) -> None:
+        async with asyncio.timeout(patience):
+            await send(event)
+
+    write = send
     writer = asyncio.current_task()
     assert writer
     listener = asyncio.create_task(_cancel_at_disconnect(receive, writer))
     try:
         async for chunk in response:
-            event = {"type": "http.response.body", "body": chunk, "more_body": True}
-            if len(chunk) < PIECE:
-                await send(event)
-            else:  # the rest of something large waits behind it
-                async with asyncio.timeout(patience):
-                    await send(event)
+            if len(chunk) == PIECE:  # something large waits behind it, so the caller must read on
+                write = write_in_time
+            await write({"type": "http.response.body", "body": chunk, "more_body": True})
             await asyncio.sleep(0)  # a reader that is far behind must not keep the loop
         listener.cancel()
-        await send({"type": "http.response.body", "body": b""})
+        await write({"type": "http.response.body", "body": b""})
     except OSError:
         pass  # the caller has stopped reading, or has left and a newer server says so
     except asyncio.CancelledError:

@@ -119,12 +119,16 @@ class _Handler(WSGIRequestHandler):
 
 
 class Server(ThreadingMixIn, WSGIServer):
-    """One thread for each connection, up to `connections`, and one request on each."""
+    """One thread for each connection, up to `connections`, and one request on each.
+
+    The default is past what the agent's limits let callers hold, since those are shared fairly.
+    """
 
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, agent: Servable, host: str, port: int, connections: int = 2000) -> None:
+    def __init__(self, agent: Servable, host: str, port: int, connections: int = 0) -> None:
+        connections = connections or int(agent.limits.streams + agent.limits.running) + 1000
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.agent = agent
         self.read_seconds = READ_SECONDS

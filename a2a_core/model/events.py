@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from math import inf
-from operator import attrgetter
 from typing import Any
 
 from .values import TERMINAL, Artifact, JSONObject, Message, Part, Status, TaskState, Webhook
@@ -80,8 +79,33 @@ class Head:
     unknown: JSONObject | None = None  # fields that a later release stored
 
     def copy(self) -> Head:
-        """A copy to edit. `dataclasses.replace` takes five times as long, for every chunk."""
-        return Head(*head_fields(self))
+        """A copy to edit."""
+        return Head(*self.values())
+
+    def values(self) -> tuple[Any, ...]:
+        """The fields, in order. Every write needs them, and any loop takes thrice as long."""
+        return (
+            self.id,
+            self.context_id,
+            self.owner,
+            self.skill,
+            self.created,
+            self.ttl,
+            self.state,
+            self.updated,
+            self.seq,
+            self.revision,
+            self.size,
+            self.deadline,
+            self.lease_id,
+            self.lease_end,
+            self.in_grace_period,
+            self.restartable,
+            self.restarts,
+            self.once_key,
+            self.webhooks,
+            self.unknown,
+        )
 
     def is_before(self, other: Head) -> bool:
         """Whether `other` is a later head of the same task."""
@@ -105,4 +129,3 @@ class Head:
 
 
 HEAD_FIELDS = tuple(field.name for field in fields(Head))
-head_fields = attrgetter(*HEAD_FIELDS)

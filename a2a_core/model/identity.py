@@ -33,12 +33,15 @@ class Principal:
     claims: Mapping[str, Any]
 
     def __init__(
-        self, name: Name, scopes: Iterable[str] | str = (), claims: Mapping[str, Any] | None = None
+        self,
+        name: Name,
+        scopes: Iterable[str] | str | None = None,
+        claims: Mapping[str, Any] | None = None,
     ) -> None:
         text = principal_name(name)
         if not text:
             raise ValueError("A principal needs a name that is not empty")
-        scopes = list(scopes.split() if isinstance(scopes, str) else scopes)
+        scopes = list(scopes.split() if isinstance(scopes, str) else scopes or ())
         if not all(isinstance(scope, str) for scope in scopes):
             raise TypeError(f"scopes must be strings, not {scopes!r}")
         object.__setattr__(self, "name", text)
@@ -81,11 +84,14 @@ def scope_choices(requirements: Requirements, scheme: str | None) -> list[set[st
     if own := [entry for entry in requirements if scheme in entry]:
         return [_scopes_of(entry) for entry in own]
     # An entry without scopes is for another scheme, and must not let this caller in.
-    return [scopes for entry in requirements if (scopes := _scopes_of(entry))] or [set()]
+    scoped = [scopes for entry in requirements if (scopes := _scopes_of(entry))]
+    return scoped if scoped or scheme else [set()]
 
 
 def check_scopes(held: Collection[str], choices: Sequence[set[str]], what: str) -> None:
     """Raise `Forbidden` unless the caller has all the scopes of one of the choices."""
+    if not choices:
+        raise Forbidden(f"Forbidden: {what} needs another of the card's security schemes")
     if not any(choice.issubset(held) for choice in choices):
         nearest = sorted(min(choices, key=lambda choice: len(choice.difference(held))))
         raise Forbidden(f"Forbidden: {what} needs the scopes {', '.join(nearest)}", scopes=nearest)

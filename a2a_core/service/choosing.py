@@ -41,11 +41,15 @@ class SkillChooser:
         if name is None and self.choose_skill:
             ctx = Context(send.turn, caller)
             name = await background.call(caller.waits, self.choose_skill, ctx, caller.variables)
+            if self.skills.find(name) and not await self.find(caller, name, background):
+                name = None  # an error would name the hidden skill
         return await self.named(caller, name, background)
 
     async def named(self, caller: Caller, name: str | None, background: Background) -> Skill:
         """The skill with this name, if it exists for the caller and they may run it."""
-        skill = await self.find(caller, name, background)
+        skill = self.skills.find(name)
+        if skill and not skill.public:
+            skill = await self.find(caller, name, background)
         if skill is None:
             raise self.skills.unknown(name, await self._sees_hidden(caller, background))
         if skill.scopes or skill.security:

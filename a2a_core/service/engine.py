@@ -67,7 +67,8 @@ class Engine:
 
         self.journal = Journal(settings.store.open(settings.name, limits), limits, settings.clock)
         self.notices = Notices(settings.observer, own_thread=self.journal.store.shared)
-        self.journal.feeds.listeners.append(self.notices.tell_states)
+        if settings.observer:
+            self.journal.feeds.listeners.append(self.notices.tell_states)
         self.cursors = Cursors(limits.streams, self.notices)
         conversations = Conversations(self.journal)
         self.acceptor = Acceptor(self.journal, self.executor, conversations, lasting=True)

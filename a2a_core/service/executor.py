@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import Future
 from functools import partial
 from time import monotonic
 from typing import Any
 
 from ..errors import Unavailable
+from ..model.events import Head
 from ..model.fairness import reserve
 from ..skills.calling import Around
 from ..support.background import Background
@@ -42,10 +45,17 @@ class Executor:
         self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
         self._changed = Signal()
 
-    @property
-    def room(self) -> int:
-        """How many more runs would be admitted now."""
-        return 0 if self.closing else self._limit - len(self._runs)
+    def with_places(self, heads: Iterable[Head]) -> list[Head]:
+        """Those of the tasks whose runs would be admitted now, one after the other."""
+        held = Counter(run.feed.head.owner for run in self._all())
+        total = held.total()
+        chosen = []
+        for head in () if self.closing else heads:
+            if total + 1 + reserve(head.owner, held[head.owner] + 1) <= self._limit:
+                chosen.append(head)
+                held[head.owner] += 1
+                total += 1
+        return chosen
 
     def admit(self, run: Run, loop: Loop | None) -> None:
         """Give a run its place, and its thread or loop. `start` must follow, whatever happens.

@@ -54,7 +54,10 @@ class Service:
             if is_bare:  # nobody else could ever read the answer
                 _abandon(accepted)
             raise
-        journal.store.release(feed.head.id)
+        if caller.request and not is_bare:
+            caller.results += (feed.head.id,)  # the reply may yet be refused, so not released here
+        else:
+            journal.store.release(feed.head.id)
         return record, is_bare
 
     async def stream(
@@ -120,7 +123,9 @@ class Service:
     async def get(self, caller: Caller, task_id: str) -> Record:
         """One of the caller's tasks. If it is finished, they have its result now."""
         record = await self.engine.lookup.read(caller.waits, task_id, caller.principal)
-        if record.head.state in TERMINAL:
+        if record.head.state in TERMINAL and caller.request:
+            caller.results += (task_id,)
+        elif record.head.state in TERMINAL:
             self.engine.journal.store.release(task_id)
         self._note_expiry(record)
         return record
@@ -171,7 +176,10 @@ class Service:
             arguments = skill.contract.arguments.read(send.turn, engine.limits)
         if send.webhook:
             await self.push_configs().check(caller, send.webhook)
-        acceptor = engine.acceptor if skill.task or send.needs_task else engine.scratch_acceptor
+        acceptor = engine.acceptor
+        if not (skill.task or send.needs_task):
+            acceptor = engine.scratch_acceptor
+            caller.await_message()
         accepted = await acceptor.new_task(caller, send, skill)
         if accepted.run:
             accepted.run.checked_arguments = arguments

@@ -90,7 +90,7 @@ class Recovery:
             elif self._skills.get(head.skill) and is_ready:
                 restartable.append(head)
         await self._commit_all(waits, changes)
-        for batch in _by_size(restartable[: max(self._executor.room, 0)]):
+        for batch in _by_size(self._executor.with_places(restartable)):
             await self._restart(waits, batch)
 
     def _own_lease(self, head: Head) -> Lease | None:

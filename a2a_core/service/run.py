@@ -81,7 +81,7 @@ class Run:
         """Once the turn is committed, take the lease. False means that the skill must not run."""
         self.lease.size += self.feed.head.size
         self.lease.active_at = self.journal.clock()
-        self.lease.lost.add(self._stop)
+        self.lease.on_loss = self._stop
         if not self.feed.hold(self.lease):  # the turn was refused, or the task is canceled already
             self.lease.lose()
         elif self.ended and self.lease.output:  # the agent closed meanwhile, and failed the run
@@ -221,6 +221,7 @@ class Run:
             elif not self._add(last):
                 self.lease.add(self._too_large(), 0)
             self.ended = True
+        self.lease.on_loss = None
         self.journal.flush(self.feed, self.lease)
         return True
 

@@ -112,10 +112,12 @@ class SkillCall:
         returned: concurrent.futures.Future[None] = concurrent.futures.Future()
 
         async def hold() -> None:
-            with _ExitAsError():
+            try:
                 async with manager:
                     entered.set_result(copy_context())
                     await asyncio.wrap_future(returned)
+            except SystemExit as error:
+                raise _TriedToExit from error
 
         loop = self._sink.loop()
         held = asyncio.run_coroutine_threadsafe(hold(), loop)
@@ -127,7 +129,7 @@ class SkillCall:
         returned.result()
 
     async def _call(self) -> None:
-        with _ExitAsError():
+        try:
             result = self._skill.signature.call(self._ctx, self._sink.arguments())
             if self._skill.is_async:
                 await self._consume_on_loop(result)
@@ -139,6 +141,8 @@ class SkillCall:
                 await self._drain(result, on_loop=False)
             else:
                 self._hand_over(result, last=True)
+        except SystemExit as error:
+            raise _TriedToExit from error
 
     def _hand_over(self, value: object, last: bool) -> None:
         sink = self._sink
@@ -148,9 +152,11 @@ class SkillCall:
         sink.emit(value, last)
 
     async def _move_to_loop(self, result: Any) -> None:
-        with _ExitAsError():
+        try:
             self._enter_loop()
             await self._consume_on_loop(result)
+        except SystemExit as error:
+            raise _TriedToExit from error
 
     async def _consume_on_loop(self, result: Any) -> None:
         generators = Generators()
@@ -191,14 +197,8 @@ class SkillCall:
                 values.close()
 
 
-class _ExitAsError:
+class _TriedToExit(RuntimeError):
     """asyncio lets `SystemExit` out of a task, where it would end the loop and all its work."""
 
-    __slots__ = ()
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, SystemExit):
-            raise RuntimeError("The skill tried to exit the process") from error
+    def __init__(self) -> None:
+        super().__init__("The skill tried to exit the process")

@@ -20,7 +20,7 @@ from .headers import HeaderFilter
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
+@dataclass
 class Caller:
     """Who asks, and how the host lets them wait."""
 
@@ -36,6 +36,8 @@ class Caller:
     local_headers: Mapping[str, str] | None = None  # those of an in-process call
     failure: BaseException | None = None  # what the skill raised, for an in-process caller
     task_ids: tuple[str, ...] = ()  # of the turns that this request has begun
+    results: tuple[str, ...] = ()  # the tasks whose outcomes are in the reply
+    awaits_message: bool = False  # the reply has an answer that no task keeps
 
     @staticmethod
     def local(waits: Waits, principal: object, extensions: tuple[str, ...] = ()) -> Caller:
@@ -48,6 +50,10 @@ class Caller:
         """Take a `Principal`, or a plain name."""
         self.principal = principal_name(principal)
         self.identity = principal if isinstance(principal, Principal) else None
+
+    def await_message(self) -> None:
+        """Note that a skill with no task will run, or refuse if its answer cannot be sent."""
+        self.awaits_message = True
 
     def copy_variables(self) -> contextvars.Context:
         """The context variables for one run."""

@@ -13,9 +13,10 @@ _SECRET_NAME = re.compile(
     r"""
     auth(?!ors?(-|$))
     | cookie | credential | jwt | passw | secret | session | signature | assertion | bearer
-    | (?<!max-)(?<!input-)(?<!output-)token(?!s?-(count|limit|budget)$)
-    | (api|access|app|application|client|functions|license|master|private|subscription)-?key
-    | (^|-)(identity|oidc|otp|saml|ticket|wat)(-|$)
+    | token(?!s$|s?-(count|limit|budget|used)$) | (access|refresh|id|api)-?tokens
+    | (api|access|app|secret)key
+    | (?<!idempotency)(?<!cache)(?<!partition)(?<!routing)-key$ | (api|access)-key
+    | (^|-)(identity|oidc|otp|saml|wat)(-|$) | ticket$
     | client-(cert|principal)
     """,
     re.VERBOSE,

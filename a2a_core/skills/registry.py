@@ -88,6 +88,8 @@ class Skill:
                 )
         if not isinstance(self.name, str) or not isinstance(self.description, str):
             raise TypeError(f"name and description of skill {self.id!r} must be strings")
+        if any(scope.split() != [scope] for scope in self.scopes):
+            raise ValueError(f"scopes of skill {self.id!r} must each be one word, with no space")
         check_requirements(self.security, f"skill {self.id!r}")
         if not self.task and (self.once or self.restartable):
             raise ValueError(

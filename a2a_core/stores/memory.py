@@ -18,9 +18,8 @@ from ..model.fairness import reserve
 from ..model.limits import Limits
 from ..model.snapshots import Record
 from .base import Census, Query, Refusal, Store, Write
-from .table import CONTEXT, CREATED, ID, OWNER, SKILL, STATE, UPDATED, Row, Table
-
-Conversation = tuple[str | None, str]  # an owner and a context
+from .conversations import Conversation, KeptTasks
+from .table import CONTEXT, CREATED, ID, OWNER, SIZE, SKILL, STATE, UPDATED, Row, Table
 
 
 class MemoryStore(Store):
@@ -40,12 +39,14 @@ class MemoryStore(Store):
         self._process: int | None = None
         self._table = Table()
         self._unfinished: dict[str | None, int] = {}  # by owner
-        # By owner, the tasks that may not be dropped, and their size.
+        # By principal, the tasks that may not be dropped, and their size; and the sums of those.
         self._held: dict[str, tuple[int, int]] = {}
+        self._held_count = 0
+        self._held_size = 0
         # A task that is finished and has nothing to deliver is in one of these, oldest first.
         self._unread: OrderedDict[str, None] = OrderedDict()
         self._released: deque[str] = deque()  # these make room in a full store
-        self._outlived: OrderedDict[str, None] = OrderedDict()  # kept only for a conversation
+        self._outlived = KeptTasks()  # and then these
         self._last_turns: OrderedDict[Conversation, float] = OrderedDict()  # of those, oldest first
 
     def open(self, agent: str, limits: Limits) -> MemoryStore:
@@ -59,7 +60,7 @@ class MemoryStore(Store):
 
     def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
         with self._lock:
-            return [self._write(write) for write in writes]
+            return list(map(self._write, writes))
 
     def read(
         self, after: Mapping[str, int], news_only: bool = False
@@ -144,14 +145,15 @@ class MemoryStore(Store):
             refusal = self._admit(head)
             if refusal:
                 return refusal
-        elif head.size != stored.size:
+            self._table.add(head, write.events)
+        else:
             growth = head.size - stored.size
-            is_stopped = write.events and head.state in UNSUCCESSFUL  # that is always possible
-            if not (growth < 0 or is_stopped or self._make_room(head, 0, growth)):
+            is_stopped = head.state in UNSUCCESSFUL and write.events  # that is always possible
+            if not (growth <= 0 or is_stopped or self._make_room(head, 0, growth)):
                 return Refusal.FULL
             if head.owner is not None and self._is_held(stored):
                 self._hold(head.owner, 0, growth)
-        self._table.save(head, write.events)
+            self._table.save(head, write.events)
         if head.state in TERMINAL:
             self._finished(head, stored)
         return head
@@ -185,6 +187,8 @@ class MemoryStore(Store):
         return head.state not in TERMINAL or head.id in self._unread or head.push_due < inf
 
     def _hold(self, owner: str, count: int, size: int) -> None:
+        self._held_count += count
+        self._held_size += size
         held_count, held_size = self._held.pop(owner, (0, 0))
         if held_count + count:
             self._held[owner] = (held_count + count, held_size + size)
@@ -194,24 +198,35 @@ class MemoryStore(Store):
             self._hold(head.owner, -1, -head.size)
 
     def _make_room(self, head: Head, count: int, size: int) -> bool:
-        """Drop tasks that nobody waits for, until so much more fits beside the owner's reserve."""
+        """Drop tasks that nobody waits for, until so much more fits. False if it may not."""
+        if head.owner is not None and not self._is_within_share(head.owner, count, size):
+            return False
         table = self._table
-        task_id = head.id
-        most_bytes = self._limits.stored_bytes
-        if head.owner is not None:
-            held_count, held_size = self._held.get(head.owner, (0, 0))
-            size += reserve(head.owner, held_size + size)
-            if count:
-                count += reserve(head.owner, held_count + count)
-        while table.size + size > most_bytes or table.count + count > self._limits.stored_tasks:
-            if size > most_bytes:
+        limits = self._limits
+        while table.size + size > limits.stored_bytes or table.count + count > limits.stored_tasks:
+            if size > limits.stored_bytes or not self._drop_one(head):
                 return False
-            if self._outlived and next(iter(self._outlived)) != task_id:
-                table.drop(self._outlived.popitem(last=False)[0])
-            elif self._released and self._released[0] != task_id:
-                table.drop(self._released.popleft())
-            else:
-                return False
+        return True
+
+    def _is_within_share(self, owner: str, count: int, size: int) -> bool:
+        own_count, own_size = self._held.get(owner, (0, 0))
+        limits = self._limits
+        if count and self._held_count + 1 + reserve(owner, own_count + 1) > limits.stored_tasks:
+            return False
+        return self._held_size + size + reserve(owner, own_size + size) <= limits.stored_bytes
+
+    def _drop_one(self, written: Head) -> bool:
+        """A task of a conversation goes only when there is no other."""
+        if self._released and self._released[0] != written.id:
+            self._retire(self._released.popleft())
+            return True
+        if not self._outlived:
+            return False
+        task_id = self._outlived.first_to_go(written.owner)
+        if task_id == written.id:
+            return False
+        self._outlived.remove(task_id)
+        self._table.drop(task_id)
         return True
 
     def _finished_at(self, task_id: str) -> float:
@@ -221,7 +236,7 @@ class MemoryStore(Store):
     def _retire(self, task_id: str) -> None:
         row = self._table.row(task_id)
         if (row[OWNER], row[CONTEXT]) in self._last_turns:
-            self._outlived[task_id] = None
+            self._outlived.add(task_id, row[OWNER], row[SIZE])
         else:
             self._table.drop(task_id)
 
@@ -240,7 +255,7 @@ class MemoryStore(Store):
         (owner, context_id), _ = self._last_turns.popitem(last=False)
         for row in self._table.rows(context_id):
             if row[OWNER] == owner and row[ID] in self._outlived:
-                del self._outlived[row[ID]]
+                self._outlived.remove(row[ID])
                 self._table.drop(row[ID])
 
     def _matching(self, query: Query) -> list[Row]:

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, Generic, TypeVar
 
-from ..model.events import HEAD_FIELDS, Event, Head, head_fields
+from ..model import plain
+from ..model.events import HEAD_FIELDS, Event, Head
 from ..model.snapshots import Record
 from . import codec
 
@@ -27,7 +28,7 @@ CREATED = HEAD_FIELDS.index("created")
 UPDATED = HEAD_FIELDS.index("updated")
 STATE = HEAD_FIELDS.index("state")
 _SEQ = HEAD_FIELDS.index("seq")
-_SIZE = HEAD_FIELDS.index("size")
+SIZE = HEAD_FIELDS.index("size")
 _KEY = HEAD_FIELDS.index("once_key")
 _RECENT = 32  # finished tasks that are not packed yet, since most reads come soon after the end
 
@@ -75,7 +76,7 @@ class Table:
     def row(self, task_id: str) -> Row:
         """A task that is here, in the form that is quickest to scan."""
         if record := self._unpacked.get(task_id):
-            return (*head_fields(record.head), record.log)
+            return (*record.head.values(), record.log)
         return self._packed.of(task_id)[task_id]
 
     def rows(self, context_id: str | None = None) -> list[Row]:
@@ -97,9 +98,12 @@ class Table:
     def log_of(row: Row) -> list[Event]:
         """The log as it was when the row was taken."""
         log: bytes | list[Event] = row[-1]
-        if isinstance(log, bytes):
-            return codec.from_entries(marshal.loads(log))
-        return log[: row[_SEQ]]
+        if not isinstance(log, bytes):
+            return log[: row[_SEQ]]
+        packed = marshal.loads(log)
+        if type(packed) is list:
+            return codec.from_entries(packed)
+        return plain.expand(packed, row[ID], row[CONTEXT])
 
     def unpacked_heads(self) -> list[Head]:
         """The heads of all tasks that were not closed, among others."""
@@ -113,17 +117,30 @@ class Table:
         """Whether a task that is here has a once key."""
         return bool(self._by_key) and self.row(task_id)[_KEY] is not None
 
+    def add(self, head: Head, events: Sequence[Event]) -> None:
+        """Keep a new task."""
+        self._unpacked[head.id] = Record(head, list(events))
+        self.count += 1
+        self.size += head.size
+        contexts = self._by_context.of(head.context_id)
+        siblings = contexts.setdefault(head.context_id, head.id)
+        if isinstance(siblings, dict):
+            siblings[head.id] = None
+        elif siblings != head.id:
+            contexts[head.context_id] = {siblings: None, head.id: None}
+        if head.once_key:
+            self._by_key[head.once_key] = head.id
+
     def save(self, head: Head, events: Sequence[Event]) -> None:
-        """Keep `head`, and add `events` to its log."""
+        """Keep the new head of a task that is here, and add `events` to its log."""
         if record := self._unpacked.get(head.id):
             self.size += head.size - record.head.size
             record.head = head
             record.log += events
-        elif row := self._packed.of(head.id).get(head.id):  # only its webhooks can change
-            self.size += head.size - row[_SIZE]
+        else:  # it is packed, so only its webhooks can change
+            row = self.row(head.id)
+            self.size += head.size - row[SIZE]
             self._packed.of(head.id)[head.id] = _row(head, row[-1])
-        else:
-            self._add(head, events)
 
     def close(self, task_id: str) -> None:
         """Note that a task's log is complete and delivered, so that it can be packed."""
@@ -138,7 +155,7 @@ class Table:
         self._unpacked.pop(task_id, None)
         self._packed.of(task_id).pop(task_id, None)
         self.count -= 1
-        self.size -= row[_SIZE]
+        self.size -= row[SIZE]
         self._by_key.pop(row[_KEY], None)
         contexts = self._by_context.of(row[CONTEXT])
         siblings = contexts[row[CONTEXT]]
@@ -160,27 +177,14 @@ class Table:
             return
         try:
             # The codec's entries never leave this process. As JSON, a send would cost 5% more.
-            log = marshal.dumps(codec.to_entries(record.log))
+            log = marshal.dumps(plain.flatten(record.log) or codec.to_entries(record.log))
         except ValueError:  # a value of a subclass, such as a time from the program's clock
             return
         self._packed.of(task_id)[task_id] = _row(record.head, log)
         del self._unpacked[task_id]
 
-    def _add(self, head: Head, events: Sequence[Event]) -> None:
-        self._unpacked[head.id] = Record(head, list(events))
-        self.count += 1
-        self.size += head.size
-        contexts = self._by_context.of(head.context_id)
-        siblings = contexts.setdefault(head.context_id, head.id)
-        if isinstance(siblings, dict):
-            siblings[head.id] = None
-        elif siblings != head.id:
-            contexts[head.context_id] = {siblings: None, head.id: None}
-        if head.once_key:
-            self._by_key[head.once_key] = head.id
-
 
 def _row(head: Head, log: bytes) -> Row:
-    fields = [*head_fields(head), log]
+    fields = [*head.values(), log]
     fields[STATE] = codec.STATE_NAMES[head.state]  # the collector would follow an enum's member
     return tuple(fields)

@@ -20,6 +20,7 @@ _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 # This form keeps lone surrogates, and is for what we read back ourselves.
 dumps_exact = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _dumps_readable = json.JSONEncoder(ensure_ascii=False).encode
+quote_exact = encode_basestring_ascii
 
 # Group 1 is to be kept: escaped backslashes and whole pairs. The rest is half of a pair.
 _SURROGATES = re.compile(r"((?:\\\\|\\ud[89ab]..\\ud[c-f]..)++)|\\ud[89a-f]..")
@@ -35,13 +36,13 @@ def dumps(value: Any) -> JSONText:
     """JSON for other programs. A lone surrogate, which strict readers refuse, becomes U+FFFD."""
     if type(value) is Encoded:
         return value
-    return _well_formed(dumps_exact(value))
+    return well_formed(dumps_exact(value))
 
 
 def quote(text: str) -> JSONText:
     """`dumps` for a string."""
-    quoted = encode_basestring_ascii(text)
-    return quoted if text.isascii() else _well_formed(quoted)
+    quoted = quote_exact(text)
+    return quoted if text.isascii() else well_formed(quoted)
 
 
 def readable(value: Any) -> str:
@@ -49,7 +50,8 @@ def readable(value: Any) -> str:
     return _dumps_readable(value)
 
 
-def _well_formed(text: JSONText) -> JSONText:
+def well_formed(text: JSONText) -> JSONText:
+    """Exact JSON text, with each lone surrogate as U+FFFD."""
     if r"\ud" not in text:
         return text
     return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
@@ -59,7 +61,7 @@ def loads(body: bytes | str, max_depth: int = 100, max_values: int | None = None
     """Parse `body`. Raises `ParseError`, also for what could not be written back as JSON."""
     try:
         text = _as_text(body)
-        if max_values and len(text) > min(max_values, _MAX_LONG_DIGITS):
+        if max_values and (len(text) > max_values or len(text) > _MAX_LONG_DIGITS):
             _check_cost(text, max_values)
         value = _DECODER.decode(text)
     except RecursionError:

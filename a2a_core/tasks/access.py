@@ -43,8 +43,7 @@ class StoreAccess:
         try:
             result = method(*args)
         except Exception as error:
-            self._log(error)
-            raise store_down(error) from error
+            raise self.failure(error) from error
         self._unanswered_since = None
         return result
 
@@ -81,13 +80,15 @@ class StoreAccess:
         except RuntimeError as error:
             raise out_of_threads() from error
 
-    def _log(self, error: Exception) -> None:
+    def failure(self, error: Exception) -> A2AError:
+        """Log what the store raised, and give what a caller is told."""
         now = monotonic()
         if now - self._last_failure > STORE_TIMEOUT:
             log_failure(error, "The task store is unavailable")
         else:
             logger.debug("The task store is still unavailable: %r", error)
         self._last_failure = now
+        return store_down(error)
 
 
 def write_timeout(size: int) -> float:

@@ -68,16 +68,17 @@ class Feed:
         """Take a head, and the last events of its log unless they leave a gap. True if it grew."""
         lost = None
         with self._lock:
-            if not head.is_before(self.head):
+            log = self.log
+            if head.seq > self.head.seq or not head.is_before(self.head):
                 self.head = head
-            new = head.seq - len(self.log)
+            new = head.seq - len(log)
             grows = 0 < new <= len(events)
             for event in events[-new:] if grows else ():
-                self.log.append(event)
+                log.append(event)
                 if type(event) is Status:
                     self.state = event.state
                     if event.state not in ACTIVE:
-                        self.settled = len(self.log)
+                        self.settled = len(log)
             if self.lease and self.lease.id != self.head.lease_id:
                 lost = self.lease
                 self.lease = None
@@ -156,7 +157,7 @@ class Feeds:
         """Pass on what the store has committed: a `write` of this process, or what was read."""
         feed = self.get(head.id)
         has_grown = feed and feed.advance(head, events)
-        if write:
+        if write and self.listeners:
             for listener in self.listeners:
                 try:
                     listener(write, head)

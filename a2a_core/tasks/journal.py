@@ -144,7 +144,10 @@ class Journal:
 
     def _commit_now(self, base: Head, edit: Edit) -> Head:
         while write := edit(base):
-            (outcome,) = self.access.call(self.store.write, (write,))
+            try:
+                (outcome,) = self.store.write((write,))
+            except Exception as error:
+                raise self.access.failure(error) from error
             if isinstance(outcome, Head):
                 feed = self.feeds.publish(outcome, write.events, write)
                 if feed and len(feed.log) < outcome.seq:

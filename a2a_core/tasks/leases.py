@@ -12,12 +12,12 @@ begins it shows that the database is back. In a private store, leases never laps
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
 from ..model import new_id
 from ..model.events import Event, Head
-from ..support.waiting import Signal
 
 # Of one run in one write, so that a backlog never makes a commit too long to succeed.
 _BATCH_EVENTS = 2000
@@ -28,7 +28,16 @@ _numbers = count()  # for leases that no other process sees
 class Lease:
     """A run's right to write to its task, and the output that it has handed over."""
 
-    __slots__ = ("_sizes", "active_at", "flushing_since", "id", "lost", "output", "size", "start")
+    __slots__ = (
+        "_sizes",
+        "active_at",
+        "flushing_since",
+        "id",
+        "on_loss",
+        "output",
+        "size",
+        "start",
+    )
 
     def __init__(self, start: int, shared: bool) -> None:
         self.id = new_id() if shared else str(next(_numbers))  # the fencing token
@@ -37,7 +46,7 @@ class Lease:
         self.size = 0  # the task's, with all the output
         self.flushing_since: float | None = None  # while a write of output is under way
         self.active_at = 0.0  # when the run began, or last heard that its output was stored
-        self.lost = Signal()
+        self.on_loss: Callable[[], object] | None = None
         self._sizes: list[int] = []
 
     def add(self, event: Event, size: int) -> None:
@@ -63,7 +72,10 @@ class Lease:
 
     def lose(self) -> None:
         """Tell the run that its task has ended, or is another run's."""
-        self.lost.notify()
+        on_loss = self.on_loss
+        self.on_loss = None
+        if on_loss:
+            on_loss()
 
 
 @dataclass(frozen=True)

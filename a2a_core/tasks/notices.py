@@ -6,13 +6,12 @@ import asyncio
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from logging import DEBUG
 from typing import Literal
 
 from ..model import Status, TaskState
 from ..model.events import Head
 from ..stores.base import Write
-from ..support.logs import log_failure, logger
+from ..support.logs import log_failure
 from ..support.threads import Batcher, Pool
 from ..support.waiting import Waits
 
@@ -56,15 +55,11 @@ class Notices:
 
     def tell_states(self, write: Write, head: Head) -> None:
         """Pass on each state that a committed write made its task enter."""
-        if not (self._observer or logger.isEnabledFor(DEBUG)):
-            return
         states = [write.base.state]
         for event in write.events:
             if type(event) is Status and event.state is not states[-1]:
                 states.append(event.state)
         entered = states[1:] if write.base.revision else states
-        for state in entered:
-            logger.debug("Task %s is %s", head.id, state)
         self.tell("state", head, *entered)
 
     async def drain(self, waits: Waits, timeout: float) -> None:

@@ -19,6 +19,7 @@ AUTH = {
     "none": None,
     "token": BearerAuth({name: name for name in ("greedy", "modest")}),
     "custom": lambda request: request.headers.get("authorization"),
+    "signed": lambda request: request.body and request.headers.get("authorization"),
 }[os.environ.get("AUTH", "none")]
 agent = Agent("Load", auth=AUTH, limits=Limits(**json.loads(os.environ.get("LIMITS", "{}"))))
 agent.skill(lambda ctx: ctx.text, id="echo", default=True)

@@ -66,7 +66,7 @@ def status_of(connection):
 
 
 @every_server
-@pytest.mark.parametrize(("auth", "refusal"), [("token", 401), ("custom", 503)])
+@pytest.mark.parametrize(("auth", "refusal"), [("token", 401), ("custom", 401), ("signed", 503)])
 def test_800_unfinished_uploads_of_10_mb(kind, auth, refusal, capsys):
     with capped(kind, AUTH=auth) as server, ExitStack() as stack:
         with meanwhile_served(server, capsys, f"{kind}, uploads with {auth} auth"):
@@ -77,7 +77,7 @@ def test_800_unfinished_uploads_of_10_mb(kind, auth, refusal, capsys):
 
 
 def test_unfinished_uploads_are_ended_and_make_room():
-    with serving("uvicorn", {"transfer_time": 3}, AUTH="custom") as server, ExitStack() as stack:
+    with serving("uvicorn", {"transfer_time": 3}, AUTH="none") as server, ExitStack() as stack:
         uploads = [upload_all_but_the_end(server, stack) for _ in range(20)]
         large = v1("x" * 9_000_000, "ask", {"historyLength": 0})
         eventually(lambda: server.call("SendMessage", large, **MODEST).status == 200)
