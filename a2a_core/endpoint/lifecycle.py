@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from time import monotonic
 
 from ..service.engine import Engine
+from ..service.operations import Service
 from ..support.waiting import Waits
 
 GRACE = 10.0
@@ -22,18 +23,23 @@ class Lifecycle:
         self.grace = checked_grace(grace)
         self._new_engine = new_engine
         self._tenants = tenants
-        self._engines = {os.getpid(): new_engine()}
+        self._services = {os.getpid(): Service(new_engine())}
         self._forking = threading.Lock()
 
     @property
-    def engine(self) -> Engine:
-        """This process's engine. No thread, lock or connection may serve a forked child."""
+    def service(self) -> Service:
+        """This process's own. No thread, lock or connection may serve a forked child."""
         process = os.getpid()
-        if process not in self._engines:
+        if process not in self._services:
             with self._forking:
-                if process not in self._engines:
-                    self._engines[process] = self._new_engine()
-        return self._engines[process]
+                if process not in self._services:
+                    self._services[process] = Service(self._new_engine())
+        return self._services[process]
+
+    @property
+    def engine(self) -> Engine:
+        """This process's engine."""
+        return self.service.engine
 
     def hold_restarts(self) -> None:
         """The host's own start-up has begun, and no other worker's task may run before it ends."""
@@ -57,7 +63,7 @@ class Lifecycle:
 
     def start_on_request(self) -> Engine:
         """A host has a request. The first one starts this agent, if nothing else has."""
-        engine = self.engine
+        engine = self.service.engine
         if engine.is_serving:
             engine.note_host_loop()
         else:

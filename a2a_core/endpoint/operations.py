@@ -39,7 +39,7 @@ class Operations:
     @property
     def service(self) -> Service:
         """The service of this process."""
-        return Service(self.lifecycle.engine)
+        return self.lifecycle.service
 
     def perform(
         self, operation: Operation, dialect: Dialect, call: Call, caller: Caller
@@ -86,7 +86,7 @@ class Operations:
         send = self.read_send(dialect, call, caller)
         if call.id is None:  # a notification gets no reply
             send.wait = False
-        record, bare = await self.service.send(caller, send)
+        record, bare = await self.lifecycle.service.send(caller, send)
         if send.wait:
             check_rate_limit(record, bare)
         dialect = _for_caller(dialect, caller, record.log[0], send.turn)

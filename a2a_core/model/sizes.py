@@ -11,7 +11,7 @@ _OBJECT_BYTES = 120  # roughly what one small Python object costs
 
 def estimate_size(event: Event) -> int:
     """Roughly the bytes of memory that `event` holds."""
-    if type(event) is Chunk or type(event) is SavedState:
+    if type(event) is Chunk:
         return _OBJECT_BYTES + _text_size(event.text)
     size = _OBJECT_BYTES
     if type(event) is Turn:
@@ -31,6 +31,8 @@ def estimate_size(event: Event) -> int:
             size += _content_size(event.message)
         if event.metadata:
             size += footprint((event.metadata,))
+    elif type(event) is SavedState:
+        size += _text_size(event.text)
     return size
 
 
