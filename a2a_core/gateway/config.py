@@ -44,9 +44,14 @@ _PROVIDER_KEYS = (
     *("base_url", "api_key_env", "api_key", "allow_http", "enabled"),
     *("models", "capabilities", "quotas"),
     *("timeout", "connect_timeout", "max_concurrent", "breaker_failures", "breaker_wait"),
-    *("max_tokens_field", "stream_usage"),
+    *("max_tokens_field", "stream_usage", "stops_on_close"),
 )
 _MODEL_KEYS = ("input_price", "output_price", "max_output_tokens", "capabilities", "fit")
+# By https://openrouter.ai/docs/api/reference/streaming. Google, Groq and Mistral go on.
+_DOMAINS_THAT_STOP = (
+    *("openai.com", "azure.com", "anthropic.com", "x.ai", "deepseek.com", "cohere.ai"),
+    *("together.xyz", "together.ai", "fireworks.ai", "deepinfra.com"),
+)
 Owner = Literal["provider", "principal"]
 
 
@@ -90,6 +95,7 @@ class Provider:
     breaker_wait: float
     max_tokens_field: str
     stream_usage: bool
+    stops_on_close: bool  # or else it finishes an answer that nobody reads, and bills it
 
     def key(self) -> str:
         """Read at each call. Empty if there is none, or none that a header can carry."""
@@ -215,9 +221,11 @@ def _provider(name: str, table: Fields) -> Provider:
     base_url = table.get("base_url", None, _is_base_url, address)
     if base_url is None:
         raise table.error("base_url", f"is required: {address}")
+    url = urlsplit(base_url)
+    domain = ".".join((url.hostname or "").split(".")[-2:])
     provider = Provider(
         id=name,
-        url=urlsplit(base_url),
+        url=url,
         api_key=table.get(
             "api_key", None, _matches(_VISIBLE_ASCII), "printable ASCII without spaces"
         ),
@@ -235,10 +243,11 @@ def _provider(name: str, table: Fields) -> Provider:
             "max_tokens_field", "max_tokens", ("max_tokens", "max_completion_tokens")
         ),
         stream_usage=table.flag("stream_usage", True),
+        stops_on_close=table.flag("stops_on_close", _is_local(url) or domain in _DOMAINS_THAT_STOP),
     )
     if provider.api_key and provider.api_key_env:
         raise table.error("api_key", "cannot stand beside api_key_env: keep one")
-    is_safe = provider.url.scheme == "https" or _is_local(provider.url)
+    is_safe = url.scheme == "https" or _is_local(url)
     has_key = provider.api_key or provider.api_key_env
     if not table.flag("allow_http", False) and has_key and not is_safe:
         problem = "would carry the key unencrypted: use https, or set allow_http = true"

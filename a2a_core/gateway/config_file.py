@@ -39,6 +39,8 @@ def _advice(text: str, error: str) -> str:
         return f'. This model name needs quotes: [{header[1]}."{header[2]}"]'
     if rest.startswith((":", "/", "@", "*")):
         return f'. A name with "{rest[0]}" needs quotes, as in "llama3:8b"'
+    if rest.startswith("\xa0"):
+        return ". A no-break space stands there: type a plain one"
     if rest.startswith("$"):
         return '. TOML has no variables; for a key, write api_key_env = "NAME"'
     if error.startswith("Invalid value") and rest[:1].isalpha():

@@ -242,7 +242,9 @@ def _admit(db: sqlite3.Connection, demand: Demand, payer: Payer, now: float) -> 
         raise max(failures, key=lambda failure: failure.retry_after or math.inf)
 
     limit = answer_limit(demand, standing.windows + own_windows)
-    meter = Meter(demand.prompt, limit.tokens, demand.extra_reasoning)
+    meter = Meter(
+        demand.prompt, limit.tokens, demand.extra_reasoning, model.provider.stops_on_close
+    )
     return Hold(Key(now, model.provider.id, model.name, payer.name), demand, limit, meter)
 
 

@@ -15,6 +15,7 @@ from .failures import Cause, Failure
 DEFAULT_PAUSE = 10  # seconds, after a 429 that names none
 LONGEST_PAUSE = 24 * 3600
 _LONGEST_DETAIL = 500
+_SHORTEST_SECRET = 16
 _BAD_KEY = (Cause.ACCOUNT, "it refused the gateway's key")
 _NO_CREDIT = (Cause.ACCOUNT, "its account is out of credit")
 _TOO_LARGE = (Cause.REQUEST, "it found the request too large")
@@ -94,7 +95,9 @@ def read_refusal(
 
 def without_key(text: str, key: str) -> str:
     """The start of a provider's text, without the words that show the key or one of its ends."""
-    marks = [key[:8], key[-4:], "***"] if key else []
+    marks = [key, "***"] if key else []
+    if len(key) >= _SHORTEST_SECRET:  # the ends of a stand-in, such as "ollama", are common words
+        marks += [key[:8], key[-4:]]
     words = []
     for word in text.split(maxsplit=_LONGEST_DETAIL)[:_LONGEST_DETAIL]:
         words.append("[key]" if any(mark in word for mark in marks) else word)

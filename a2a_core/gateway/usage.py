@@ -40,7 +40,9 @@ class Bill:
 class Meter:
     """Follows one call's stream. Another thread may read its `estimate`."""
 
-    def __init__(self, prompt: Prompt, max_tokens: int | None, extra_reasoning: int) -> None:
+    def __init__(
+        self, prompt: Prompt, max_tokens: int | None, extra_reasoning: int, stops_on_close: bool
+    ) -> None:
         self.billable = False
         self.ended = False  # by the provider, which so generates no more
         self.overran = False  # the provider ignored `max_tokens`
@@ -50,6 +52,7 @@ class Meter:
         self._prompt = prompt
         self._max_tokens = max_tokens or math.inf
         self._extra_reasoning = extra_reasoning
+        self._stops_on_close = stops_on_close
         self._started = monotonic()
         self._reported = Usage()
         self._reported_all = False
@@ -73,6 +76,9 @@ class Meter:
             return Bill(self._reported, self._reported)
         if not self.billable:
             return Bill()
+        goes_on = not (self.ended or self._stops_on_close)
+        if goes_on and self._max_tokens < math.inf:
+            return self.estimate(seconds_ahead=self._max_tokens / TOKENS_PER_SECOND)
         return self.estimate()
 
     def estimate(self, seconds_ahead: float = 0) -> Bill:

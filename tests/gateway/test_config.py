@@ -63,6 +63,7 @@ def remote(url, *lines):
         (LOCAL + "[providers.p.models.org/big]", 'needs quotes: [providers.p.models."org/big"]'),
         (LOCAL + "models = { llama3:8b = {} }", 'A name with ":" needs quotes'),
         (LOCAL + MODEL + "[combos]\nfast = [p/llama3:8b]", "Text needs quotes"),
+        (LOCAL + "timeout =\xa05", "A no-break space stands there"),
         ("[principals.*]", 'A name with "*" needs quotes'),
         ("[principals.ann]\ncost = 5", "principals.ann.cost is not a known key; there are quotas"),
         ("[principals.ann]\nquotas = [{ cost = 5 }]", "principals.ann.quotas[0].per is required"),
@@ -70,7 +71,7 @@ def remote(url, *lines):
 )
 def test_a_mistake_is_reported_with_its_file_and_key(tmp_path, text, problem):
     path = tmp_path / "gateway.toml"
-    path.write_text(text)
+    path.write_text(text, "utf-8")
     with pytest.raises(ConfigError, match=re.escape(problem)) as caught:
         Gateway.from_file(path)
     assert str(caught.value).startswith(f"{path}: ") and "sk-private" not in str(caught.value)
@@ -111,6 +112,15 @@ def test_a_base_url_without_its_version_is_named_at_the_start_and_in_the_failure
     assert rig.ask().status.text.endswith("; its base_url may lack /v1 at the end")
     provider.script = answer("Some servers need none")
     assert rig.ask().text == "Some servers need none"
+
+
+@pytest.mark.parametrize(
+    ("host", "stops"),
+    [("localhost", True), ("api.openai.com", True), ("my.openai.azure.com", True), ("api.groq.com", False)],
+)
+def test_a_provider_is_taken_to_stop_at_a_close_only_where_that_is_known(host, stops):
+    provider = {"base_url": f"https://{host}/v1", "models": {"m": {"input_price": 1, "output_price": 1}}}
+    assert Config({"providers": {"p": provider}}).providers[0].stops_on_close is stops
 
 
 KEYS = ["base_url", "api_key", "enabled", "quotas", "timeout", "capabilities", "models", "m", "fit", "per", "cost"]

@@ -117,6 +117,12 @@ def test_a_bad_key_or_an_empty_account_is_the_operators_fault(rig, shape, caplog
     assert verdicts(rig) == ("degraded", None) and rig.report("cost-analysis")["unreportedCost"] == 0
 
 
+def test_a_stand_in_for_a_key_hides_no_other_word(rig, caplog):
+    rig.add("a", error(404, message("model llama3 not found")), api_key="ollama")
+    rig.ask()
+    assert "model llama3 not found" in caplog.text
+
+
 def test_an_error_that_arrives_in_pieces_is_read_whole(rig, caplog):
     def script(exchange):
         exchange.begin(400, {"Transfer-Encoding": "chunked"})

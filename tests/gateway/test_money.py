@@ -93,6 +93,16 @@ def test_a_stream_that_is_left_counts_for_the_time_that_it_may_have_reasoned_uns
     assert rig.report("cost-analysis")["totalCost"] == 3 / 1e6
 
 
+def test_a_provider_that_finishes_and_bills_a_closed_stream_never_passes_a_quota(rig):
+    quotas = [{"cost": 0.25, "per": "day"}]
+    provider = rig.add("a", stream("word", stall), prices=(0, 10), stops_on_close=False, quotas=quotas)
+    rig.start()
+    for _ in range(20):
+        rig.leave()
+    billed = sum(body["max_tokens"] for body in provider.bodies) * 10 / 1e6
+    assert 0.24 < billed == rig.quota()["quotaUsed"] <= 0.25
+
+
 def test_an_estimate_takes_its_upper_bound_from_the_budget(rig):
     rig.add("silent", stream(STOP, DONE), prices=(1e6, 0))
     second = rig.add("second", talkative, prices=(0, 1e6))
