@@ -1,5 +1,7 @@
 """Errors as providers word them, whose fault each is, and what the reports make of that."""
 
+import threading
+
 import pytest
 
 from a2a_core.gateway import router
@@ -228,6 +230,21 @@ def test_nor_keep_it_open(rig):
     rig.clock.now += 30
     rig.ask("poison")
     assert rig.ask().text == "fine"
+
+
+def test_one_check_runs_at_a_time_and_a_success_meanwhile_overrules_it(rig):
+    gate = threading.Event()
+
+    def script(exchange):
+        if exchange.body["messages"] == router.CHECK.messages:
+            gate.wait(20)
+        (answer("fine") if "good" in str(exchange.body) else refuse(500))(exchange)
+
+    provider = rig.add("a", script, breaker_failures=1)
+    assert [rig.agent.send(text).output for text in ("bad", "bad", "good")] == ["", "", "fine"]
+    gate.set()
+    rig.finish_checks()
+    assert (len(provider.bodies), rig.ask("good").output) == (3 + 1, "fine")
 
 
 def test_a_broken_model_does_not_open_its_siblings_breaker(rig):

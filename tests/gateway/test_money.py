@@ -156,6 +156,11 @@ def test_the_wait_is_brief_and_so_is_the_time_to_try_again(rig, all_held, monkey
     assert rig.report("health")["status"] == "healthy"
 
 
+def test_a_process_never_takes_its_own_hold_for_a_dead_workers(rig, all_held):
+    rig.clock.now += 600
+    assert rig.quota()["quotaHeld"] == 1000
+
+
 def test_a_cancel_ends_the_wait(rig, all_held, monkeypatch):
     waiting = threading.Event()
     wait = routing.Stop.wait
@@ -299,9 +304,9 @@ def test_a_task_does_not_expire_while_its_model_thinks(rig, skill):
     gate = threading.Event()
     for name in "ab":
         rig.add(name, answer(THOUGHTS[0], until(gate), "42"))
-    host = WsgiHost(rig.start(limits=Limits(ttl=0.4)))
+    host = WsgiHost(rig.start(limits=Limits(ttl=0.8)))
     task = rig.chain(skill=skill, wait=False)
-    assert not gate.wait(0.7)
+    assert not gate.wait(1.1)
     rig.agent.tasks.sweep()
     gate.set()
     host.task(task.id, "completed")
