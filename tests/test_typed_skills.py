@@ -266,6 +266,8 @@ def test_text_fills_nothing_else():
 
 def test_broken_json_does_not_run_a_skill_on_its_defaults():
     assert "cannot be read from the text, as JSON (Expecting" in str(refusal(refund, '{"dry_run": False}'))
+    for text in ('{"query": "cats", "limit": 2,}', "{'limit': 2, 'query': 'cats'}", '{query: "cats"}', '{"query": "ca'):
+        assert "cannot be read from the text" in str(refusal(search, text))
 
 
 def test_json_in_text_has_the_limits_of_a_body():
@@ -499,6 +501,10 @@ def test_control_values_and_emitted_values_are_exempt():
 
     task = call(slow, data={"n": 1})
     assert (task.text, task.output, task.metadata) == ("More?", "Counting: 1\n\naside", {"cost": "0.1"})
+
+
+def test_a_plain_function_may_return_an_iterator():
+    assert returning(Iterable[int | Progress], iter([Progress(), 1, 2])).text == "1\n2\n"
 
 
 def test_nothing_is_checked_after_a_question():

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from statistics import median
@@ -58,6 +59,20 @@ def requests(order):
         for server in order([ours, release, sdk]):  # an async generator of three chunks
             measure("yielding send", server, "SendMessage", message("count 3 0"))
     return figures
+
+
+def typed(order):
+    """Server CPU per request with five arguments, in microseconds. The untyped code gets the same JSON, unchecked."""
+    booking = {"flight": "LH1", "day": "2030-01-31", "seats": 2, "cabin": "first", "names": ["Ada", "Alan"]}
+    runs = defaultdict(list)
+    with started("typed") as ours, started("fastapi") as fastapi:
+        for kind in list(order(["typed", "untyped"])) * 5:  # short turns, as the difference is less than the drift
+            params = message(skill=kind)
+            params["message"]["parts"] = [{"data": booking}]
+            sent = ours.post("/a2a", rpc("SendMessage", params), "booked LH1", 1)
+            runs[f"{kind} call", "ours"].append(sent.cpu_microseconds)
+            runs[f"{kind} call", "fastapi"].append(fastapi.post(f"/{kind}", booking, "booked LH1", 1).cpu_microseconds)
+    return {key: median(values[1:]) for key, values in runs.items()}  # the first warms up
 
 
 def chunk_microseconds(server, total):
@@ -154,4 +169,6 @@ async def fill(agent, total):
     return [task.id for batch in batches for task in batch]
 
 
-MEASURES = {measure.__name__: measure for measure in (requests, streams, subscribers, imports, sqlite, stored_tasks)}
+MEASURES = {
+    measure.__name__: measure for measure in (requests, typed, streams, subscribers, imports, sqlite, stored_tasks)
+}

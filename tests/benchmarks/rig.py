@@ -18,12 +18,16 @@ APPS = {
     "floor": "tests.benchmarks.apps:floor",
     "sdk": "tests.interop.sdk_server:app",
     "fasta2a": "tests.benchmarks.fasta2a_app:app",
+    "typed": "tests.benchmarks.typed_apps:ours",
+    "fastapi": "tests.benchmarks.typed_apps:fastapi",
 }
 VERSION = {"A2A-Version": "1.0", "Content-Type": "application/json"}
 FAIR = {"OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false"}
 
 
-def python():
+def python(name=""):
+    if name in ("typed", "fastapi"):
+        return python_with("uvicorn[standard]", "fastapi")
     return python_with(*SDK_1, "fasta2a==2.1.1")
 
 
@@ -61,12 +65,15 @@ class Contestant:
         )
 
     def load(self, method, params, seconds):
-        """wrk at 32 connections. Only real successes count; any other reply from us or the floor ends the run."""
         # fasta2a answers a send before the task has run, so that is all that can be asked of it.
         expect = "TASK_STATE_" if (self.name, method) == ("fasta2a", "SendMessage") else "TASK_STATE_COMPLETED"
-        env = {**os.environ, "BODY": json.dumps(rpc(method, params)), "EXPECT": expect}
+        return self.post(self.path, rpc(method, params), expect, seconds)
+
+    def post(self, path, body, expect, seconds):
+        """wrk at 32 connections. Only replies that hold `expect` count; any other ends the run, except the SDK's."""
+        env = {**os.environ, "BODY": json.dumps(body), "EXPECT": expect}
         script = Path(__file__).with_name("check.lua")
-        command = ["wrk", "-t1", "-c32", f"-d{seconds}s", "--timeout", "20s", "-s", script, self.remote.url + self.path]
+        command = ["wrk", "-t1", "-c32", f"-d{seconds}s", "--timeout", "20s", "-s", script, self.remote.url + path]
         before = self.cpu_seconds()
         good, bad, microseconds = map(
             int, subprocess.check_output(command, env=env, text=True).split("RESULT")[1].split()
@@ -83,7 +90,8 @@ def started(name, sqlite=False, **env):
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         env |= {"PORT": str(port), **FAIR, **({"DATABASE": f"{folder}/tasks.db"} if sqlite else {})}
-        command = (python(), "-m", "uvicorn", APPS[name], "--port", port, "--no-access-log", "--log-level", "critical")
+        command = (python(name), "-m", "uvicorn", APPS[name], "--port", port, "--no-access-log")
+        command += ("--log-level", "critical")
         options = {"cwd": released() if name == "0.1" else ROOT, "stderr": subprocess.DEVNULL}
         with listening(*command, "--backlog", "8192", port=port, env=env, **options) as remote:
             yield Contestant(name, remote)

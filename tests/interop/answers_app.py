@@ -1,5 +1,7 @@
 """An agent that gives one answer in each of the ways that a skill can. The message names the way."""
 
+from dataclasses import dataclass
+
 from a2a_core import Agent, Artifact, AuthRequired, InputRequired, Metadata, Progress, SkillError
 
 
@@ -72,9 +74,24 @@ def answer(ctx):
     return WAYS[ctx.text.split()[-1]]()  # LiteLLM puts "user: " first
 
 
+@dataclass
+class Place:
+    city: str
+
+
+def typed(city: str, country: str = "") -> Place:
+    """Give a typed answer, to arguments that came as text."""
+    return Place(city)
+
+
+def choose_skill(ctx):
+    return "typed" if ctx.text.endswith("}") else "answer"
+
+
 def make_agent(tenant=None, task=True, **options):
-    made = Agent("Answers", **options, **({"tenant": tenant} if tenant else {}))
+    made = Agent("Answers", choose_skill=choose_skill, **options, **({"tenant": tenant} if tenant else {}))
     made.skill(answer, task=task)
+    made.skill(typed, task=task)
     return made
 
 

@@ -19,7 +19,7 @@ def follow(client, text, **options):
     except TaskFailed as failure:
         return read + failure.task.status.text
     task = stream.result
-    if task.state == "input-required":
+    if task.state in ("input-required", "auth-required"):
         return task.text + follow(client, "Those", task_id=task.id)
     assert read == task.text
     data = "" if task.data is None else json.dumps(task.data, ensure_ascii=False)

@@ -61,10 +61,11 @@ def read(tmp_path_factory):
         "frameworks_03.py": python_with(*FRAMEWORKS_03),
         "released_client.py": sys.executable,
     }
+    ways = [*EXPECTED, "broken", "choice", "login", DATA]
     results = {}
     with example("a2a_core", "serve", "tests.interop.answers_app:agent") as server:
         for script, python in scripts.items():
-            command = [python, Path(__file__).with_name(script), server.url, *EXPECTED, "broken", "choice", "login"]
+            command = [python, Path(__file__).with_name(script), server.url, *ways]
             env = environment(HOME=str(home), PYTHONPATH=str(home), **QUIET)
             done = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, timeout=600)
             assert done.returncode == 0, done.stderr
@@ -86,6 +87,12 @@ def test_text_arrives_exactly(read, caller):
 @pytest.mark.parametrize("caller", CALLERS)
 def test_other_output_arrives_once(read, caller, way):
     assert compact(read[caller][way]) == EXPECTED[way]
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_a_typed_skill_takes_json_text_and_its_result_is_read(read, caller):
+    shows_data_too = caller.startswith("sdk")  # these two scripts print both the data and the text
+    assert compact(read[caller][DATA]) == DATA * (2 if shows_data_too else 1)
 
 
 @pytest.mark.parametrize("caller", CALLERS)

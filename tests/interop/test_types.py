@@ -27,6 +27,14 @@ def act(ctx: Context) -> str:
     assert_type(ctx.state, dict[str, Any])
     return ctx.text
 
+@agent.skill(default=True)
+def add(first: int, second: int = 1) -> int:
+    return first + second
+
+assert_type(add(1, second=2), int)
+add("1")  # type: ignore[arg-type]
+assert_type(agent.tasks.get("id").parse(list[int]), list[int])
+
 async def call(client: AsyncClient) -> TaskState:
     task = await client.send("a", timeout=1, headers={"X-Team": "a"})
     task.no_such_field  # type: ignore[union-attr]

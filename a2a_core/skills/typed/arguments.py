@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from inspect import Parameter
 from typing import Any
@@ -21,6 +22,7 @@ from .files import FileParameter, file_parameter, take_files
 
 # The params that say where a message goes, and what it is.
 _ENVELOPE = ("messages", "metadata", "skill", "taskId", "task_id", "contextId", "context_id")
+_FIRST_KEY = r"""\{\s*["']?(\w+)["']?\s*:"""  # of an object, also as Python or JavaScript writes it
 
 
 class Arguments:
@@ -120,7 +122,9 @@ class Arguments:
         try:
             found: JSONObject = jsontext.loads(text, limits.depth, limits.values)
         except ParseError as error:
-            if self._text or not self._record.fields:
+            first_key = re.match(_FIRST_KEY, text)
+            is_meant = first_key and first_key[1] in self._record.field_names
+            if not is_meant and (self._text or not self._record.fields):
                 return None
             # Otherwise the skill could run on its defaults, against what the text asks.
             problem = str(error).removeprefix("Parse error: ")

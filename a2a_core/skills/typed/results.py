@@ -103,7 +103,7 @@ def _alternatives(
     elif hints.is_alias(annotation):
         inner = [hints.evaluate(annotation.__value__, annotation)]
     elif isinstance(origin, type) and origin in _WRAPPERS:
-        if origin is abc.Iterable and not is_generator:  # it may well be a list
+        if origin is abc.Iterable and not is_generator and _may_be_list(inner):
             yield annotation, marks
         inner = [inner[index] for index in _WRAPPERS[origin] if index < len(inner)] or [Any]
     elif not hints.is_union(annotation):
@@ -111,6 +111,10 @@ def _alternatives(
         return
     for member in inner:
         yield from _alternatives(member, marks, is_generator)
+
+
+def _may_be_list(item_types: list[Any]) -> bool:
+    return not any(_is_control(member) for item in item_types for member in hints.members(item))
 
 
 def _is_control(kind: Any) -> bool:
