@@ -20,7 +20,6 @@ from .model import Artifact, Message, Part, Status, Task, TaskState, Webhook
 from .model.identity import Principal
 from .model.limits import Limits
 from .model.web import Request, Response
-from .schema.bounds import Bounds
 from .service.manager import TaskManager
 from .service.updates import Update
 from .skills.context import Context
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from .client import AsyncClient as AsyncClient
     from .client import Client as Client
     from .push import Push as Push
+    from .schema.bounds import Bounds
     from .signing import CardSigner as CardSigner
     from .stores.sql.postgres import PostgresStore as PostgresStore
     from .stores.sql.sqlite import SQLiteStore as SQLiteStore
@@ -49,6 +49,7 @@ else:
             "Client": ".client",
             "AsyncClient": ".client",
             "CardSigner": ".signing",
+            "Bounds": ".schema.bounds",  # no option, but only typed skills need its imports
         }
         if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -124,6 +124,14 @@ def test_an_agent_loads_no_optional_part():
     optional = {module_name(PACKAGE / place) for place in REMOVALS["all"]}
     assert "a2a_core.agent" in loaded
     assert loaded & optional == set()
+    assert "a2a_core.schema.plans" not in loaded
+
+
+def test_a_typed_skill_loads_no_slow_module():
+    program = "from a2a_core import Agent\ndef add(a: int, b: int = 1) -> int: return a + b\n"
+    program += "agent = Agent('a'); agent.skill(add); print(agent.send(data={'a': 1}).text, *sys.modules)"
+    answer, *loaded = run(program, ROOT).split()
+    assert (answer, {"decimal", "difflib", "fractions"} & set(loaded)) == ("2", set())
 
 
 @pytest.mark.parametrize("part", REMOVALS)

@@ -10,8 +10,6 @@ from itertools import zip_longest
 from typing import Any, TypeVar, cast, overload
 
 from ..errors import InvalidAgentResponse, TaskFailed
-from ..schema.compiling import plan_for
-from ..schema.faults import Mismatch
 
 T = TypeVar("T")
 JSONObject = dict[str, Any]
@@ -119,6 +117,9 @@ class Readable:
             TaskFailed: There will be no answer.
             TypeError: The type is not supported.
         """
+        from ..schema.compiling import plan_for  # a plain agent starts faster without these
+        from ..schema.faults import Mismatch
+
         if kind is str:
             return self.text
         value = self.data

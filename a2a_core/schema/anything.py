@@ -8,23 +8,12 @@ from enum import Enum
 from typing import Any
 
 from .containers import DictOf, ListOf, SetOf
-from .faults import wrong_type
+from .faults import WrongType
 from .formats import formatted
-from .models import Model, is_model
+from .hints import is_model, is_record
+from .models import Model
 from .plans import Definitions, Plan, Schema, Walk
 from .scalars import Integer, Number, String
-
-_PACKAGE = __name__.rsplit(".", 2)[0]
-
-
-def is_protocol_class(kind: type) -> bool:
-    """Whether it is one of this package's own, such as `Part` or `Task`. Those are never data."""
-    return kind.__module__.startswith((f"{_PACKAGE}.model.", f"{_PACKAGE}.skills."))
-
-
-def is_record(kind: type) -> bool:
-    """Whether it is a program's dataclass or model."""
-    return is_model(kind) or (dataclasses.is_dataclass(kind) and not is_protocol_class(kind))
 
 
 class Anything(Plan):
@@ -73,7 +62,7 @@ class Anything(Plan):
         for base in kind.__mro__:
             if as_text := formatted(base):
                 return as_text.write(value, walk)
-        raise wrong_type("a value that JSON can carry", value)
+        raise WrongType("a value that JSON can carry", value)
 
     def schema(self, definitions: Definitions) -> Schema:
         return {}

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 from collections import abc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import Enum
 from functools import lru_cache
 from types import NoneType
 from typing import Annotated, Any, Literal, NewType, TypeVar, get_args, get_origin
 
 from . import docstrings, hints
-from .anything import ANYTHING, is_protocol_class
+from .anything import ANYTHING
 from .bounds import refine
 from .containers import DictOf, ListOf, SetOf, TupleOf
 from .formats import formatted
-from .models import Model, is_model
+from .hints import blaming
+from .models import Model
 from .plans import Plan, Recursive
 from .records import NO_DEFAULT, Dataclass, Field, Record
 from .scalars import Boolean, Choice, Integer, Null, Number, String
@@ -109,11 +108,11 @@ class Compiler:
             return plan
         if not isinstance(kind, type):
             raise TypeError(f"{annotation!r} is not a supported type")
-        if is_protocol_class(kind):
+        if hints.is_protocol_class(kind):
             raise TypeError(f"{kind.__name__} is no data, and cannot be here")
         if issubclass(kind, Enum):
             return Choice(kind)
-        if is_model(kind):
+        if hints.is_model(kind):
             return Model(kind)
         if dataclasses.is_dataclass(kind):
             return self._dataclass(kind, _field_types(kind, values))
@@ -169,15 +168,6 @@ def plan_for(annotation: Any) -> Plan:
 def _cached_plan(annotation: Any, spelling: str) -> Plan:
     """Unions are equal in any order, but the order decides which member is taken."""
     return Compiler().plan(annotation)
-
-
-@contextmanager
-def blaming(place: str) -> Iterator[None]:
-    """Put `place` before the text of a TypeError."""
-    try:
-        yield
-    except TypeError as error:
-        raise TypeError(f"{place}: {error}") from None
 
 
 def _field_types(kind: type, values: dict[Any, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from itertools import repeat
 from typing import Any
 
-from .faults import Fault, Mismatch, add, add_inner, mismatch, wrong_type
+from .faults import Fault, Mismatch, WrongType, add, add_inner, mismatch
 from .plans import Definitions, Plan, Schema, Walk
 from .scalars import as_key
 
@@ -28,7 +28,7 @@ class ListOf(Plan):
 
     def write(self, value: Any, walk: Walk) -> list[Any]:
         if not isinstance(value, Sequence) or isinstance(value, str | bytes | bytearray):
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         return _each(repeat(self._item.write), value, walk)
 
     def schema(self, definitions: Definitions) -> Schema:
@@ -36,7 +36,7 @@ class ListOf(Plan):
 
     def _read_items(self, value: Any, walk: Walk) -> list[Any]:
         if type(value) is not list:
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         return _each(repeat(self._item.read), value, walk)
 
 
@@ -50,7 +50,7 @@ class SetOf(ListOf):
 
     def write(self, value: Any, walk: Walk) -> list[Any]:
         if not isinstance(value, Set):
-            raise wrong_type("a set", value)
+            raise WrongType("a set", value)
         return sorted(super().write(list(value), walk), key=_order)
 
     def schema(self, definitions: Definitions) -> Schema:
@@ -82,7 +82,7 @@ class TupleOf(Plan):
 
     def _check_length(self, value: Any) -> None:
         if not isinstance(value, list | tuple):
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         if len(value) != len(self._items):
             raise mismatch(f"must have {len(self._items)} items, not {len(value)}")
 
@@ -100,12 +100,12 @@ class DictOf(Plan):
 
     def read(self, value: Any, walk: Walk) -> dict[Any, Any]:
         if type(value) is not dict:
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         return _each_entry(self._key.read, self._item.read, value, walk)
 
     def write(self, value: Any, walk: Walk) -> dict[str, Any]:
         if not isinstance(value, Mapping):
-            raise wrong_type("a dict", value)
+            raise WrongType("a dict", value)
         return _each_entry(self._write_key, self._item.write, value, walk)
 
     def schema(self, definitions: Definitions) -> Schema:
@@ -117,7 +117,7 @@ class DictOf(Plan):
     def _write_key(self, key: Any, walk: Walk) -> str:
         written = self._key.write(key, walk)
         if isinstance(written, list | dict):
-            raise wrong_type("a scalar", key)
+            raise WrongType("a scalar", key)
         return as_key(written)
 
 

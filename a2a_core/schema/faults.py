@@ -52,7 +52,12 @@ class Mismatch(ValueError):
     tag: tuple[str, str] | None = None
 
     def __init__(self, faults: list[Fault]) -> None:
-        self.faults = faults
+        self._faults = faults
+
+    @property
+    def faults(self) -> list[Fault]:
+        """What is wrong, in the order of the value."""
+        return self._faults
 
     def describe(self, whole: str) -> str:
         """All the faults in words. `whole` is what to call the value itself."""
@@ -68,15 +73,19 @@ class Mismatch(ValueError):
 class WrongType(Mismatch):
     """The value is of another kind altogether, so a union does not quote this member's faults."""
 
+    def __init__(self, expected: str, value: object) -> None:
+        self._expected = expected
+        self._value = value
+
+    @property
+    def faults(self) -> list[Fault]:
+        """Worded only when asked for, as a union drops most of these."""
+        return [Fault((), f"must be {self._expected}, not {show(self._value)}")]
+
 
 def mismatch(problem: str) -> Mismatch:
     """A mismatch of the value as a whole."""
     return Mismatch([Fault((), problem)])
-
-
-def wrong_type(expected: str, value: object) -> WrongType:
-    """The mismatch of a value that is not `expected`."""
-    return WrongType([Fault((), f"must be {expected}, not {show(value)}")])
 
 
 def add(faults: list[Fault], fault: Fault) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from uuid import UUID
 
 from ..support.jsontext import from_base64
-from .faults import mismatch, wrong_type
+from .faults import WrongType, mismatch
 from .plans import Definitions, Plan, Schema, Walk
 
 # Python's parsers take more than these, and read some of it as nobody means it.
@@ -49,7 +49,7 @@ class Formatted(Plan):
                 return self._parse(value)
             except ValueError:
                 pass  # such as the 30th of February
-        raise wrong_type(self.expected, value)
+        raise WrongType(self.expected, value)
 
     def write(self, value: Any, walk: Walk) -> str:
         would_lose_time = self.kind is date and isinstance(value, datetime)
@@ -57,7 +57,7 @@ class Formatted(Plan):
             text = self._format(value)
             if self._matches(text):
                 return text
-        raise wrong_type(f"a valid {self.kind.__name__}", value)
+        raise WrongType(f"a valid {self.kind.__name__}", value)
 
     def schema(self, definitions: Definitions) -> Schema:
         return {"type": "string", **self._keywords}

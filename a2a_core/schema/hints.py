@@ -1,11 +1,17 @@
-"""Evaluating postponed annotations, also those that name what a function defines locally."""
+"""Taking annotations apart, and evaluating postponed ones, also those with local names."""
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+_PACKAGE = __name__.rsplit(".", 2)[0]
+_MODEL_METHODS = ("model_validate_json", "model_dump", "model_json_schema")
 
 
 def evaluate(annotation: Any, owner: Any) -> Any:
@@ -42,6 +48,21 @@ def is_alias(annotation: Any) -> bool:
     return type(annotation).__name__ == "TypeAliasType"
 
 
+def is_model(kind: type) -> bool:
+    """Whether a class has the methods of a model of pydantic 2."""
+    return all(hasattr(kind, name) for name in _MODEL_METHODS)
+
+
+def is_protocol_class(kind: type) -> bool:
+    """Whether it is one of this package's own, such as `Part` or `Task`. Those are never data."""
+    return kind.__module__.startswith((f"{_PACKAGE}.model.", f"{_PACKAGE}.skills."))
+
+
+def is_record(kind: type) -> bool:
+    """Whether it is a program's dataclass or model."""
+    return is_model(kind) or (dataclasses.is_dataclass(kind) and not is_protocol_class(kind))
+
+
 def members(annotation: Any) -> list[Any]:
     """The members of a union, or else the type itself, without `Annotated`."""
     if get_origin(annotation) is Annotated:
@@ -49,6 +70,15 @@ def members(annotation: Any) -> list[Any]:
     if is_union(annotation):
         return [member for inner in get_args(annotation) for member in members(inner)]
     return [annotation]
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Put `place` before the text of a TypeError."""
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"{place}: {error}") from None
 
 
 def _hints(holder: Any, module_names: dict[str, Any] | None, owner: Any) -> dict[str, Any]:

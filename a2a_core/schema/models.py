@@ -6,15 +6,8 @@ from typing import Any
 
 from ..errors import brief
 from ..support import jsontext
-from .faults import MAX_FAULTS, Fault, Mismatch, mismatch, wrong_type
+from .faults import MAX_FAULTS, Fault, Mismatch, WrongType, mismatch
 from .plans import Definitions, Plan, Schema, Walk
-
-_METHODS = ("model_validate_json", "model_dump", "model_json_schema")
-
-
-def is_model(kind: type) -> bool:
-    """Whether a class has the methods of a model of pydantic 2."""
-    return all(hasattr(kind, name) for name in _METHODS)
 
 
 class Model(Plan):
@@ -39,7 +32,7 @@ class Model(Plan):
     def write(self, value: Any, walk: Walk) -> Any:
         """Of a subclass, only the fields of this class are written: the others may be private."""
         if not isinstance(value, self._kind):
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         added = None
         if type(value) is not self._kind:
             walk.coercions += 1

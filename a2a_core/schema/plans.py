@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from copy import copy
 from typing import Any
 
 from ..support import jsontext
@@ -132,9 +133,9 @@ class Recursive(Plan):
             try:
                 outcome = convert(value, walk)
             except Mismatch as error:
-                outcome = error
+                outcome = copy(error)  # without the frames that its traceback holds
             # To hold the value keeps its id from being used again.
             walk.seen[key] = (value, outcome, walk.coercions - before)
         if isinstance(outcome, Mismatch):
-            raise outcome.with_traceback(None)
+            raise copy(outcome)
         return outcome

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..errors import brief
-from .faults import Fault, Mismatch, add, add_inner, mismatch, wrong_type
+from .faults import Fault, Mismatch, WrongType, add, add_inner, mismatch
 from .plans import Definitions, Plan, Schema, Walk
 from .scalars import Choice
 
@@ -43,7 +43,7 @@ class Record(Plan):
 
     def read(self, value: Any, walk: Walk) -> Any:
         if type(value) is not dict:
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         try:
             return self._read_fields(value, walk)
         except Mismatch as error:
@@ -52,7 +52,7 @@ class Record(Plan):
 
     def write(self, value: Any, walk: Walk) -> dict[str, Any]:
         if not isinstance(value, Mapping):
-            raise wrong_type("a dict", value)
+            raise WrongType("a dict", value)
         written: dict[str, Any] = {}
         faults: list[Fault] = []
         for key, item in value.items():
@@ -146,7 +146,7 @@ class Dataclass(Record):
     def write(self, value: Any, walk: Walk) -> dict[str, Any]:
         """Of a subclass, only the fields of this class are written: the others may be private."""
         if not isinstance(value, self._kind):
-            raise wrong_type(f"a {self._kind.__name__}", value)
+            raise WrongType(f"a {self._kind.__name__}", value)
         if type(value) is not self._kind:
             walk.coercions += 1
         return super().write({name: getattr(value, name) for name in self._exact}, walk)

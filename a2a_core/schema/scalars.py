@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import brief
 from ..support.jsontext import dumps_exact
-from .faults import mismatch, show, wrong_type
+from .faults import WrongType, mismatch, show
 from .plans import Definitions, Plan, Schema, Walk
 
 _EXACT_FLOATS = 2**53  # from here on, one float stands for several integers
@@ -28,12 +28,12 @@ class String(Plan):
 
     def read(self, value: Any, walk: Walk) -> str:
         if type(value) is not str:
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         return value
 
     def write(self, value: Any, walk: Walk) -> str:
         if not isinstance(value, str):
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         return str.__str__(value)  # plain, also for a subclass
 
     def schema(self, definitions: Definitions) -> Schema:
@@ -58,11 +58,11 @@ class Integer(Plan):
             return int(value)
         if type(value) is str and (match := re.fullmatch(_INTEGER, value)):
             return int(match[1])
-        raise wrong_type(self.expected, value)
+        raise WrongType(self.expected, value)
 
     def write(self, value: Any, walk: Walk) -> int:
         if not isinstance(value, int) or type(value) is bool:
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         return int(value)
 
     def schema(self, definitions: Definitions) -> Schema:
@@ -85,13 +85,13 @@ class Number(Plan):
             return float(value) if abs(value) <= _EXACT_FLOATS else value
         if type(value) is str and re.fullmatch(_NUMBER, value):
             return float(value)
-        raise wrong_type(self.expected, value)
+        raise WrongType(self.expected, value)
 
     def write(self, value: Any, walk: Walk) -> float:
         if isinstance(value, float) and math.isfinite(value):
             return float(value)
         if not isinstance(value, int) or type(value) is bool:
-            raise wrong_type("a finite number", value)
+            raise WrongType("a finite number", value)
         return int(value)
 
     def schema(self, definitions: Definitions) -> Schema:
@@ -111,7 +111,7 @@ class Boolean(Plan):
 
     def write(self, value: Any, walk: Walk) -> bool:
         if type(value) is not bool:
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
         return value
 
     def schema(self, definitions: Definitions) -> Schema:
@@ -125,7 +125,7 @@ class Null(Plan):
 
     def read(self, value: Any, walk: Walk) -> None:
         if value is not None:
-            raise wrong_type(self.expected, value)
+            raise WrongType(self.expected, value)
 
     write = read
 
@@ -157,7 +157,7 @@ class Choice(Plan):
         if type(value) is str and value in self._by_text:
             walk.coercions += 1
             return self._by_text[value]
-        raise wrong_type(self.expected, value)
+        raise WrongType(self.expected, value)
 
     def write(self, value: Any, walk: Walk) -> Any:
         plain = _value_of(value)
@@ -165,7 +165,7 @@ class Choice(Plan):
             member = self._members[_key(plain)]
             if member == value:  # and not another enum's member with the same value
                 return _value_of(member)
-        raise wrong_type(self.expected, value)
+        raise WrongType(self.expected, value)
 
     def schema(self, definitions: Definitions) -> Schema:
         schema: Schema = {"enum": list(self.values)}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .containers import Convert
-from .faults import Fault, Mismatch, WrongType, wrong_type
+from .faults import Fault, Mismatch, WrongType
 from .plans import Definitions, Plan, Schema, Walk
 from .scalars import Null
 
@@ -43,7 +43,7 @@ class OneOf(Plan):
             except WrongType:
                 continue
             except Mismatch as error:
-                near_misses.append(error)
+                near_misses.append(error.with_traceback(None))  # or it would be in a cycle
                 continue
             if walk.coercions == before:
                 return converted
@@ -53,7 +53,7 @@ class OneOf(Plan):
             return converted
         if near_misses:
             raise _nearest(near_misses)
-        raise wrong_type(self.expected, value)
+        raise WrongType(self.expected, value)
 
 
 def _nearest(misses: list[Mismatch]) -> Mismatch:

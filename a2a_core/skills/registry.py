@@ -8,19 +8,20 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
 
 from ..errors import UnknownSkill, brief
 from ..model import JSONObject
 from ..model.identity import Requirements, check_requirements
-from ..schema import docstrings
-from ..schema.compiling import blaming
+from ..schema.hints import blaming
 from ..support.background import is_async
 from ..support.markdown import table
 from .context import Context
 from .outputs import Metadata
-from .typed.contract import Contract
 from .typed.signature import Signature
+
+if TYPE_CHECKING:
+    from .typed.contract import Contract
 
 F = TypeVar("F", bound=Callable[..., Any])
 CATALOGUE = "list-capabilities"
@@ -252,9 +253,10 @@ def _describe(function: Any, options: SkillOptions) -> Skill:
     with blaming(f"Skill {skill_id!r}"):
         signature = Signature(function)
         if signature.is_typed:
-            doc = docstrings.parse(signature.source.__doc__ or named.__doc__)
-            contract = Contract(skill_id, signature, doc)
-            summary = doc.summary
+            from .typed.contract import Contract  # an untyped agent starts faster without it
+
+            contract = Contract(skill_id, signature, signature.source.__doc__ or named.__doc__)
+            summary = contract.summary
     words = _words(skill_id)
     name = " ".join(words).capitalize()
     derived = {"id": skill_id, "name": name, "description": summary or name, "tags": words}

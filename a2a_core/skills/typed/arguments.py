@@ -12,8 +12,9 @@ from ...model import JSONObject, Message
 from ...model.events import Turn
 from ...model.limits import Limits
 from ...model.values import essence
-from ...schema.compiling import Compiler, blaming
+from ...schema.compiling import Compiler
 from ...schema.faults import MAX_FAULTS, Fault, Mismatch, mismatch
+from ...schema.hints import blaming
 from ...schema.records import NO_DEFAULT, Field, Record
 from ...schema.scalars import String
 from ...support import jsontext

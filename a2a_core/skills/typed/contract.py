@@ -6,8 +6,8 @@ import hashlib
 import inspect
 import re
 
-from ...schema.compiling import blaming
-from ...schema.docstrings import Docstring
+from ...schema import docstrings
+from ...schema.hints import blaming
 from .arguments import Arguments
 from .results import Results
 from .signature import Signature
@@ -21,7 +21,9 @@ class Contract:
         output_type: The media type of its data, or None if that has no schema.
     """
 
-    def __init__(self, skill_id: str, signature: Signature, doc: Docstring) -> None:
+    def __init__(self, skill_id: str, signature: Signature, docstring: str | None) -> None:
+        doc = docstrings.parse(docstring)
+        self.summary = doc.summary
         self.input_type = _media_type(skill_id, "input")
         self.arguments = Arguments(signature.arguments, doc.parameters, self.input_type)
         output_type = _media_type(skill_id, "output")

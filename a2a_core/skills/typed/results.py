@@ -10,7 +10,7 @@ from typing import Annotated, Any, Never, NoReturn, get_args, get_origin
 from ...model import Artifact, Part
 from ...schema import hints
 from ...schema.compiling import Compiler
-from ...schema.faults import Mismatch, wrong_type
+from ...schema.faults import Mismatch, WrongType
 from ...schema.plans import Plan, Schema
 from ...schema.scalars import String
 from ...schema.unions import OneOf
@@ -88,7 +88,7 @@ class Results:
             return self._text.to_json(value)
         if self._data:
             return Data(self._data.to_json(value), self._media_type)
-        raise wrong_type("a Part" if self.gives_files else "None", value)
+        raise WrongType("a Part" if self.gives_files else "None", value)
 
 
 def _alternatives(

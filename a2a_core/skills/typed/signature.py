@@ -9,7 +9,7 @@ from inspect import Parameter
 from typing import Any, ParamSpecArgs, ParamSpecKwargs
 
 from ...schema import hints
-from ...schema.compiling import blaming
+from ...schema.hints import blaming
 from ..context import Context
 
 _CONTEXT_NAMES = ("ctx", "context")
