@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
@@ -25,16 +25,17 @@ from .model import JSONObject, Result
 from .model.limits import Limits
 from .model.web import ReadBody, Request, Response
 from .service.choosing import SkillChooser
+from .service.claiming import run_queued_turn
 from .service.engine import Engine, Settings
 from .service.manager import TaskManager
 from .service.push_configs import PushConfigs
 from .service.updates import Input, Updates
 from .skills.context import Context
-from .skills.registry import SkillRegistry
+from .skills.registry import Queue, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
 from .support.background import is_async
-from .support.waiting import ON_LOOP, ON_THREAD, complete
+from .support.waiting import ON_LOOP, ON_THREAD, Waits, complete
 from .tasks.notices import Notice
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ class Agent:
         auth_scheme: An OpenAPI security scheme for the card, or several by name.
         allowed_origins: The origins of web pages that may call, or `["*"]`.
         readable_headers: Headers that skills may read though they carry a credential.
+        queue: A sync or async function that passes a task's id on to a worker, which calls `run`.
+            It is the default of the skills. It needs a SQL store.
         choose_skill: A function from the `Context` to a skill's id, for a message that names none.
         around: A function that returns a context manager to enter around each run. It takes the
             `Context` or nothing.
@@ -94,6 +97,7 @@ class Agent:
         auth_scheme: JSONObject | None = None,
         allowed_origins: Iterable[str] = (),
         readable_headers: Iterable[str] = (),
+        queue: Queue | None = None,
         choose_skill: Callable[[Context], Any] | None = None,
         around: Callable[..., Any] | None = None,
         observer: Callable[[Notice], object] | None = None,
@@ -115,7 +119,8 @@ class Agent:
         self.name = name
         self.path = path.rstrip("/")
         self.limits = limits or Limits()
-        self.skills = SkillRegistry()
+        store = MemoryStore() if store is None else store
+        self.skills = SkillRegistry(queue, shared=getattr(store, "shared", True))
         self.skill = self.skills.register
 
         served = Dialects(dialects)
@@ -132,7 +137,7 @@ class Agent:
         settings = Settings(
             # Tenants may well share a name and a database.
             name=f"{profile.tenant}/{name}" if profile.tenant else name,
-            store=MemoryStore() if store is None else store,
+            store=store,
             limits=self.limits,
             clock=clock,
             observer=observer,
@@ -220,6 +225,31 @@ class Agent:
             `A2AError` if that is refused.
         """
         return LocalUpdates(LocalCall(self._endpoint, content, options))
+
+    def run(self, task_id: str) -> bool:
+        """Claim a task's queued turn, and run it in this process. A queue's worker calls it.
+
+        It returns when the turn has ended and is committed, also if the skill failed.
+
+        Args:
+            task_id: What the `queue` function was given.
+
+        Returns:
+            Whether it ran the turn. A second delivery, or one for a canceled task, does nothing.
+
+        Raises:
+            A2AError: The store is away, or this worker is full, closing, or lacks the skill. The
+                turn stays queued and is handed over again, so the queue need not retry.
+            ValueError: The store is not shared.
+        """
+        return complete(self._run(ON_THREAD, task_id))
+
+    async def run_async(self, task_id: str) -> bool:
+        """`run` for async code. To cancel it stops the skill, as if the worker had died."""
+        return await self._run(ON_LOOP, task_id)
+
+    def _run(self, waits: Waits, task_id: str) -> Coroutine[Any, Any, bool]:
+        return run_queued_turn(self._lifecycle.engine, waits, task_id, self._lifecycle.grace)
 
     def serve_stdio(
         self, source: BinaryIO | None = None, sink: BinaryIO | None = None, principal: str = "stdio"

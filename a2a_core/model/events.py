@@ -44,13 +44,31 @@ class SavedState:
 
 
 @dataclass(slots=True)
+class Step:
+    """A finished `ctx.step`. No snapshot or stream shows it, and a restart does not void it."""
+
+    name: str
+    arguments: str  # a digest
+    result: str  # JSON text
+
+
+@dataclass(slots=True)
 class UnknownEvent:
     """An event that a later release stored. It keeps its place in the log, and nothing shows it."""
 
     stored: Any
 
 
-Event = Turn | Status | Artifact | Chunk | SavedState | UnknownEvent
+Event = Turn | Status | Artifact | Chunk | SavedState | Step | UnknownEvent
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """The mark of a turn that waits for a worker to claim it. tasks/tickets.py has the rules."""
+
+    due: float = 0  # when to hand it to its queue, or do so again
+    hand_overs: int = 0
+    failures: int = 0
 
 
 @dataclass(slots=True)
@@ -68,12 +86,14 @@ class Head:
     seq: int = 0  # the length of the log
     revision: int = 0  # how many writes there were, not counting a run's output
     size: int = 0
-    deadline: float = 0  # when an unfinished task has been silent for too long
+    deadline: float = 0  # when an unfinished task has been silent, or has waited, for too long
     lease_id: str | None = None  # of the one run that may write; tasks/leases.py has the rules
     lease_end: float = 0
     in_grace_period: bool = False
     restartable: bool = False
     restarts: int = 0
+    crashes: int = 0  # the runs that have died since the turn began, or since its last step
+    ticket: Ticket | None = None
     once_key: str | None = None
     webhooks: tuple[Webhook, ...] = ()
     unknown: JSONObject | None = None  # fields that a later release stored
@@ -102,6 +122,8 @@ class Head:
             self.in_grace_period,
             self.restartable,
             self.restarts,
+            self.crashes,
+            self.ticket,
             self.once_key,
             self.webhooks,
             self.unknown,
@@ -116,6 +138,8 @@ class Head:
         """When any worker should look at the task, unless it changes first."""
         if self.state in TERMINAL:
             return inf
+        if self.ticket:
+            return min(self.ticket.due, self.deadline)
         return self.lease_end or self.deadline
 
     @property

@@ -28,9 +28,10 @@ class Limits:
         webhooks: The push configs of a task.
         ttl: How long a running task may be silent.
         input_ttl: How long a task waits for the caller's answer.
+        queue_ttl: How long a turn may wait in its queue.
         heartbeat: How long a stream is silent before it gets a comment.
         lease: From a worker's last sign of life to the recovery of its tasks.
-        restarts: How often a restartable skill starts again in one turn.
+        restarts: How often in a row a restartable skill starts again after its worker died.
 
     Raises:
         ValueError: A value is not a positive, finite number.
@@ -53,6 +54,7 @@ class Limits:
     webhooks: int = 10
     ttl: float = 300
     input_ttl: float = 24 * 3600
+    queue_ttl: float = 24 * 3600
     heartbeat: float = 3  # official clients give up after 5 s of silence
     lease: float = 15
     restarts: int = 2

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..support.jsontext import footprint
-from .events import Chunk, Event, SavedState, Turn
+from .events import Chunk, Event, SavedState, Step, Turn
 from .values import Artifact, Message, Status
 
 _OBJECT_BYTES = 120  # roughly what one small Python object costs
@@ -33,6 +33,8 @@ def estimate_size(event: Event) -> int:
             size += footprint((event.metadata,))
     elif type(event) is SavedState:
         size += _text_size(event.text)
+    elif type(event) is Step:
+        size += _text_size(event.name) + len(event.arguments) + len(event.result)
     return size
 
 

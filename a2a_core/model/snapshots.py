@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from .events import Chunk, Event, Head, SavedState, Turn
+from .events import Chunk, Event, Head, SavedState, Step, Turn
 from .values import SUBMITTED, WAITING, WORKING, Artifact, Part, Status, Task
 
 
@@ -65,12 +65,12 @@ class Record:
 
 
 def without_restarted_output(log: Iterable[Event]) -> list[Event]:
-    """`log` without the output of runs that were started again."""
+    """`log` without the output of runs that were started again. Their steps still hold."""
     events: list[Event] = []
     output_start: int | None = 0  # None between a turn and the start of its run
     for event in log:
         if type(event) is Status and event.restarted and output_start is not None:
-            del events[output_start:]
+            events[output_start:] = [old for old in events[output_start:] if type(old) is Step]
         events.append(event)
         if type(event) is Turn:
             output_start = None

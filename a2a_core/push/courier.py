@@ -22,7 +22,7 @@ from ..stores.base import HEAD_ONLY, Write
 from ..support.jsontext import dumps
 from ..support.logs import logger
 from ..support.threads import Ticker
-from ..support.waiting import ON_THREAD, complete
+from ..support.waiting import ON_THREAD, Signal, Waits, complete
 from ..tasks.edits import find_webhook
 from ..tasks.journal import Journal
 from .sender import Push
@@ -46,6 +46,7 @@ class Courier:
         self._lock = threading.Lock()
         self._pending: set[tuple[str, str]] = set()  # the tasks and webhooks queued or being served
         self._all_pending: set[str] = set()  # the tasks whose only webhook is among those
+        self._served = Signal()
         journal.feeds.listeners.append(lambda write, head: self._consider(head))
 
     def check(self, url: str) -> None:
@@ -64,6 +65,14 @@ class Courier:
                 for record in access.call(access.store.read, wanted).values():
                     if isinstance(record, Record):
                         self._consider(record.head)
+
+    async def wait(self, waits: Waits, timeout: float, task_id: str | None) -> None:
+        """Wait for this process's deliveries of one task, or of all."""
+
+        def are_done() -> bool:
+            return not any(task_id in (None, pending) for pending, _ in self._pending.copy())
+
+        await waits.until(self._served, are_done, timeout)
 
     def _consider(self, head: Head) -> None:
         for webhook in head.webhooks:
@@ -94,6 +103,7 @@ class Courier:
                 self._forget(head.id, webhook_id)
             if not self._journal.closed:
                 self._consider(self._read(head.id, HEAD_ONLY).head)
+        self._served.notify()
 
     def _deliver(self, head: Head, webhook_id: str) -> None:
         holder = new_id()

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..errors import TaskNotFound, Unavailable, UnsupportedOperation, invalid
-from ..model import WAITING
+from ..model import WAITING, Delivery
 from ..model.events import Head, Turn
 from ..model.sizes import estimate_size
 from ..model.snapshots import Record
 from ..skills.context import Caller, Context
-from ..skills.registry import Skill
+from ..skills.registry import Queue, Skill
 from ..stores.base import Query
 from ..support.waiting import running_loop
 from ..tasks.edits import TURN_EVENTS, busy
@@ -20,7 +20,7 @@ from ..tasks.journal import Journal
 from ..tasks.leases import Lease
 from . import once
 from .conversation import Conversations
-from .executor import Executor, NoPlace
+from .executor import Executor, NoPlace, shutting_down
 from .requests import Send
 from .run import Run
 
@@ -33,6 +33,7 @@ class Accepted:
     feed: Feed
     after: int
     run: Run | None = None  # none for a retry, whose original has had the run
+    queue: Queue | None = None  # in place of a run
 
 
 class Acceptor:
@@ -57,7 +58,8 @@ class Acceptor:
         head = self._journal.new_head(context_id, caller.principal, skill.id, skill.ttl)
         head.restartable = skill.restartable
         if send.webhook and self._lasting:
-            head.webhooks = (send.webhook,)
+            # The turn itself is no news, and a web process that is frozen next must not hold it.
+            head.webhooks = (replace(send.webhook, delivery=Delivery(seq=1)),)
         if skill.once:
             once.check_id(caller, turn)
             head.once_key = once.key(caller.principal, turn)
@@ -98,6 +100,8 @@ class Acceptor:
         self, caller: Caller, turn: Turn, skill: Skill, feed: Feed, known: int
     ) -> Accepted:
         """`known` is the length of the log that the turn follows."""
+        if skill.queue:
+            return await self._commit_queued(caller, turn, skill.queue, feed, known)
         journal = self._journal
         waits = caller.waits
         head = feed.head
@@ -106,7 +110,6 @@ class Acceptor:
         ctx = Context(turn, caller)
         ctx._begin(head, self._lasting, resumed=known > 0)
         run = Run(journal, feed, lease, earlier, skill, ctx, caller.copy_variables())
-        run.conversations = self._conversations
         if not (known or turn.messages[-1].context_id):
             run.other_tasks = []  # the context is new
         elif earlier.turns >= journal.limits.conversation:
@@ -126,6 +129,17 @@ class Acceptor:
             self._executor.start_after(commit, run)
             raise
         return Accepted(journal, feed, lease.start if known else 1, run)
+
+    async def _commit_queued(
+        self, caller: Caller, turn: Turn, queue: Queue, feed: Feed, known: int
+    ) -> Accepted:
+        """If the caller leaves and the commit still lands, a sweep hands the turn over."""
+        if self._executor.closing:
+            raise shutting_down()
+        journal = self._journal
+        commit = journal.submit(feed.head, partial(journal.edits.queue_turn, turn, known))
+        await journal.wait(caller.waits, commit, feed.head.id, estimate_size(turn))
+        return Accepted(journal, feed, known + TURN_EVENTS if known else 1, queue=queue)
 
     async def _find_original(self, caller: Caller, turn: Turn, head: Head) -> Accepted | None:
         journal = self._journal

@@ -27,8 +27,11 @@ from .conversation import Conversations
 from .executor import Executor
 from .lookup import Lookup
 from .push_configs import PushConfigs
+from .queueing import HAND_OVER_SECONDS, Queueing
 from .rates import Rates
 from .recovery import Recovery
+
+_SETTLE_SECONDS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +66,6 @@ class Engine:
         self.push: PushConfigs | None = None
         self.rates = Rates(limits.rate, settings.clock) if limits.rate else None
         self.background = Background()
-        self.executor = Executor(limits.running, settings.around, self.background)
 
         self.journal = Journal(settings.store.open(settings.name, limits), limits, settings.clock)
         self.notices = Notices(settings.observer, own_thread=self.journal.store.shared)
@@ -71,20 +73,25 @@ class Engine:
             self.journal.feeds.listeners.append(self.notices.tell_states)
         self.cursors = Cursors(limits.streams, self.notices)
         conversations = Conversations(self.journal)
+        self.executor = Executor(limits.running, settings.around, self.background, conversations)
+        self.queueing = Queueing(self.journal, self.background)
         self.acceptor = Acceptor(self.journal, self.executor, conversations, lasting=True)
-        self.recovery = Recovery(self.journal, skills, self.executor, conversations)
+        self.recovery = Recovery(self.journal, skills, self.executor, self.queueing)
         self.lookup = Lookup(self.journal, self.recovery)
 
         # A skill that answers with a message runs as a task too, in a store that nobody can read.
         scratch_store = MemoryStore(retention=0).open(settings.name, limits)
         self._scratch = Journal(scratch_store, limits, settings.clock)
         self.scratch_acceptor = Acceptor(self._scratch, self.executor, conversations, lasting=False)
-        self._scratch_recovery = Recovery(self._scratch, skills, self.executor, conversations)
+        self._scratch_recovery = Recovery(self._scratch, skills, self.executor, self.queueing)
 
         self._sweeper = Ticker("sweep", self._sweep_in_background, min(1, limits.lease / 4))
 
-    def wake(self) -> None:
-        """Begin the background work. Any use of the agent does this."""
+    def wake(self, restarts: bool = True) -> None:
+        """Begin the background work. Any use of the agent does this.
+
+        Without `restarts`, this process runs only the tasks that it is given.
+        """
         try:
             self.journal.start()
             self._scratch.start()
@@ -93,7 +100,7 @@ class Engine:
                 self.push.sender.ticker.start()
         except RuntimeError as error:
             raise access.out_of_threads() from error
-        if not self.is_awake:
+        if restarts and not self.is_awake:
             # A short script, or a warm-up call before the host is ready, must not take on tasks.
             self.recovery.restarts_from = self.journal.clock() + self.limits.lease
         self.is_awake = True
@@ -131,11 +138,21 @@ class Engine:
         self._scratch_recovery.sweep()
         self.recovery.sweep()
 
+    async def settle(self, waits: Waits, task_id: str | None = None) -> None:
+        """Give the work that was left to threads some time, as the process may be frozen next."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        if task_id is None:
+            await self.queueing.wait(waits, _SETTLE_SECONDS)
+        if self.push:
+            await self.push.sender.wait(waits, deadline - time.monotonic(), task_id)
+        await self.notices.drain(waits, access.STORE_TIMEOUT)
+
     async def close(self, waits: Waits, grace: float) -> None:
         """Give running tasks `grace` seconds, stop the rest, and end every stream."""
         self.is_awake = self.is_serving = True  # so that a late request does not start it again
         await self.executor.close(waits, grace)
         self._sweeper.stop()
+        await self.queueing.wait(waits, HAND_OVER_SECONDS)
         if self.push:
             self.push.sender.ticker.stop()
         await self._scratch.close(waits)

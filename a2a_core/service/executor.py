@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from time import monotonic
@@ -19,6 +19,7 @@ from ..support.background import Background
 from ..support.threads import Pool
 from ..support.waiting import Signal, Waits, call_on, complete, running_loop
 from ..tasks.access import out_of_threads
+from .conversation import Conversations
 from .run import Run
 
 Loop = asyncio.AbstractEventLoop
@@ -29,17 +30,29 @@ class NoPlace(Unavailable):
     """The agent runs too many tasks to take one more from this caller."""
 
 
+def shutting_down() -> Unavailable:
+    """The refusal of an agent that is closing."""
+    return Unavailable("The agent is shutting down")
+
+
 class Executor:
     """A run is admitted before its turn is committed, and started after.
 
     All that can refuse it happens in `admit`, so a turn that was accepted does run.
     """
 
-    def __init__(self, limit: int, around: Around | None, background: Background) -> None:
+    def __init__(
+        self,
+        limit: int,
+        around: Around | None,
+        background: Background,
+        conversations: Conversations,
+    ) -> None:
         self.closing = False
         self._limit = limit
         self._around = around
         self._background = background
+        self._conversations = conversations
         self._threads = Pool("skill")
         self._lock = threading.Lock()  # the pool's and the background's are taken inside it
         self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
@@ -57,25 +70,35 @@ class Executor:
                 total += 1
         return chosen
 
+    async def read_ahead(self, waits: Waits, runs: Sequence[Run]) -> None:
+        """Fetch the conversations of those runs that could not do so without blocking a loop."""
+        conversations = self._conversations
+        runs = [run for run in runs if conversations.must_read_ahead(run.skill)]
+        readings = [conversations.begin_reading(run.feed.head) for run in runs]
+        for run, reading in zip(runs, readings, strict=True):
+            run.other_tasks = await conversations.other_tasks(waits, run.feed.head, reading)
+
     def admit(self, run: Run, loop: Loop | None) -> None:
         """Give a run its place, and its thread or loop. `start` must follow, whatever happens.
 
         Async work runs on `loop`, or without one on the background loop.
         """
-        run.loop = (lambda: loop) if loop else self._background.loop
+        run.host_loop = loop
+        run.background = self._background
+        run.conversations = self._conversations
         with self._lock:
             if self.closing:
-                raise Unavailable("The agent is shutting down")
+                raise shutting_down()
             if not self._has_place_for(run.feed.head.owner):
                 raise NoPlace(
                     "The agent is running as many tasks as it allows you "
                     f"(Limits.running is {self._limit}); try again shortly"
                 )
             try:
-                if run.skill.is_async:
-                    run.loop()
-                else:
+                if not run.skill.is_async:
                     self._threads.reserve()
+                elif loop is None:
+                    self._background.loop()
             except RuntimeError as error:
                 raise out_of_threads() from error
             self._runs[run] = None
@@ -98,16 +121,23 @@ class Executor:
         else:
             commit.add_done_callback(lambda _: self.start(run))
 
+    async def wait_for(self, waits: Waits, run: Run, grace: float) -> None:
+        """Wait until a run's skill returns, but only `grace` seconds once it was told to stop."""
+        run.cancellation.add(self._changed.notify)
+        await waits.until(self._changed, lambda: run not in self._runs or run.canceled)
+        await waits.until(self._changed, lambda: run not in self._runs, grace)
+
     async def close(self, waits: Waits, grace: float) -> None:
         """Admit no more runs, give the others `grace` seconds, and interrupt the rest."""
         with self._lock:
             self.closing = True
         deadline = monotonic() + grace
         for run in self._all():
+            run.leaves_at = deadline - grace / 2  # a later step might be cut off, and run twice
             run.cancellation.add(self._changed.notify)  # a stuck skill's task may end without it
         await waits.until(self._changed, self._all_stopped, grace)
         for run in self._all():
-            run.interrupt()
+            run.interrupt(is_hand_over=True)
         # A thread cleans up by itself, but a coroutine only for as long as its loop runs.
         left = max(deadline - monotonic(), _CLEAN_UP_SECONDS)
         await waits.until(self._changed, lambda: not any(self._runs.copy().values()), left)

@@ -117,12 +117,16 @@ class TaskManager:
         return complete(Service(self._engine).stats(ON_THREAD, _named(owner)))
 
     def sweep(self) -> None:
-        """Expire, recover, deliver and delete what is due. Threads do this every second."""
+        """Expire, recover, queue, deliver and delete what is due. Threads do this every second.
+
+        It waits up to five seconds for the hand-overs and push notifications that are under way.
+        """
         engine = self._awake()
         engine.recovery.restarts_from = -inf
         engine.sweep()
         if engine.push:
             engine.push.sender.sweep()
+        complete(engine.settle(ON_THREAD))
 
     def start(self) -> None:
         """Start the background work now, not on first use."""

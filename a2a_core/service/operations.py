@@ -9,15 +9,18 @@ from typing import Any
 
 from ..errors import A2AError, PushNotificationNotSupported, UnsupportedOperation, invalid
 from ..model import TERMINAL, WAITING, Status, TaskState
+from ..model.events import Head
 from ..model.snapshots import Record, without_restarted_output
 from ..skills.context import Caller
+from ..skills.registry import Queue
 from ..stores.base import Query
-from ..support.waiting import Waits
+from ..support.waiting import Waits, running_loop
 from ..tasks.cursors import Cursor
 from .accepting import Accepted
 from .engine import Engine
 from .lookup import ANYONE
 from .push_configs import PushConfigs
+from .queueing import HAND_OVER_SECONDS
 from .requests import Page, Send
 
 _SETTLED = TERMINAL | WAITING
@@ -38,6 +41,8 @@ class Service:
         accepted = await self._accept(caller, send)
         if accepted.run:
             self.engine.executor.start(accepted.run)
+        elif accepted.queue:
+            await self._hand_over(caller.waits, accepted.feed.head, accepted.queue)
 
         journal = accepted.journal
         feed = accepted.feed
@@ -67,6 +72,8 @@ class Service:
         cursor = self.engine.cursors.admit(caller.principal, _SETTLED)
         try:
             accepted = await self._accept(caller, send)
+            if accepted.queue:
+                await self._hand_over(caller.waits, accepted.feed.head, accepted.queue)
         except BaseException:
             cursor.close()
             raise
@@ -155,6 +162,11 @@ class Service:
         if self.engine.push is None:
             raise PushNotificationNotSupported("This agent does not send push notifications")
         return self.engine.push
+
+    async def _hand_over(self, waits: Waits, head: Head, queue: Queue) -> None:
+        queueing = self.engine.queueing
+        queueing.hand_over(head, queue, running_loop() if waits.on_loop else None)
+        await queueing.wait(waits, HAND_OVER_SECONDS, [head])
 
     def _note_expiry(self, record: Record) -> None:
         if record.head.state in TERMINAL:

@@ -12,6 +12,7 @@ from ..model.events import Head
 from ..skills.context import Caller
 from ..support.background import Background
 from ..support.threads import Ticker
+from ..support.waiting import Waits
 from ..tasks.journal import Journal
 from .lookup import Lookup
 
@@ -26,6 +27,9 @@ class Sender(Protocol):
 
     def sweep(self) -> None:
         """Begin the deliveries that are due."""
+
+    async def wait(self, waits: Waits, timeout: float, task_id: str | None) -> None:
+        """Wait for this process's deliveries of one task, or of all."""
 
 
 class PushConfigs:

@@ -1,4 +1,4 @@
-"""Tasks that need attention: those that are silent for too long, and those whose worker died."""
+"""Tasks that need attention: silent for too long, long in their queue, or with a dead worker."""
 
 from __future__ import annotations
 
@@ -10,22 +10,21 @@ from math import inf
 
 from ..errors import A2AError, Unavailable
 from ..model import TERMINAL, Status
-from ..model.events import Head, Turn
+from ..model.events import Head
 from ..model.limits import MIB
 from ..model.sizes import estimate_size
-from ..model.snapshots import Record, last_turn, without_restarted_output
-from ..skills.context import Caller, Context
-from ..skills.registry import Skill, SkillRegistry
+from ..model.snapshots import Record, without_restarted_output
+from ..skills.registry import Queue, SkillRegistry
 from ..stores.base import HEAD_ONLY, Write
 from ..support.logs import logger
 from ..support.waiting import ON_THREAD, Waits, complete
 from ..tasks import access
 from ..tasks.edits import Edit
 from ..tasks.journal import Journal
-from ..tasks.leases import Lease, has_lapsed
-from .conversation import Conversations
+from ..tasks.leases import Lease, crashes, has_lapsed
 from .executor import Executor, Loop
-from .run import Run
+from .queueing import Queueing
+from .run import run_of_stored_turn
 
 _BATCH = 500
 _BATCH_BYTES = 16 * MIB
@@ -39,7 +38,7 @@ class Recovery:
         journal: Journal,
         skills: SkillRegistry,
         executor: Executor,
-        conversations: Conversations,
+        queueing: Queueing,
     ) -> None:
         self.restarts_from = inf  # the time from which this process is ready to run others' tasks
         self.host_is_starting = False  # what skills use may not be set up yet
@@ -47,7 +46,7 @@ class Recovery:
         self._journal = journal
         self._skills = skills
         self._executor = executor
-        self._conversations = conversations
+        self._queueing = queueing
 
     def sweep(self) -> None:
         """Attend to every task that is due, and delete those that are past their retention."""
@@ -73,25 +72,37 @@ class Recovery:
         return (head.deadline if self._own_lease(head) else head.expiry) <= self._journal.clock()
 
     async def attend(self, waits: Waits, heads: Sequence[Head]) -> None:
-        """Expire, fail or restart each task, or begin its grace period."""
+        """Expire, fail, queue or restart each task, or begin its grace period."""
         edits = self._journal.edits
         now = self._journal.clock()
-        is_ready = now >= self.restarts_from and not self.host_is_starting
         changes: list[tuple[Head, Edit]] = []
-        restartable: list[Head] = []
+        to_queue: list[Head] = []
+        to_run: list[Head] = []
         for head in heads:
             lease = self._own_lease(head)
-            if lease or not has_lapsed(head, now):
+            if head.ticket and head.ticket.due <= now < head.deadline:
+                (to_queue if self._queue_of(head) else to_run).append(head)
+            elif lease or not has_lapsed(head, now):
                 changes.append((head, partial(edits.expire, lease)))
             elif not head.in_grace_period:
                 changes.append((head, edits.begin_grace))
             elif not self._may_restart_somewhere(head, now):
                 changes.append((head, edits.fail_abandoned))
-            elif self._skills.get(head.skill) and is_ready:
-                restartable.append(head)
+            else:
+                (to_queue if self._queue_of(head) else to_run).append(head)
         await self._commit_all(waits, changes)
-        for batch in _by_size(self._executor.with_places(restartable)):
-            await self._restart(waits, batch)
+        if self.host_is_starting:
+            return
+        for batch in _by_size(to_queue):
+            await self._queue_again(waits, batch)
+        if now >= self.restarts_from:
+            to_run = [head for head in to_run if self._skills.get(head.skill)]
+            for batch in _by_size(self._executor.with_places(to_run)):
+                await self._run_here(waits, batch)
+
+    def _queue_of(self, head: Head) -> Queue | None:
+        skill = self._skills.get(head.skill)
+        return skill.queue if skill else None
 
     def _own_lease(self, head: Head) -> Lease | None:
         feed = self._journal.feeds.get(head.id)
@@ -99,48 +110,61 @@ class Recovery:
         return lease if lease and lease.id == head.lease_id else None
 
     def _may_restart_somewhere(self, head: Head, now: float) -> bool:
+        if crashes(head) > self._journal.limits.restarts:
+            return False
         if skill := self._skills.get(head.skill):
             return skill.restartable
         # In a deploy, or a mixed fleet, another worker may have the skill.
         return head.restartable and now < head.lease_end + self._journal.limits.input_ttl
 
-    async def _commit_all(self, waits: Waits, changes: Sequence[tuple[Head, Edit]]) -> None:
+    async def _commit_all(self, waits: Waits, changes: Sequence[tuple[Head, Edit]]) -> list[Head]:
+        """The heads after those changes that were not refused."""
         journal = self._journal
         commits = []
         for head, edit in changes:
             with suppress(A2AError):
                 commits.append((head, journal.submit(head, partial(_logged, edit))))
+        changed = []
         for head, commit in commits:
             try:
                 await journal.wait(waits, commit, head.id)
             except Unavailable:
                 raise
             except A2AError:
-                continue  # the task is gone or damaged, and the others still count
+                continue  # the task is gone, damaged or another's, and the others still count
+            changed.append(commit.result())
+        return changed
 
-    async def _restart(self, waits: Waits, heads: Sequence[Head]) -> None:
+    async def _queue_again(self, waits: Waits, heads: Sequence[Head]) -> None:
+        edits = self._journal.edits
+        changes: list[tuple[Head, Edit]] = [
+            (head, partial(edits.hand_over_again, head.ticket)) for head in heads if head.ticket
+        ]
+        for record in await self._read(waits, [head for head in heads if not head.ticket]):
+            changes.append((record.head, self._restart(record, None)))
+        for head in await self._commit_all(waits, changes):
+            if head.ticket and (queue := self._queue_of(head)):
+                self._queueing.hand_over(head, queue, self._loop())
+
+    async def _run_here(self, waits: Waits, heads: Sequence[Head]) -> None:
+        """Restart tasks, or claim those that were queued for a skill that has no queue any more."""
         journal = self._journal
-        wanted = {head.id: 0 for head in heads}
-        found = await journal.access.read(waits, journal.store.read, wanted)
         runs = []
-        exhausted: list[tuple[Head, Edit]] = []
-        for record in found.values():
-            if isinstance(record, Record) and (skill := self._skills.get(record.head.skill)):
-                if _restarts_of_last_turn(record) < journal.limits.restarts:
-                    runs.append((record, self._new_run(record, skill)))
-                else:
-                    exhausted.append((record.head, journal.edits.fail_abandoned))
-        await self._commit_all(waits, exhausted)
-        await self._read_conversations(waits, [run for _, run in runs])
+        for record in await self._read(waits, heads):
+            if skill := self._skills.get(record.head.skill):
+                variables = contextvars.Context()  # not those of the request that noticed the death
+                runs.append((record, run_of_stored_turn(journal, record, skill, variables)))
+        await self._executor.read_ahead(waits, [run for _, run in runs])
 
-        loop = self.host_loop if self.host_loop and self.host_loop.is_running() else None
         commits = []
         try:
             for record, run in runs:
+                edit: Edit = partial(journal.edits.claim, run.lease)
+                if record.head.ticket is None:
+                    edit = self._restart(record, run.lease)
                 with suppress(A2AError):  # this worker is full or closing
-                    self._executor.admit(run, loop)
-                    restart = partial(journal.edits.restart, run.lease, _size_at_restart(record))
-                    commits.append((journal.submit(record.head, restart), run))
+                    self._executor.admit(run, self._loop())
+                    commits.append((journal.submit(record.head, edit), run))
             for commit, _ in commits:
                 if not await waits.done(commit, access.STORE_TIMEOUT):
                     break
@@ -148,39 +172,26 @@ class Recovery:
             for commit, run in commits:  # those that another worker took first do not run
                 self._executor.start_after(commit, run)
 
-    def _new_run(self, record: Record, skill: Skill) -> Run:
+    async def _read(self, waits: Waits, heads: Sequence[Head]) -> list[Record]:
+        if not heads:
+            return []
         journal = self._journal
-        head = record.head
-        feed = journal.follow(record)
-        place = last_turn(record.log)
-        turn = record.log[place]
-        assert type(turn) is Turn
-        ctx = Context(turn, Caller.local(ON_THREAD, head.owner))
-        ctx._begin(head, lasting=True, resumed=place > 0)
-        lease = Lease(head.seq + 1, shared=True)
-        variables = contextvars.Context()  # not those of whichever request noticed the death
-        run = Run(journal, feed, lease, feed.checkpoint_at(place), skill, ctx, variables)
-        run.conversations = self._conversations
-        return run
+        found = await journal.access.read(waits, journal.store.read, {head.id: 0 for head in heads})
+        return [record for record in found.values() if isinstance(record, Record)]
 
-    async def _read_conversations(self, waits: Waits, runs: Sequence[Run]) -> None:
-        conversations = self._conversations
-        runs = [run for run in runs if conversations.must_read_ahead(run.skill)]
-        readings = [conversations.begin_reading(run.feed.head) for run in runs]
-        for run, reading in zip(runs, readings, strict=True):
-            run.other_tasks = await conversations.other_tasks(waits, run.feed.head, reading)
+    def _restart(self, record: Record, lease: Lease | None) -> Edit:
+        size = _size_at_restart(record)
+        return partial(self._journal.edits.restart, lease, size, record.head.seq)
+
+    def _loop(self) -> Loop | None:
+        return self.host_loop if self.host_loop and self.host_loop.is_running() else None
 
 
 def _logged(edit: Edit, base: Head) -> Write | None:
     write = edit(base)
-    if write and type(last := next(iter(write.events), None)) is Status:
+    if write and write.head.state in TERMINAL and type(last := write.events[0]) is Status:
         logger.warning("Failing task %s: %s", base.id, last.text)
     return write
-
-
-def _restarts_of_last_turn(record: Record) -> int:
-    events = record.log[last_turn(record.log) :]
-    return sum(type(event) is Status and event.restarted for event in events)
 
 
 def _size_at_restart(record: Record) -> int:

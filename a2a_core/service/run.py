@@ -6,23 +6,24 @@ import asyncio
 import concurrent.futures
 import contextvars
 import threading
-from collections.abc import Callable
 from functools import partial
+from math import inf
+from time import monotonic
 from typing import Any
 
 from ..errors import InvalidParams, RateLimited, Rejected, SkillError, Unavailable
 from ..model import COMPLETED, WORKING, Message, Status, TaskState
-from ..model.events import Event, SavedState, Turn
+from ..model.events import Event, SavedState, Step, Turn
 from ..model.sizes import estimate_size
-from ..model.snapshots import Checkpoint
+from ..model.snapshots import Checkpoint, Record, last_turn
 from ..skills.calling import Around, SkillCall
-from ..skills.context import Context
+from ..skills.context import Caller, Context
 from ..skills.outputs import Outputs
 from ..skills.registry import Skill
 from ..support import jsontext
-from ..support.background import GreenThreads
+from ..support.background import Background, GreenThreads
 from ..support.logs import log_failure
-from ..support.waiting import ON_THREAD, Signal, complete
+from ..support.waiting import ON_THREAD, Signal, Waits, complete
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease
@@ -31,6 +32,7 @@ from .conversation import Conversations
 from .requests import rate_limited
 
 UNEXPECTED = "The skill failed unexpectedly; the server's log has the cause"
+_JUST_NOW = 0.01
 
 
 class Run:
@@ -43,8 +45,11 @@ class Run:
     """
 
     # The executor sets these when it admits the run.
-    loop: Callable[[], asyncio.AbstractEventLoop]
+    background: Background
     conversations: Conversations
+    host_loop: asyncio.AbstractEventLoop | None
+    leaves_at = inf  # from then on it is handed over between steps, since the agent is closing
+    _confirmed_at = -inf  # when the store last showed that the task is this run's
 
     def __init__(
         self,
@@ -87,7 +92,7 @@ class Run:
         elif self.ended and self.lease.output:  # the agent closed meanwhile, and failed the run
             self.journal.flush(self.feed, self.lease)
         elif self.ended:  # or left it to another worker
-            self._give_up()
+            self._give_up(is_hand_over=True)
         return not self.ended
 
     async def main(self, around: Around | None) -> None:
@@ -114,15 +119,27 @@ class Run:
         self.returned = True
         self._end(last)
 
-    def interrupt(self) -> None:
-        """The agent is closing: leave the task to another worker if that is safe, or fail it."""
-        if not (self.skill.restartable and self.journal.store.shared):
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """Where the skill's async work runs."""
+        return self.host_loop or self.background.loop()
+
+    @property
+    def can_be_handed_over(self) -> bool:
+        """Whether another worker could run the turn again."""
+        return self.skill.restartable and self.journal.store.shared
+
+    def interrupt(self, is_hand_over: bool = False) -> None:
+        """Leave the task to another worker if that is safe, or fail it.
+
+        Only a planned hand-over does not count towards `Limits.restarts`.
+        """
+        if not self.can_be_handed_over:
             self._fail(status(TaskState.FAILED, "The agent shut down before this task finished"))
         elif self._stop():
-            self._give_up()
+            self._give_up(is_hand_over)
 
-    def _give_up(self) -> None:
-        edit = partial(self.journal.edits.give_up, self.lease)
+    def _give_up(self, is_hand_over: bool) -> None:
+        edit = partial(self.journal.edits.give_up, self.lease, is_hand_over)
         self.journal.submit(self.feed.head, edit, persists=True)
 
     # For the skill's context
@@ -173,6 +190,39 @@ class Run:
             except Unavailable:  # as its output does, the skill waits for the store to come back
                 if complete(ON_THREAD.until(self.cancellation, lambda: self.canceled, 0.2)):
                     raise
+
+    def saved_steps(self) -> dict[str, Step]:
+        """The steps that earlier runs have finished, by name."""
+        earlier = self.feed.log[: self.lease.start]
+        return {event.name: event for event in earlier if type(event) is Step}
+
+    async def before_step(self, waits: Waits) -> None:
+        """Raise `CancelledError` unless the task is still this run's."""
+        if monotonic() >= self.leaves_at and self.can_be_handed_over:
+            self.interrupt(is_hand_over=True)
+        # The poll may be behind, as after a freeze, and a step acts on the world.
+        while self.journal.store.shared and monotonic() - self._confirmed_at > _JUST_NOW:
+            if self.ended or await self.journal.catch_up(waits, self.feed):
+                break
+            await waits.until(self.cancellation, lambda: self.canceled, 0.2)
+        if self.ended:
+            raise asyncio.CancelledError
+
+    async def save_step(self, waits: Waits, step: Step) -> None:
+        """Commit a step and wait for that, or raise `CancelledError`."""
+        with self._lock:
+            is_added = not self.ended and self._add(step)
+            length = self.lease.start + len(self.lease.output)
+        if not is_added:
+            self._fail(self._too_large())
+            raise asyncio.CancelledError
+        feed = self.feed
+        self.cancellation.add(feed.grew.notify)
+        self.journal.flush(feed, self.lease)
+        await waits.until(feed.grew, lambda: len(feed.log) >= length or self.canceled)
+        if feed.log[length - 1 : length] != [step]:
+            raise asyncio.CancelledError
+        self._confirmed_at = monotonic()
 
     # Ending
 
@@ -245,3 +295,18 @@ class Run:
             call.cancel()
         self.canceled = True
         self.cancellation.notify()
+
+
+def run_of_stored_turn(
+    journal: Journal, record: Record, skill: Skill, variables: contextvars.Context
+) -> Run:
+    """A run for the last turn of a task, whose caller is not here. One more event will begin it."""
+    head = record.head
+    feed = journal.follow(record)
+    place = last_turn(record.log)
+    turn = record.log[place]
+    assert type(turn) is Turn
+    ctx = Context(turn, Caller.local(ON_THREAD, head.owner))
+    ctx._begin(head, lasting=True, resumed=place > 0)
+    lease = Lease(head.seq + 1, shared=True)
+    return Run(journal, feed, lease, feed.checkpoint_at(place), skill, ctx, variables)

@@ -6,6 +6,7 @@ import contextvars
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from ..errors import InvalidParams
@@ -16,6 +17,7 @@ from ..model.web import Request
 from ..support.jsontext import clone
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
 from .headers import HeaderFilter
+from .steps import StepLog, Steps
 
 T = TypeVar("T")
 
@@ -82,7 +84,7 @@ class _cached_property(Generic[T]):
         return value
 
 
-class RunAccess(Protocol):
+class RunAccess(StepLog, Protocol):
     """What a context needs of the run behind it."""
 
     canceled: bool
@@ -105,7 +107,7 @@ class Context:
     """What a skill is given: the request, and the means to answer and to notice a cancel.
 
     Its values are the skill's own copies. In `choose_skill` no skill runs yet, so `canceled`,
-    `emit`, `wait`, `history`, `conversation` and `state` raise RuntimeError there.
+    `emit`, `wait`, `step`, `history`, `conversation` and `state` raise RuntimeError there.
 
     Attributes:
         text: The message's text parts, joined by line feeds.
@@ -222,6 +224,34 @@ class Context:
     def extensions(self) -> list[str]:
         """The URIs of the active extensions."""
         return list(self._turn.extensions)
+
+    def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function once for this task. In async code, await it.
+
+        The result is committed with the task. After a restart, or on a later turn, a finished step
+        gives that result and does not run. One that raises is not saved.
+
+        Args:
+            name: What identifies the step in its task.
+            function: Sync or async. It runs at least once: a crash may come before the commit.
+            *args, **kwargs: For the function.
+
+        Returns:
+            The function's result as plain JSON, the same on the first run as on a replay.
+
+        Raises:
+            ValueError: This run has had a step of that name, the step has finished with other
+                arguments, or its result cannot be JSON.
+            asyncio.CancelledError: The task was stopped, or is another worker's now.
+        """
+        call = partial(function, *args, **kwargs)
+        if running_loop():
+            return self._steps.call(ON_LOOP, name, call)
+        return complete(self._steps.call(ON_THREAD, name, call))
+
+    @_cached_property
+    def _steps(self) -> Steps:
+        return Steps(self._running)
 
     def wait(self, seconds: float | None = None) -> Any:
         """Sleep, but wake when the task is stopped. In async code, await it.

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 CATALOGUE = "list-capabilities"
+Queue = Callable[[str], Any]  # gets a task's id to a worker, which calls `Agent.run` with it
 
 
 class SkillOptions(TypedDict, total=False):
@@ -43,6 +44,7 @@ class SkillOptions(TypedDict, total=False):
     ttl: float
     restartable: bool
     once: bool
+    queue: Queue | None
     public: bool
     scopes: Sequence[str]
     security: Requirements
@@ -69,6 +71,7 @@ class Skill:
     ttl: float | None = None
     restartable: bool = False
     once: bool = False
+    queue: Queue | None = None
     public: bool = True
     scopes: Sequence[str] = ()
     security: Requirements = ()
@@ -92,9 +95,10 @@ class Skill:
         if any(scope.split() != [scope] for scope in self.scopes):
             raise ValueError(f"scopes of skill {self.id!r} must each be one word, with no space")
         check_requirements(self.security, f"skill {self.id!r}")
-        if not self.task and (self.once or self.restartable):
+        if not self.task and (self.once or self.restartable or self.queue):
             raise ValueError(
-                f"Skill {self.id!r} needs a task to be once or restartable; leave task=False out"
+                f"Skill {self.id!r} needs a task for once, restartable or queue; "
+                "leave task=False out"
             )
         if self.ttl is not None and not 0 < self.ttl < 1e10:
             raise ValueError(
@@ -103,9 +107,17 @@ class Skill:
 
 
 class SkillRegistry:
-    """The skills of one agent. Thread-safe: skills may come and go while it serves."""
+    """The skills of one agent. Thread-safe: skills may come and go while it serves.
 
-    def __init__(self) -> None:
+    Args:
+        queue: The queue of the skills that name none.
+        shared: Whether other processes can read the tasks, which any queue needs.
+    """
+
+    def __init__(self, queue: Queue | None = None, shared: bool = True) -> None:
+        self._queue = queue
+        self._shared = shared
+        self._check_queue(queue)
         self.version = 0  # changes with every skill that comes or goes
         self._lock = threading.Lock()
         self._skills: dict[str, Skill] = {}
@@ -136,6 +148,8 @@ class SkillRegistry:
             ttl: The seconds that it may be silent, in place of `Limits.ttl`.
             restartable: Whether another worker runs the turn again if its own dies.
             once: Whether a retry of a message returns the first task.
+            queue: A sync or async function that passes a task's id on to a worker, which calls
+                `Agent.run`. The default is the agent's; None runs the skill here.
             public: If False, it exists only for callers who get the extended card.
             scopes: Those that a caller needs, all of them.
             security: The same by security scheme. Any one entry will do.
@@ -148,6 +162,9 @@ class SkillRegistry:
         """
         if function is None:
             return partial(self.register, **options)
+        if self._queue and options.get("task", True):
+            options.setdefault("queue", self._queue)
+        self._check_queue(options.get("queue"))
         skill = _describe(function, options)
         with self._lock:
             for other in self._skills.values():
@@ -199,6 +216,15 @@ class SkillRegistry:
 
     def __len__(self) -> int:
         return len(self._skills)
+
+    def _check_queue(self, queue: object) -> None:
+        if queue is not None and not callable(queue):
+            raise TypeError(f"queue must be a function that takes a task's id, not {queue!r}")
+        if queue and not self._shared:
+            raise ValueError(
+                "A queue needs a store that its workers share: give the agent "
+                "store=SQLiteStore(path) or PostgresStore(connect)"
+            )
 
     def _index(self) -> None:
         skills = [self._catalogue, *self._skills.values()]

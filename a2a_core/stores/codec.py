@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..model import Artifact, Delivery, JSONObject, Message, Part, Status, TaskState, Webhook
-from ..model.events import Chunk, Event, Head, SavedState, Turn, UnknownEvent
+from ..model.events import Chunk, Event, Head, SavedState, Step, Ticket, Turn, UnknownEvent
 from ..support.jsontext import dumps_exact
 
 STATES = {
@@ -39,6 +39,7 @@ _HEAD = {
     "deadline": "deadline",
     "restartable": "restartable",
     "restarts": "restarts",
+    "crashes": "crashes",
     "once_key": "once_key",
 }
 _WEBHOOK = {
@@ -48,6 +49,8 @@ _WEBHOOK = {
     "credentials": "credentials",
     "dialect": "dialect",
 }
+_TICKET = {"due": "due", "hand_overs": "hand_overs", "failures": "failures"}
+_STEP = {"name": "name", "arguments": "arguments", "result": "result"}
 _DELIVERY = {"seq": "seq", "failures": "failures", "not_before": "not_before", "holder": "holder"}
 
 
@@ -55,6 +58,8 @@ def write_head(head: Head) -> str:
     """A head without its counters and its lease, which a store changes without reading the rest."""
     stored = {**(head.unknown or {}), **_write_fields(head, _HEAD)}
     stored["state"] = STATE_NAMES[head.state]
+    if head.ticket:
+        stored["ticket"] = _write_fields(head.ticket, _TICKET)
     if head.webhooks:
         stored["webhooks"] = [_write_webhook(webhook) for webhook in head.webhooks]
     return dumps_exact(stored)
@@ -66,8 +71,12 @@ def read_head(text: str) -> Head:
     fields: dict[str, Any] = {"owner": None, **_take_fields(stored, _HEAD)}
     state = STATES[stored.pop("state")]
     webhooks = tuple(map(_read_webhook, stored.pop("webhooks", ())))
+    if "ticket" in stored:
+        fields["ticket"] = Ticket(**_take_fields(stored.pop("ticket"), _TICKET))
     head = Head(state=state, webhooks=webhooks, unknown=stored or None, **fields)
-    times = (head.created, head.ttl, head.updated, head.deadline)
+    times = [head.created, head.ttl, head.updated, head.deadline]
+    if head.ticket:
+        times.append(head.ticket.due)
     if not math.isfinite(sum(times)) or type(head.skill) is not str:
         raise ValueError("a field of the head has the wrong type")
     return head
@@ -102,6 +111,8 @@ def to_entries(events: Sequence[Event]) -> list[Any]:
             entries.append({"Artifact": _write_artifact(event)})
         elif type(event) is SavedState:
             entries.append({"SavedState": {"text": event.text}})
+        elif type(event) is Step:
+            entries.append({"Step": _write_fields(event, _STEP)})
         elif type(event) is UnknownEvent:
             entries.append(event.stored)
     return entries
@@ -125,6 +136,8 @@ def from_entries(entries: list[Any]) -> list[Event]:
             events.append(_read_artifact(entry["Artifact"]))
         elif "SavedState" in entry:
             events.append(SavedState(entry["SavedState"]["text"]))
+        elif "Step" in entry:
+            events.append(Step(**_take_fields(entry["Step"], _STEP)))
         else:
             events.append(UnknownEvent(entry))
     return events

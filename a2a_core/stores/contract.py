@@ -16,7 +16,7 @@ from unittest import SkipTest
 
 from ..errors import TaskNotFound
 from ..model import Artifact, Delivery, Message, Part, Status, TaskState, Webhook, new_id
-from ..model.events import Chunk, Event, Head, SavedState, Turn, UnknownEvent
+from ..model.events import Chunk, Event, Head, SavedState, Step, Turn, UnknownEvent
 from ..model.limits import Limits
 from ..model.snapshots import Record
 from .base import HEAD_ONLY, Query, Refusal, Store, Write
@@ -38,6 +38,7 @@ EVENTS: Sequence[Event] = (
     Chunk("a", "x"),
     Chunk("b", "y"),
     SavedState("{}"),
+    Step(_ODD, "digest", "[1]"),
     UnknownEvent({"Later": 1}),
 )
 _CHUNK = EVENTS[4:5]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import inspect
 import threading
 import weakref
@@ -26,6 +27,7 @@ class Background:
     """Threads for sync hooks under an async host, and a loop for async code under a sync one."""
 
     def __init__(self) -> None:
+        self.steps = Pool("step")  # for the plain steps of async skills
         self._hooks = Pool("hook", limit=64)
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -40,6 +42,12 @@ class Background:
                 weakref.finalize(self, loop.call_soon_threadsafe, loop.stop).atexit = False
                 self._loop = loop
             return self._loop
+
+    def begin(
+        self, work: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None
+    ) -> concurrent.futures.Future[T]:
+        """Have `loop`, or else the background loop, await something. Any thread may call it."""
+        return asyncio.run_coroutine_threadsafe(_awaited(work), loop or self.loop())
 
     def refuse_to_block_loop(self, current: asyncio.AbstractEventLoop | None) -> None:
         """Raise if `current` is the background loop: to block it would be a deadlock."""
@@ -70,7 +78,7 @@ class Background:
         if waits.on_loop:
             return await _awaited_with(variables, result)
         loop = self.loop()
-        return asyncio.run_coroutine_threadsafe(_awaited_with(variables, result), loop).result()
+        return self.begin(_awaited_with(variables, result), loop).result()
 
 
 def is_async(function: object) -> bool:
@@ -94,11 +102,12 @@ def _check_real_threads() -> None:
         )
 
 
-async def _awaited_with(variables: Context, awaitable: Awaitable[T]) -> T:
-    async def wait() -> T:
-        return await awaitable
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
 
-    return await asyncio.create_task(wait(), context=variables)
+
+async def _awaited_with(variables: Context, awaitable: Awaitable[T]) -> T:
+    return await asyncio.create_task(_awaited(awaitable), context=variables)
 
 
 def _run(loop: asyncio.AbstractEventLoop) -> None:

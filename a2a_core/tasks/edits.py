@@ -17,11 +17,12 @@ from ..errors import (
     invalid,
 )
 from ..model import ACTIVE, TERMINAL, WAITING, WORKING, Status, TaskState, Webhook
-from ..model.events import Event, Head, Turn
+from ..model.events import Event, Head, Step, Ticket, Turn
 from ..model.limits import Limits
 from ..model.sizes import estimate_size
 from ..stores.base import Write
-from .leases import Lease, LeaseRules, has_lapsed, is_abandoned, is_leased
+from . import tickets
+from .leases import Lease, LeaseRules, crashes, has_lapsed, is_abandoned, is_leased
 from .states import after_events, status
 
 Edit = Callable[[Head], Write | None]
@@ -38,28 +39,61 @@ class Edits:
 
     def take_turn(self, turn: Turn, lease: Lease | None, base: Head) -> Write:
         """Begin a task, or go on with one that asked a question. Without a lease, none runs it."""
-        if lease and base.revision:
-            answers_last_question = base.seq + TURN_EVENTS == lease.start
-            if base.state not in WAITING or not answers_last_question:
-                raise busy(base)
-        size = estimate_size(turn)
-        self._check_size(base, size)
-        for message in turn.messages:
-            message.task_id = base.id
-            message.context_id = base.context_id
         if lease is None:
-            return self._append(base, [turn], size)
-        return self._append(base, [turn, Status(WORKING)], size, lease)
+            return self._append(base, [turn], self._check_turn(turn, 0, base))
+        size = self._check_turn(turn, lease.start - TURN_EVENTS, base)
+        write = self._append(base, [turn, Status(WORKING)], size, lease)
+        write.head.crashes = 0
+        return write
 
-    def restart(self, lease: Lease, size: int, base: Head) -> Write:
-        """Give an abandoned task a new run. `size` is the task's without the void output."""
-        if not is_abandoned(base, self.clock()) or base.seq + 1 != lease.start:
+    def queue_turn(self, turn: Turn, known: int, base: Head) -> Write:
+        """The same for a turn that a worker is to claim. It follows the first `known` events."""
+        size = self._check_turn(turn, known, base)
+        write = self._append(base, [turn, Status(WORKING)] if known else [turn], size)
+        write.head.crashes = 0
+        self._queue(write.head)
+        return write
+
+    def restart(self, lease: Lease | None, size: int, seq: int, base: Head) -> Write:
+        """Give an abandoned task a new run, or without a lease put it back in its queue.
+
+        `size` is that of its first `seq` events, without the void output.
+        """
+        if not is_abandoned(base, self.clock()) or base.seq != seq:
             raise busy(base)
         event = status(WORKING, "Starting again, because the worker stopped")
         event.restarted = True
         write = self._append(base, [event], size - base.size, lease)
         write.head.restarts += 1
+        write.head.crashes = crashes(base)
+        if lease is None:
+            self.leases.end(write.head)
+            self._queue(write.head)
         return write
+
+    def claim(self, lease: Lease, base: Head) -> Write:
+        """Give a queued turn its run."""
+        if base.ticket is None or base.seq + 1 != lease.start:
+            raise busy(base)
+        write = self._append(base, [Status(WORKING)], 0, lease)
+        write.head.ticket = None
+        return write
+
+    def hand_over_again(self, ticket: Ticket, base: Head) -> Write:
+        """Record one more hand-over, unless another worker has since `ticket`."""
+        if base.ticket != ticket:
+            raise busy(base)
+        head = _revised(base)
+        head.ticket = tickets.handed_over(ticket, self.clock(), self.limits.lease)
+        return Write(base, head)
+
+    def note_refusal(self, ticket: Ticket | None, base: Head) -> Write | None:
+        """Record that the hand-over in `ticket` has failed."""
+        if ticket is None or base.ticket != ticket:
+            return None
+        head = _revised(base)
+        head.ticket = tickets.refused(ticket, self.clock(), self.limits.lease)
+        return Write(base, head)
 
     def add_output(self, lease: Lease, base: Head) -> Write | None:
         """Store the next batch of a run's output, which also renews its lease."""
@@ -69,6 +103,8 @@ class Edits:
         write = self._append(base, events, size, lease)
         if write.head.state in ACTIVE:
             write.head.revision = base.revision  # so a stream cannot starve a write `at_end`
+        if base.crashes and any(type(event) is Step for event in events):
+            write.head.crashes = 0
         return write
 
     def cancel(self, base: Head) -> Write:
@@ -102,6 +138,9 @@ class Edits:
             return None
         if base.state in WAITING:
             return self._fail(base, f"Task expired: no answer for {self.limits.input_ttl:g} s")
+        if base.ticket:
+            waited = self.limits.queue_ttl
+            return self._fail(base, f"Task expired: no worker took it for {waited:g} s")
         if lease and lease.id == base.lease_id:
             # Time that the run has spent waiting for the store is no silence of the skill's.
             if lease.has_more_than(base) or lease.active_at + base.ttl > self.clock():
@@ -125,12 +164,13 @@ class Edits:
             return None
         return self._fail(base, "The worker that ran this task stopped before it finished")
 
-    def give_up(self, lease: Lease, base: Head) -> Write | None:
-        """Leave a task for another worker to restart."""
+    def give_up(self, lease: Lease, is_hand_over: bool, base: Head) -> Write | None:
+        """Leave a task for another worker to restart. Only a planned hand-over is no crash."""
         if base.lease_id != lease.id:
             return None
         head = _revised(base)
         self.leases.give_up(head, self.clock())
+        head.crashes += not is_hand_over
         return Write(base, head, at_end=True)
 
     def put_webhook(self, webhook: Webhook, base: Head) -> Write:
@@ -161,6 +201,22 @@ class Edits:
         head.webhooks = tuple(filter(None, webhooks))
         head.size += growth
         return Write(base, head, at_end=True)
+
+    def _check_turn(self, turn: Turn, known: int, base: Head) -> int:
+        """Refuse a turn that does not answer the last question or does not fit. Gives its size."""
+        if base.revision and (base.state not in WAITING or base.seq != known):
+            raise busy(base)
+        size = estimate_size(turn)
+        self._check_size(base, size)
+        for message in turn.messages:
+            message.task_id = base.id
+            message.context_id = base.context_id
+        return size
+
+    def _queue(self, head: Head) -> None:
+        now = self.clock()
+        head.ticket = tickets.handed_over(Ticket(), now, self.limits.lease)
+        head.deadline = now + self.limits.queue_ttl
 
     def _append(
         self, base: Head, events: Sequence[Event], size: int, lease: Lease | None = None

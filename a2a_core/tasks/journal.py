@@ -130,8 +130,10 @@ class Journal:
         lease.flushing_since = None
         if error := commit.exception():
             self._fail_run(feed, lease, error)
-        else:
+        elif feed.lease is lease:
             self.flush(feed, lease)
+        else:
+            feed.grew.notify()  # a queue's worker waits for this
 
     def _fail_run(self, feed: Feed, lease: Lease, error: BaseException) -> None:
         """For output that the store will never take."""
@@ -181,6 +183,18 @@ class Journal:
         if not self.store.shared:  # a write may have come between the read and the feed
             self._refresh([feed])
         return feed
+
+    async def catch_up(self, waits: Waits, feed: Feed) -> bool:
+        """Bring a feed up to date now, ahead of the poll. False means that the store is away."""
+        try:
+            news = await self.read(waits, feed.head.id, len(feed.log))
+        except Unavailable:
+            return False
+        except A2AError as error:
+            feed.fail(error)
+        else:
+            self.feeds.publish(news.head, news.log)
+        return True
 
     def error(self, feed: Feed) -> A2AError | None:
         """Why no more events can be expected, if that is so."""

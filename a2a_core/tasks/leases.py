@@ -5,9 +5,9 @@
                      │ └─────────────────────┼──────── give_up ─────┼────────────────────────┘
                      └───────── renew ───────┴──────────────────────┘
 
-A task that stops working has no lease. An abandoned task is failed, or restarted under a new
-lease. The grace period is for a worker that was alive while the database was away: the write that
-begins it shows that the database is back. In a private store, leases never lapse.
+A task that stops working has no lease. An abandoned task is failed, restarted under a new lease, or
+queued again. The grace period is for a worker that was alive while the database was away: the write
+that begins it shows that the database is back. In a private store, leases never lapse.
 """
 
 from __future__ import annotations
@@ -110,15 +110,21 @@ class LeaseRules:
 
     @staticmethod
     def end(head: Head) -> None:
-        """For a task that works no more."""
+        """For a task that works no more, and waits for no worker."""
         head.lease_id = None
         head.lease_end = 0
         head.in_grace_period = False
+        head.ticket = None
 
 
 def is_leased(head: Head) -> bool:
-    """Whether a run has the task, or had it and did not finish."""
-    return bool(head.lease_id or head.lease_end)
+    """Whether a run has the task, is to come for it, or had it and did not finish."""
+    return bool(head.lease_id or head.lease_end or head.ticket)
+
+
+def crashes(head: Head) -> int:
+    """The runs of an abandoned task that have died in a row. One that gave it up has not."""
+    return head.crashes + (head.lease_id is not None)
 
 
 def has_lapsed(head: Head, now: float) -> bool:
