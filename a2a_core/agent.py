@@ -6,6 +6,7 @@ import inspect
 import re
 import time
 from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
@@ -16,6 +17,7 @@ from .endpoint.access import Access, Auth
 from .endpoint.cards import Cards, ExtendedCard, Signer
 from .endpoint.lifecycle import GRACE, Lifecycle, checked_grace
 from .endpoint.operations import Operations
+from .endpoint.router import Router
 from .hosts import stdio
 from .hosts.asgi import ASGI
 from .hosts.local import LocalCall, LocalUpdates, SendOptions
@@ -53,6 +55,7 @@ class Agent:
         version: For the card.
         url: The endpoint's public URL. By default each request gives it.
         path: Where JSON-RPC is served.
+        health_path: Where a probe learns whether the agent can take work, or None.
         dialects: Which of "1.0", "0.3" and "omniroute" to serve.
         store: Where tasks are kept. The default, a `MemoryStore`, suits one worker only.
         limits: The bounds on sizes, times and numbers.
@@ -66,6 +69,8 @@ class Agent:
         choose_skill: A function from the `Context` to a skill's id, for a message that names none.
         around: A function that returns a context manager to enter around each run. It takes the
             `Context` or nothing.
+        lifespan: A sync or async context manager that is held while skills may run, or a function
+            that returns one and takes the agent or nothing. Its value is `ctx.resources`.
         observer: A quick, plain function that gets each `Notice`, from any thread.
         enabled: Whether it takes calls.
         push: True or a `Push`, to send push notifications.
@@ -90,6 +95,7 @@ class Agent:
         version: str = "1.0.0",
         url: str | None = None,
         path: str = "/a2a",
+        health_path: str | None = "/healthz",
         dialects: Iterable[str] = NAMES,
         store: Store | None = None,
         limits: Limits | None = None,
@@ -100,6 +106,7 @@ class Agent:
         queue: Queue | None = None,
         choose_skill: Callable[[Context], Any] | None = None,
         around: Callable[..., Any] | None = None,
+        lifespan: Any = None,
         observer: Callable[[Notice], object] | None = None,
         enabled: bool = True,
         push: Push | bool = False,
@@ -114,6 +121,8 @@ class Agent:
             raise TypeError(f"Agent has no option {unknown.pop()!r}")
         if not re.fullmatch(r"/|(/[\w.~-]+)+/?", path, re.ASCII):
             raise ValueError(f'path must look like "/a2a", not {path!r}')
+        if health_path is not None and not re.fullmatch(r"(/[\w.~-]+)+", health_path, re.ASCII):
+            raise ValueError(f'health_path must look like "/healthz", not {health_path!r}')
         if is_async(observer):
             raise TypeError("observer must be a plain function: it is called from any thread")
         self.name = name
@@ -141,7 +150,8 @@ class Agent:
             limits=self.limits,
             clock=clock,
             observer=observer,
-            around=around and _taking_context(around),
+            around=around and _taking_one(around),
+            lifespan=None if lifespan is None else _lifespan_maker(lifespan, self),
             chooser=SkillChooser(self.skills, choose_skill, profile.input_modes, extended_card),
         )
         cards = Cards(profile, self.skills, served, url, self.path, extended_card, signer)
@@ -152,7 +162,8 @@ class Agent:
         new_engine = partial(_new_engine, settings, push, served)
         self._lifecycle = Lifecycle(new_engine, tenant_lifecycles, grace)
         self._operations = Operations(self._lifecycle, served, cards)
-        self._endpoint: Endpoint = Endpoint(self._operations, access, self.path, by_tenant)
+        router = Router(self.path, served, health_path)
+        self._endpoint: Endpoint = Endpoint(self._operations, access, router, by_tenant)
         self.enabled = enabled
         self.wsgi = WSGI(self._endpoint)
         self.asgi = ASGI(self._endpoint)
@@ -286,9 +297,17 @@ class Agent:
         Raises:
             UnusableStore: The database is another program's or a newer release's, or this agent's
                 name may hide its tasks. A database that is only unreachable is no error.
+            Exception: Whatever the `lifespan` raises.
         """
-        complete(self._lifecycle.check_stores(ON_THREAD))
-        self._lifecycle.start()
+        complete(self._lifecycle.start_up(ON_THREAD))
+
+    def health(self) -> bool:
+        """Whether the agent can take work, as `GET /healthz` says. It may block for two seconds.
+
+        Returns:
+            False while it is off or closing, its lifespan is not entered, or its store is away.
+        """
+        return complete(self._operations.is_healthy(ON_THREAD))
 
     def close(self, grace: float | None = None) -> None:
         """Refuse new work, wait for running tasks, stop the rest, and end every stream.
@@ -339,10 +358,22 @@ def _by_tenant(agents: Iterable[Agent]) -> dict[str, Endpoint]:
     return endpoints
 
 
-def _taking_context(around: Callable[..., Any]) -> Callable[[Context], Any]:
-    """`around` may take the context or, like Flask's `app.app_context`, nothing."""
+def _taking_one(function: Callable[..., Any]) -> Callable[[Any], Any]:
+    """A hook may take its argument or, like Flask's `app.app_context`, nothing."""
     try:
-        inspect.signature(around).bind()
+        inspect.signature(function).bind()
     except TypeError:
-        return around
-    return lambda ctx: around()
+        return function
+    return lambda argument: function()
+
+
+def _lifespan_maker(lifespan: Any, agent: Agent) -> Callable[[], Any]:
+    is_manager = isinstance(lifespan, AbstractContextManager | AbstractAsyncContextManager)
+    if is_manager:
+        return lambda: lifespan
+    if not callable(lifespan) or is_async(lifespan) or inspect.isgeneratorfunction(lifespan):
+        raise TypeError(
+            "lifespan must be a context manager, or a function that returns one, such as a "
+            "generator with @contextmanager or @asynccontextmanager"
+        )
+    return partial(_taking_one(lifespan), agent)

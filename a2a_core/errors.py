@@ -21,6 +21,8 @@ class A2AError(Exception):
     code = -32603
     reason = "INTERNAL_ERROR"
     status = 500
+    skill: str | None = None  # for the observer: the one that a refused message was for
+    is_outcome = False  # a skill has run and failed, so it is no refusal
     remote = False  # another agent said it, so its text is not for this agent's callers
     retry_after: float | None = None  # the seconds that another agent's Retry-After asks for
     violations: Sequence[tuple[str, str]] = ()  # each fault's place, and what is wrong there

@@ -7,6 +7,7 @@ import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
@@ -444,3 +445,25 @@ def test_a_refused_request_is_freed_without_the_garbage_collector(path, text):
     finally:
         gc.enable()
     agent.close(0)
+
+
+def test_large_arguments_are_checked_off_the_loop():
+    threads = []
+
+    @dataclass
+    class Row:
+        text: str
+
+        def __post_init__(self):
+            threads.append(threading.current_thread())
+
+    async def take(row: Row):
+        return "ok"
+
+    async def test(agent):
+        agent.skill(take, id="typed", default=True)
+        for size in (10, 100 * KIB):
+            await agent.handle_async(Request(body=with_data(json.dumps({"row": {"text": "x" * size}}))))
+
+    uploading(test)
+    assert [thread is threading.current_thread() for thread in threads] == [True, False]

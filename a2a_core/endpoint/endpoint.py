@@ -21,7 +21,11 @@ class Endpoint:
     """One agent over HTTP. `by_tenant` has the endpoints of the other agents that it serves."""
 
     def __init__(
-        self, operations: Operations, access: Access, path: str, by_tenant: Mapping[str, Endpoint]
+        self,
+        operations: Operations,
+        access: Access,
+        router: Router,
+        by_tenant: Mapping[str, Endpoint],
     ) -> None:
         self.operations = operations
         self.lifecycle = operations.lifecycle
@@ -29,11 +33,11 @@ class Endpoint:
         self.limits = operations.limits
         self.header_filter = access.header_filter
         self._access = access
-        self._router = Router(path, operations.dialects)
+        self._router = router
         self._transfers = Transfers(self.limits)
         self._by_tenant = by_tenant
         paths = {name: tenant._router.path for name, tenant in by_tenant.items()}
-        self._tenants = tenants.Tenants(path, paths, operations)
+        self._tenants = tenants.Tenants(router.path, paths, operations)
 
     async def handle(
         self, request: Request, waits: Waits, read_body: ReadBody | None = None
@@ -41,6 +45,7 @@ class Endpoint:
         """Answer a request, whatever fails. With `read_body`, its body is read only if needed."""
         route, path_params = self._router.find(request)
         headers: dict[str, str] = {}  # they go on a refusal too
+        exchange = None
         try:
             if self._by_tenant:
                 if read_body and route is rpc.ROUTE and not self._refuses_at_once(request):
@@ -57,6 +62,8 @@ class Endpoint:
                 exchange = Exchange(waits, request, self.operations, path_params, self._transfers)
                 engine = self.lifecycle.start_on_request()
                 if not route.public:
+                    if engine.lifespan:  # `auth` may use its resources too
+                        await engine.prepare(waits)
                     headers |= await self._admit(exchange, read_body)
                 response = await serve(exchange)
                 self._transfers.hold_reply(response, exchange)
@@ -64,6 +71,8 @@ class Endpoint:
                     engine.journal.store.release(task_id)
         except Exception as failure:
             error = public(failure)
+            if exchange and not route.public:
+                self.operations.note_refusal(exchange, error)
             response = with_error_headers(route.refuse(request, error), error)
 
         if self._access.origins:

@@ -38,6 +38,7 @@ class Exchange(Caller):
     def take_body(self) -> bytes:
         """The body, to parse. One that came in pieces is not kept, and counts no more."""
         body = self.request.body
+        self.body_size = len(body)
         if self.upload:
             self.request.body = b""
             self.upload = None

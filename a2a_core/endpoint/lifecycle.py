@@ -51,13 +51,12 @@ class Lifecycle:
         for engine in self._all_engines():
             engine.note_host_loop()
 
-    async def check_stores(self, waits: Waits) -> None:
-        """Raise `UnusableStore` if a store can never work as it is set up."""
+    async def start_up(self, waits: Waits) -> None:
+        """The host is ready: begin all work. Raises `UnusableStore`, or a lifespan's own error."""
         for engine in self._all_engines():
             await engine.check_store(waits)
-
-    def start(self) -> None:
-        """The host is ready: begin all background work."""
+        for engine in self._all_engines():
+            await engine.enter_lifespan(waits)
         for engine in self._all_engines():
             engine.start()
 

@@ -60,6 +60,7 @@ async def _create(exchange: Exchange) -> Response:
         send.needs_task = True
         record, _ = await service.send(exchange, send)
     except A2AError as error:
+        operations.note_refusal(exchange, error)
         return rpc.Refusal(call, error, _DIALECT).response()
     return json_response(_DIALECT.accepted(call, record))
 

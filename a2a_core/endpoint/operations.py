@@ -10,7 +10,14 @@ from ..dialects.base import Dialect, Operation
 from ..dialects.fields import count
 from ..dialects.official import Official
 from ..dialects.v1 import V1
-from ..errors import ExtensionSupportRequired, Unavailable, UnsupportedOperation, brief, invalid
+from ..errors import (
+    A2AError,
+    ExtensionSupportRequired,
+    Unavailable,
+    UnsupportedOperation,
+    brief,
+    invalid,
+)
 from ..jsonrpc import Call
 from ..model import JSONObject
 from ..model.events import Event, Turn
@@ -18,6 +25,7 @@ from ..service.operations import Service
 from ..service.requests import Send, check_rate_limit
 from ..skills.context import Caller
 from ..support.jsontext import Encoded
+from ..support.waiting import Waits
 from .cards import Cards
 from .lifecycle import Lifecycle
 from .streams import EventStream
@@ -57,6 +65,14 @@ class Operations:
         """Whether a skill exists for this caller."""
         engine = self.lifecycle.engine
         return await engine.chooser.find(caller, name, engine.background) is not None
+
+    def note_refusal(self, caller: Caller, error: A2AError) -> None:
+        """Tell the observer of an error that a caller gets."""
+        self.lifecycle.engine.notices.tell_refusal(caller.principal, error)
+
+    async def is_healthy(self, waits: Waits) -> bool:
+        """Whether the agent can take work."""
+        return self.enabled and await self.lifecycle.engine.is_healthy(waits)
 
     def check_enabled(self) -> None:
         """Refuse a call while the agent is switched off."""

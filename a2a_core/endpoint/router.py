@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from ..dialects import Dialects
 from ..dialects.card import CARD_PATHS
 from ..errors import HTTPError, brief
-from ..model.web import Request, Response
+from ..model.web import Request, Response, json_response
 from . import omniroute, rest, rpc
 from .exchange import Exchange, Route
 
@@ -21,6 +21,16 @@ async def _serve_card(exchange: Exchange) -> Response:
     return await operations.cards.response(exchange.request, exchange, background)
 
 
+async def _serve_health(exchange: Exchange) -> Response:
+    if await exchange.operations.is_healthy(exchange.waits):
+        response = json_response('{"status":"Healthy"}')
+    else:
+        response = json_response('{"status":"Unhealthy"}', 503)
+    response.headers["cache-control"] = "no-store"
+    return response
+
+
+_HEALTH = Route({"GET": _serve_health, "HEAD": _serve_health}, rpc.refuse, public=True)
 _CARD = Route({"GET": _serve_card, "HEAD": _serve_card}, rpc.refuse, public=True)
 _NOT_FOUND = Route({}, rpc.refuse)
 
@@ -28,8 +38,9 @@ _NOT_FOUND = Route({}, rpc.refuse)
 class Router:
     """The routes of an agent that serves JSON-RPC at `path`."""
 
-    def __init__(self, path: str, dialects: Dialects) -> None:
+    def __init__(self, path: str, dialects: Dialects, health_path: str | None) -> None:
         self.path = path
+        self._health_path = health_path
         self._fixed = {path or "/": rpc.ROUTE, path + "/": rpc.ROUTE}
         # Some callers look for the card under the URL that they call.
         for base in ("", path, f"{path}/rest"):
@@ -40,6 +51,8 @@ class Router:
             self._patterns |= rest.routes(re.escape(path))
         if "omniroute" in dialects.names:
             self._patterns |= omniroute.routes(re.escape(path))
+        if health_path and self.match(health_path):
+            raise ValueError(f"health_path {health_path} is one of the protocol's own paths")
 
     def match(self, path: str) -> Match | None:
         """The route for one of the agent's own paths."""
@@ -55,7 +68,10 @@ class Router:
         """The route for any request. That of an unknown path has no verbs."""
         if found := self.match(request.path):
             return found
-        # Some callers post to the base URL. `match` leaves it out, so a wrapped app keeps its own.
+        # `match` leaves out the rest, so that a wrapped app keeps its own.
+        if request.path == self._health_path:
+            return _HEALTH, {}
+        # Some callers post to the base URL.
         if request.path in ("/", "") and request.method in ("POST", "OPTIONS"):
             return rpc.ROUTE, {}
         return _NOT_FOUND, {}

@@ -76,7 +76,7 @@ async def _serve_batch(exchange: Exchange, calls: list[Call], version: str | Non
     if error is None:
         return json_response(text) if text else Response(204, {})
     if not text:
-        raise error
+        return with_error_headers(refuse(exchange.request, error), error)
     return with_error_headers(json_response(text, error.status), error)
 
 
@@ -140,4 +140,6 @@ async def answer(
         return result if streaming else dialect.success(call, result)
     except Exception as error:
         dialect = dialect or dialects.for_refusal(call.method, version)
-        return Refusal(call, error, dialect, streaming)
+        refusal = Refusal(call, error, dialect, streaming)
+        operations.note_refusal(caller, refusal.error)
+        return refusal

@@ -11,7 +11,6 @@ from ..endpoint import Endpoint
 from ..endpoint.lifecycle import Lifecycle
 from ..model.limits import Limits
 from ..model.web import PIECE, Headers, Request, Response
-from ..stores.base import UnusableStore
 from ..support.logs import log_failure
 from ..support.waiting import ON_LOOP
 from . import PRINCIPAL, declared_length, truncated
@@ -135,9 +134,8 @@ class _Lifespan:
         if event["type"] == "lifespan.startup.complete":
             # Only now has the app set up what skills use.
             try:
-                await self._lifecycle.check_stores(ON_LOOP)
-                self._lifecycle.start()
-            except UnusableStore as error:
+                await self._lifecycle.start_up(ON_LOOP)
+            except Exception as error:
                 event = {"type": "lifespan.startup.failed", "message": str(error)}
         await self._send(event)
         self._unanswered = None

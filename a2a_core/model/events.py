@@ -22,6 +22,7 @@ class Turn:
     request_id: str | None = None  # as JSON text, where a later reply must repeat it
     scopes: Sequence[str] = ()  # the sender's, like the claims; neither is ever served
     claims: JSONObject | None = None
+    trace: dict[str, str] | None = None  # its headers, or those of the turn before
 
 
 @dataclass(slots=True)
@@ -83,6 +84,7 @@ class Head:
     ttl: float
     state: TaskState = TaskState.SUBMITTED
     updated: float = 0  # the time of the last status
+    entered: float = 0  # and of the last change of state
     seq: int = 0  # the length of the log
     revision: int = 0  # how many writes there were, not counting a run's output
     size: int = 0
@@ -113,6 +115,7 @@ class Head:
             self.ttl,
             self.state,
             self.updated,
+            self.entered,
             self.seq,
             self.revision,
             self.size,

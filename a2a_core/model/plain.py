@@ -45,6 +45,7 @@ def flatten(log: Sequence[Event]) -> Plain | None:
         turn.request_id,
         turn.scopes,
         turn.claims,
+        turn.trace,
     )
     started = start.timestamp
     return message.message_id, asked, answer.artifact_id, answered, started, end.timestamp, rest

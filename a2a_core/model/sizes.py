@@ -20,8 +20,8 @@ def estimate_size(event: Event) -> int:
             size += _content_size(message)
         if event.params or event.metadata or event.output_modes:
             size += footprint((event.params, event.metadata, event.output_modes))
-        if event.scopes or event.claims:
-            size += footprint((event.scopes, event.claims))
+        if event.scopes or event.claims or event.trace:
+            size += footprint((event.scopes, event.claims, event.trace))
     elif type(event) is Artifact:
         size += _content_size(event)
         if event.name or event.description:

@@ -230,6 +230,7 @@ class Status:
     metadata: JSONObject | None = None  # merged into the task's
     error_code: int | None = None  # of a failure that was the request's fault, or a rate limit
     restarted: bool = False  # the turn runs again, and its earlier output is void
+    cause: str | None = field(default=None, compare=False)  # of a failure, for the observer alone
 
     @property
     def text(self) -> str:

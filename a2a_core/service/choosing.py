@@ -53,7 +53,11 @@ class SkillChooser:
         if skill is None:
             raise self.skills.unknown(name, await self._sees_hidden(caller, background))
         if skill.scopes or skill.security:
-            _authorize(caller, skill)
+            try:
+                _authorize(caller, skill)
+            except Forbidden as refusal:
+                refusal.skill = skill.id
+                raise
         if skill.id == CATALOGUE:
             await self._sees_hidden(caller, background)  # it reads the answer from the caller
         return skill

@@ -60,6 +60,7 @@ async def _prepare(engine: Engine, waits: Waits, record: Record) -> Run:
     if skill is None:
         problem = f"This worker has no skill {brief(head.skill)}, so task {head.id} stays queued"
         raise UnknownSkill(problem, task_id=head.id)
+    await engine.prepare(waits)
     run = run_of_stored_turn(engine.journal, record, skill, contextvars.copy_context())
     await engine.executor.read_ahead(waits, [run])
     return run

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
+from typing import Any
 
 from ..errors import A2AError, Unavailable
 from ..model.limits import Limits
@@ -25,6 +26,8 @@ from .accepting import Acceptor
 from .choosing import SkillChooser
 from .conversation import Conversations
 from .executor import Executor
+from .health import StoreProbe
+from .lifespan import Lifespan
 from .lookup import Lookup
 from .push_configs import PushConfigs
 from .queueing import HAND_OVER_SECONDS, Queueing
@@ -44,6 +47,7 @@ class Settings:
     clock: Callable[[], float] = time.time
     observer: Observer | None = None
     around: Around | None = None
+    lifespan: Callable[[], Any] | None = None  # gives the context manager
     chooser: SkillChooser = field(default_factory=lambda: SkillChooser(SkillRegistry()))
 
     def __post_init__(self) -> None:
@@ -66,6 +70,7 @@ class Engine:
         self.push: PushConfigs | None = None
         self.rates = Rates(limits.rate, settings.clock) if limits.rate else None
         self.background = Background()
+        self.lifespan = Lifespan(settings.lifespan, self.background) if settings.lifespan else None
 
         self.journal = Journal(settings.store.open(settings.name, limits), limits, settings.clock)
         self.notices = Notices(settings.observer, own_thread=self.journal.store.shared)
@@ -73,7 +78,9 @@ class Engine:
             self.journal.feeds.listeners.append(self.notices.tell_states)
         self.cursors = Cursors(limits.streams, self.notices)
         conversations = Conversations(self.journal)
-        self.executor = Executor(limits.running, settings.around, self.background, conversations)
+        self.executor = Executor(
+            limits.running, settings.around, self.background, conversations, self.lifespan
+        )
         self.queueing = Queueing(self.journal, self.background)
         self.acceptor = Acceptor(self.journal, self.executor, conversations, lasting=True)
         self.recovery = Recovery(self.journal, skills, self.executor, self.queueing)
@@ -82,9 +89,12 @@ class Engine:
         # A skill that answers with a message runs as a task too, in a store that nobody can read.
         scratch_store = MemoryStore(retention=0).open(settings.name, limits)
         self._scratch = Journal(scratch_store, limits, settings.clock)
+        if settings.observer:
+            self._scratch.feeds.listeners.append(self.notices.tell_message)
         self.scratch_acceptor = Acceptor(self._scratch, self.executor, conversations, lasting=False)
         self._scratch_recovery = Recovery(self._scratch, skills, self.executor, self.queueing)
 
+        self._probe = StoreProbe(self.journal.access)
         self._sweeper = Ticker("sweep", self._sweep_in_background, min(1, limits.lease / 4))
 
     def wake(self, restarts: bool = True) -> None:
@@ -114,6 +124,9 @@ class Engine:
         self.note_host_loop()
         self.wake()
         self.executor.closing = False
+        if self.lifespan:
+            self.lifespan.is_closed = False
+            self.lifespan.begin(running_loop())
         self.recovery.restarts_from = -inf
         self.recovery.host_is_starting = False
         if not self.is_serving:
@@ -132,6 +145,27 @@ class Engine:
         except Unavailable as error:
             if isinstance(error.__cause__, UnusableStore):
                 raise error.__cause__ from None
+
+    async def prepare(self, waits: Waits) -> None:
+        """Wait until the lifespan, if any, has been entered. Raises `Unavailable` if it is not."""
+        await self.executor.prepare(waits, running_loop() if waits.on_loop else None)
+
+    async def enter_lifespan(self, waits: Waits) -> None:
+        """The same at a host's start-up, which waits for good and gets the lifespan's own error."""
+        if self.lifespan:
+            self.lifespan.is_closed = False
+            entered = self.lifespan.begin(running_loop())
+            if waits.on_loop or not running_loop():  # a loop cannot wait for itself
+                await waits.result(entered)
+
+    async def is_healthy(self, waits: Waits) -> bool:
+        """Whether it can take work: it is not closing, and has its resources and its store."""
+        if self.executor.closing:
+            return False
+        if self.lifespan and self.is_serving and not self.lifespan.is_entered:
+            self.lifespan.begin(running_loop() if waits.on_loop else None)  # again, if it failed
+            return False
+        return await self._probe.answers(waits)
 
     def sweep(self) -> None:
         """Expire, recover and delete what is due."""
@@ -153,6 +187,9 @@ class Engine:
         await self.executor.close(waits, grace)
         self._sweeper.stop()
         await self.queueing.wait(waits, HAND_OVER_SECONDS)
+        if self.lifespan:
+            await self.executor.wait_until_idle(waits)
+            await self.lifespan.leave(waits)
         if self.push:
             self.push.sender.ticker.stop()
         await self._scratch.close(waits)

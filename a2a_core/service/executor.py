@@ -20,6 +20,7 @@ from ..support.threads import Pool
 from ..support.waiting import Signal, Waits, call_on, complete, running_loop
 from ..tasks.access import out_of_threads
 from .conversation import Conversations
+from .lifespan import Lifespan
 from .run import Run
 
 Loop = asyncio.AbstractEventLoop
@@ -47,12 +48,14 @@ class Executor:
         around: Around | None,
         background: Background,
         conversations: Conversations,
+        lifespan: Lifespan | None,
     ) -> None:
         self.closing = False
         self._limit = limit
         self._around = around
         self._background = background
         self._conversations = conversations
+        self._lifespan = lifespan
         self._threads = Pool("skill")
         self._lock = threading.Lock()  # the pool's and the background's are taken inside it
         self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
@@ -70,6 +73,13 @@ class Executor:
                 total += 1
         return chosen
 
+    async def prepare(self, waits: Waits, loop: Loop | None) -> None:
+        """Wait until runs may be admitted. The lifespan is entered on `loop`, if it is not yet."""
+        if self._lifespan:
+            if not waits.on_loop and self._lifespan.loop and self._lifespan.loop is running_loop():
+                raise RuntimeError("This would block the loop of the lifespan; use the async call")
+            await self._lifespan.enter(waits, loop)
+
     async def read_ahead(self, waits: Waits, runs: Sequence[Run]) -> None:
         """Fetch the conversations of those runs that could not do so without blocking a loop."""
         conversations = self._conversations
@@ -81,8 +91,11 @@ class Executor:
     def admit(self, run: Run, loop: Loop | None) -> None:
         """Give a run its place, and its thread or loop. `start` must follow, whatever happens.
 
-        Async work runs on `loop`, or without one on the background loop.
+        Async work runs on the lifespan's loop, or else on `loop`, or else on the background loop.
         """
+        if self._lifespan:
+            loop = self._lifespan.loop
+            run.resources = self._lifespan.value
         run.host_loop = loop
         run.background = self._background
         run.conversations = self._conversations
@@ -141,6 +154,10 @@ class Executor:
         # A thread cleans up by itself, but a coroutine only for as long as its loop runs.
         left = max(deadline - monotonic(), _CLEAN_UP_SECONDS)
         await waits.until(self._changed, lambda: not any(self._runs.copy().values()), left)
+
+    async def wait_until_idle(self, waits: Waits) -> None:
+        """After `close`, give the plain skills that were told to stop a moment to return."""
+        await waits.until(self._changed, lambda: not self._runs, _CLEAN_UP_SECONDS)
 
     def _all(self) -> list[Run]:
         return list(self._runs.copy())

@@ -9,10 +9,11 @@ from typing import Any
 
 from ..errors import A2AError, PushNotificationNotSupported, UnsupportedOperation, invalid
 from ..model import TERMINAL, WAITING, Status, TaskState
-from ..model.events import Head
-from ..model.snapshots import Record, without_restarted_output
+from ..model.events import Head, Turn
+from ..model.snapshots import Record, last_turn, without_restarted_output
+from ..model.traces import trace_of
 from ..skills.context import Caller
-from ..skills.registry import Queue
+from ..skills.registry import Queue, Skill
 from ..stores.base import Query
 from ..support.waiting import Waits, running_loop
 from ..tasks.cursors import Cursor
@@ -24,6 +25,7 @@ from .queueing import HAND_OVER_SECONDS
 from .requests import Page, Send
 
 _SETTLED = TERMINAL | WAITING
+_LARGE_BODY = 32 * 1024
 
 
 class Service:
@@ -179,12 +181,27 @@ class Service:
         if caller.identity:
             send.turn.scopes = sorted(caller.identity.scopes)
             send.turn.claims = dict(caller.identity.claims)
+        if "traceparent" in caller.headers.keys():  # noqa: SIM118 (it skips a slow `in`)
+            send.turn.trace = trace_of(caller.headers)
+        if engine.lifespan:
+            await engine.prepare(caller.waits)
         if task_id := send.turn.messages[-1].task_id:
             return await self._accept_answer(caller, send, task_id)
         skill = await engine.chooser.choose(caller, send, engine.background)
+        try:
+            return await self._accept_first(caller, send, skill)
+        except A2AError as refusal:
+            refusal.skill = skill.id
+            raise
+
+    async def _accept_first(self, caller: Caller, send: Send, skill: Skill) -> Accepted:
+        engine = self.engine
         engine.chooser.check_modes(skill, send)
         arguments = None
-        if skill.contract:
+        if skill.contract and caller.body_size > _LARGE_BODY:  # the loop serves others meanwhile
+            read = partial(skill.contract.arguments.read, send.turn)
+            arguments = await engine.background.call(caller.waits, read, engine.limits)
+        elif skill.contract:
             arguments = skill.contract.arguments.read(send.turn, engine.limits)
         if send.webhook:
             await self.push_configs().check(caller, send.webhook)
@@ -205,6 +222,9 @@ class Service:
         skill = await engine.chooser.named(caller, feed.head.skill, engine.background)
         if retry:
             return retry
+        if send.turn.trace is None:
+            question = feed.log[last_turn(feed.log)]
+            send.turn.trace = question.trace if type(question) is Turn else None
         engine.chooser.check_modes(skill, send)
         if send.webhook:
             await self.push_configs().put(caller, task_id, send.webhook)

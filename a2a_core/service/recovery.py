@@ -136,6 +136,7 @@ class Recovery:
         return changed
 
     async def _queue_again(self, waits: Waits, heads: Sequence[Head]) -> None:
+        await self._executor.prepare(waits, self._loop())
         edits = self._journal.edits
         changes: list[tuple[Head, Edit]] = [
             (head, partial(edits.hand_over_again, head.ticket)) for head in heads if head.ticket
@@ -148,6 +149,7 @@ class Recovery:
 
     async def _run_here(self, waits: Waits, heads: Sequence[Head]) -> None:
         """Restart tasks, or claim those that were queued for a skill that has no queue any more."""
+        await self._executor.prepare(waits, self._loop())
         journal = self._journal
         runs = []
         for record in await self._read(waits, heads):

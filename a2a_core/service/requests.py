@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from ..errors import A2AError, InternalError, InvalidParams, RateLimited
-from ..model import COMPLETED, Message, Part, Status, Task, TaskState, Webhook
+from ..model import COMPLETED, Message, Part, Status, Task, Webhook
 from ..model.events import Turn
 from ..model.snapshots import Record
 from ..tasks import states
@@ -44,18 +44,21 @@ def as_message(task: Task) -> Message:
 
 def failure_of(status: Status, task_id: str | None) -> A2AError:
     """A task's failure, for a reply that can only be an error."""
+    error: A2AError
     if status.error_code == InvalidParams.code:
-        return InvalidParams(status.text, task_id=task_id)
-    if status.error_code == RateLimited.code:
+        error = InvalidParams(status.text)
+    elif status.error_code == RateLimited.code:
         error = RateLimited(status.text, retry_after=(status.metadata or {}).get("retryAfter"))
-        error.task_id = task_id
-        return error
-    return InternalError(f"Skill execution failed: {status.text}", task_id=task_id)
+    else:
+        error = InternalError(f"Skill execution failed: {status.text}")
+    error.task_id = task_id
+    error.is_outcome = True
+    return error
 
 
 def rate_limited(error: RateLimited) -> Status:
     """The end of a task whose skill asks the caller to try again later."""
-    failure = states.status(TaskState.FAILED, error.message)
+    failure = states.failure(type(error).__name__, error.message)
     failure.error_code = RateLimited.code
     if error.retry_after is not None and 0 <= error.retry_after < math.inf:
         failure.metadata = {"retryAfter": math.ceil(error.retry_after)}

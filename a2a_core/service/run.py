@@ -27,7 +27,7 @@ from ..support.waiting import ON_THREAD, Signal, Waits, complete
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease
-from ..tasks.states import status
+from ..tasks.states import failure
 from .conversation import Conversations
 from .requests import rate_limited
 
@@ -48,6 +48,7 @@ class Run:
     background: Background
     conversations: Conversations
     host_loop: asyncio.AbstractEventLoop | None
+    resources: Any = None
     leaves_at = inf  # from then on it is handed over between steps, since the agent is closing
     _confirmed_at = -inf  # when the store last showed that the task is this run's
 
@@ -109,7 +110,7 @@ class Run:
             task = asyncio.current_task() if self.skill.is_async else None
             if task and task.cancelling():  # unless we canceled it, its loop is shutting down
                 self.interrupt()
-            last = status(TaskState.FAILED, "The skill was interrupted before it finished")
+            last = failure("interrupted", "The skill was interrupted before it finished")
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -134,7 +135,7 @@ class Run:
         Only a planned hand-over does not count towards `Limits.restarts`.
         """
         if not self.can_be_handed_over:
-            self._fail(status(TaskState.FAILED, "The agent shut down before this task finished"))
+            self._fail(failure("shutdown", "The agent shut down before this task finished"))
         elif self._stop():
             self._give_up(is_hand_over)
 
@@ -243,16 +244,16 @@ class Run:
         is_callers_fault = isinstance(error, InvalidParams) and not error.remote
         if not (is_callers_fault or isinstance(error, SkillError | GreenThreads)):
             log_failure(error, "Skill %r failed on task %s", self.skill.id, self.feed.head.id)
-            return status(TaskState.FAILED, UNEXPECTED)
+            return failure(type(error).__name__, UNEXPECTED)
         state = TaskState.REJECTED if isinstance(error, Rejected) else TaskState.FAILED
-        failure = status(state, str(error) or f"The task was {state}")
+        last = failure(type(error).__name__, str(error) or f"The task was {state}", state)
         if is_callers_fault:
-            failure.error_code = InvalidParams.code
-        return failure
+            last.error_code = InvalidParams.code
+        return last
 
     def _too_large(self) -> Status:
         limit = self.journal.limits.output
-        return status(TaskState.FAILED, f"The task's output passed {limit} bytes (Limits.output)")
+        return failure("output", f"The task's output passed {limit} bytes (Limits.output)")
 
     def _add(self, event: Event) -> bool:
         size = estimate_size(event)
@@ -275,9 +276,9 @@ class Run:
         self.journal.flush(self.feed, self.lease)
         return True
 
-    def _fail(self, failure: Status) -> None:
+    def _fail(self, last: Status) -> None:
         """End the turn while the skill still runs."""
-        if self._end(failure):
+        if self._end(last):
             self._cancel_skill()
 
     def _stop(self) -> bool:

@@ -37,6 +37,7 @@ class Caller:
     sees_hidden_skills: bool | None = None  # None until someone needs to know
     local_headers: Mapping[str, str] | None = None  # those of an in-process call
     failure: BaseException | None = None  # what the skill raised, for an in-process caller
+    body_size: int = 0
     task_ids: tuple[str, ...] = ()  # of the turns that this request has begun
     results: tuple[str, ...] = ()  # the tasks whose outcomes are in the reply
     awaits_message: bool = False  # the reply has an answer that no task keeps
@@ -47,6 +48,11 @@ class Caller:
         caller = Caller(waits, None, extensions)
         caller.identify(principal)
         return caller
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """Those of the request, or of the in-process call."""
+        return self.request.headers if self.request else self.local_headers or {}
 
     def identify(self, principal: object) -> None:
         """Take a `Principal`, or a plain name."""
@@ -89,6 +95,7 @@ class RunAccess(StepLog, Protocol):
 
     canceled: bool
     cancellation: Signal
+    resources: Any
 
     def emit(self, value: object) -> None:
         """Add a value to the task's output."""
@@ -200,10 +207,16 @@ class Context:
 
     @_cached_property
     def headers(self) -> dict[str, str]:
-        """The HTTP headers, with names in lower case, and without those that carry credentials."""
-        request = self._caller.request
-        headers = request.headers if request else self._caller.local_headers
-        return self._caller.header_filter(headers or {})
+        """The HTTP headers, with names in lower case, and without those that carry credentials.
+
+        The trace context is there also in a restarted or queued run, and after a question.
+        """
+        return self._caller.header_filter(self._caller.headers) | (self._turn.trace or {})
+
+    @property
+    def resources(self) -> Any:
+        """What the agent's `lifespan` gave when it was entered, or None."""
+        return self._running.resources
 
     @property
     def scopes(self) -> frozenset[str]:

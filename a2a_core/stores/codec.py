@@ -36,6 +36,7 @@ _HEAD = {
     "created": "created",
     "ttl": "ttl",
     "updated": "updated",
+    "entered": "entered",
     "deadline": "deadline",
     "restartable": "restartable",
     "restarts": "restarts",
@@ -74,7 +75,7 @@ def read_head(text: str) -> Head:
     if "ticket" in stored:
         fields["ticket"] = Ticket(**_take_fields(stored.pop("ticket"), _TICKET))
     head = Head(state=state, webhooks=webhooks, unknown=stored or None, **fields)
-    times = [head.created, head.ttl, head.updated, head.deadline]
+    times = [head.created, head.ttl, head.updated, head.entered, head.deadline]
     if head.ticket:
         times.append(head.ticket.due)
     if not math.isfinite(sum(times)) or type(head.skill) is not str:
@@ -159,6 +160,8 @@ def _write_turn(turn: Turn) -> JSONObject:
         stored["scopes"] = turn.scopes
     if turn.claims is not None:
         stored["claims"] = turn.claims
+    if turn.trace is not None:
+        stored["trace"] = turn.trace
     return stored
 
 
@@ -172,6 +175,7 @@ def _read_turn(stored: JSONObject) -> Turn:
         request_id=stored.get("request_id"),
         scopes=tuple(stored.get("scopes", ())),
         claims=stored.get("claims"),
+        trace=stored.get("trace"),
     )
 
 

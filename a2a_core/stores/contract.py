@@ -31,7 +31,17 @@ _PARTS = [
 ]
 _MESSAGE = Message(_PARTS, "system", _ODD, "t", "c", {"a": None}, ("e",), ("r",))
 EVENTS: Sequence[Event] = (
-    Turn([_MESSAGE], {"p": 1}, {"m": 2}, ("text/plain",), ("e",), '"id"', ("s",), {"c": 3}),
+    Turn(
+        [_MESSAGE],
+        {"p": 1},
+        {"m": 2},
+        ("text/plain",),
+        ("e",),
+        '"id"',
+        ("s",),
+        {"c": 3},
+        {"t": "4"},
+    ),
     Status(TaskState.WORKING, 1.5, _MESSAGE, {"k": 0}, -32602, restarted=True),
     Artifact(_PARTS, "a", "name", "description", {"k": 1}, ("e",), append=True, last_chunk=True),
     Chunk("a", _ODD),

@@ -61,7 +61,7 @@ class Cursor:
             self.opening = feed.record(position)
             last = self.opening.log[-1]
             self.done = type(last) is Status and last.state in TERMINAL
-        self._cursors.notices.tell("stream-opened", feed.head, feed.state)
+        self._cursors.notices.tell_stream("stream-opened", feed.head, feed.state)
 
     async def read(self, waits: Waits, timeout: float | None) -> list[Event]:
         """The next events, or none if the time runs out."""
@@ -87,7 +87,7 @@ class Cursor:
             self._journal.store.release(self.feed.head.id)
         elif self.on_abandon:
             self.on_abandon()
-        self._cursors.notices.tell("stream-closed", self.feed.head, self.feed.state)
+        self._cursors.notices.tell_stream("stream-closed", self.feed.head, self.feed.state)
 
     def _has_news(self) -> object:
         return len(self.feed.log) > self.position or self._journal.error(self.feed)

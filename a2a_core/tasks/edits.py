@@ -23,7 +23,7 @@ from ..model.sizes import estimate_size
 from ..stores.base import Write
 from . import tickets
 from .leases import Lease, LeaseRules, crashes, has_lapsed, is_abandoned, is_leased
-from .states import after_events, status
+from .states import after_events, failure, status
 
 Edit = Callable[[Head], Write | None]
 TURN_EVENTS = 2  # the turn, and the status `working`
@@ -130,24 +130,27 @@ class Edits:
 
     def fail_run(self, lease: Lease, reason: str, base: Head) -> Write | None:
         """Fail a task at once, and drop the output that is not stored yet."""
-        return self._fail(base, reason) if base.lease_id == lease.id else None
+        return self._fail(base, "store", reason) if base.lease_id == lease.id else None
 
     def expire(self, lease: Lease | None, base: Head) -> Write | None:
         """Fail a task that has been silent for too long. `lease` is this process's, if any."""
         if base.state in TERMINAL or base.deadline > self.clock():
             return None
         if base.state in WAITING:
-            return self._fail(base, f"Task expired: no answer for {self.limits.input_ttl:g} s")
+            waited = self.limits.input_ttl
+            return self._fail(base, "input-ttl", f"Task expired: no answer for {waited:g} s")
         if base.ticket:
             waited = self.limits.queue_ttl
-            return self._fail(base, f"Task expired: no worker took it for {waited:g} s")
+            return self._fail(
+                base, "queue-ttl", f"Task expired: no worker took it for {waited:g} s"
+            )
         if lease and lease.id == base.lease_id:
             # Time that the run has spent waiting for the store is no silence of the skill's.
             if lease.has_more_than(base) or lease.active_at + base.ttl > self.clock():
                 return None
         elif base.lease_end:  # only the run's own worker can tell those apart
             return None
-        return self._fail(base, f"Task expired: no output for {base.ttl:g} s")
+        return self._fail(base, "ttl", f"Task expired: no output for {base.ttl:g} s")
 
     def begin_grace(self, base: Head) -> Write | None:
         """Give the worker of a lapsed lease its last chance."""
@@ -162,7 +165,7 @@ class Edits:
         """Fail a task whose worker is dead."""
         if not is_abandoned(base, self.clock()):
             return None
-        return self._fail(base, "The worker that ran this task stopped before it finished")
+        return self._fail(base, "crash", "The worker that ran this task stopped before it finished")
 
     def give_up(self, lease: Lease, is_hand_over: bool, base: Head) -> Write | None:
         """Leave a task for another worker to restart. Only a planned hand-over is no crash."""
@@ -230,8 +233,8 @@ class Edits:
             self.leases.renew(head, lease, now)
         return Write(base, head, events)
 
-    def _fail(self, base: Head, reason: str) -> Write:
-        return self._append(base, [status(TaskState.FAILED, reason)], 0)
+    def _fail(self, base: Head, cause: str, reason: str) -> Write:
+        return self._append(base, [failure(cause, reason)], 0)
 
     def _check_size(self, head: Head, growth: int) -> None:
         limit = self.limits.output

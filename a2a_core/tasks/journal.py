@@ -73,7 +73,7 @@ class Journal:
         """The base for the write that makes a task."""
         now = self.clock()
         ttl = ttl or self.limits.ttl
-        return Head(new_id(), context_id or new_id(), owner, skill, now, ttl, SUBMITTED, now)
+        return Head(new_id(), context_id or new_id(), owner, skill, now, ttl, SUBMITTED, now, now)
 
     # Writing
 

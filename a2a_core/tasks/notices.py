@@ -6,27 +6,45 @@ import asyncio
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
-from ..model import Status, TaskState
+from ..errors import A2AError
+from ..model import TERMINAL, Status, TaskState
 from ..model.events import Head
 from ..stores.base import Write
 from ..support.logs import log_failure
 from ..support.threads import Batcher, Pool
 from ..support.waiting import Waits
 
-NoticeKind = Literal["state", "stream-opened", "stream-closed"]
+NoticeKind = Literal["state", "message", "refused", "stream-opened", "stream-closed"]
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """What an observer is told."""
+    """What an observer is told.
+
+    Attributes:
+        kind: "state" for a task that has entered one, "message" for a finished run of a skill that
+            makes no task, "refused" for a call that got an error, or "stream-opened" and
+            "stream-closed".
+        task_id: None for "message" and "refused".
+        state: The task's, or how the run ended. None for "refused".
+        skill: Its id, or "" if none was chosen.
+        principal: The caller's name, if they have one.
+        previous: For "state", the state before. None for a new task.
+        duration: The seconds in that state, or for "message" those of the run.
+        error: The kind of failure or refusal. There are few kinds, so it suits a metric's label.
+    """
 
     kind: NoticeKind
-    task_id: str
-    state: TaskState
+    task_id: str | None
+    state: TaskState | None
     skill: str
     principal: str | None
+    previous: TaskState | None = None
+    duration: float | None = None
+    error: str | None = None
 
 
 Observer = Callable[[Notice], object]
@@ -42,30 +60,50 @@ class Notices:
         self._queue = Batcher(Pool("observer"), self._call, size=100)
         self._this_thread = threading.local()
 
-    def tell(self, kind: NoticeKind, head: Head, *states: TaskState) -> None:
-        """Pass on a notice for each state."""
-        if not self._observer:
-            return
-        notices = [Notice(kind, head.id, state, head.skill, head.owner) for state in states]
-        if self._own_thread:
-            for notice in notices:
-                self._queue.put(notice)
-        else:
-            self._call(notices)
+    def tell_stream(self, kind: NoticeKind, head: Head, state: TaskState) -> None:
+        """Pass on that a stream has opened or closed."""
+        if self._observer:
+            self._tell([Notice(kind, head.id, state, head.skill, head.owner)])
 
     def tell_states(self, write: Write, head: Head) -> None:
         """Pass on each state that a committed write made its task enter."""
-        states = [write.base.state]
+        base = write.base
+        notice = partial(Notice, "state", head.id, skill=head.skill, principal=head.owner)
+        notices = [] if base.revision else [notice(base.state)]
+        state = base.state
+        entered = base.entered or base.updated  # release 0.1 did not keep the first
         for event in write.events:
-            if type(event) is Status and event.state is not states[-1]:
-                states.append(event.state)
-        entered = states[1:] if write.base.revision else states
-        self.tell("state", head, *entered)
+            if type(event) is Status and event.state is not state:
+                now = event.timestamp or entered
+                details: Any = {"previous": state, "duration": now - entered, "error": event.cause}
+                notices.append(notice(event.state, **details))
+                state = event.state
+                entered = now
+        self._tell(notices)
+
+    def tell_message(self, write: Write, head: Head) -> None:
+        """Pass on the end of a task that only stands in for a message."""
+        if head.state in TERMINAL and type(last := write.events[-1]) is Status:
+            details: Any = {"duration": head.updated - head.created, "error": last.cause}
+            self._tell([Notice("message", None, head.state, head.skill, head.owner, **details)])
+
+    def tell_refusal(self, principal: str | None, error: A2AError) -> None:
+        """Pass on an error that a caller gets, unless it is only a run's outcome."""
+        if self._observer and not error.is_outcome:
+            skill = error.skill or ""
+            self._tell([Notice("refused", None, None, skill, principal, error=error.reason)])
 
     async def drain(self, waits: Waits, timeout: float) -> None:
         """Wait until the observer has had every notice, unless it is the one who asks."""
         if not getattr(self._this_thread, "notices", None):
             await waits.until(self._queue.emptied, lambda: not self._queue.busy, timeout)
+
+    def _tell(self, notices: list[Notice]) -> None:
+        if self._own_thread:
+            for notice in notices:
+                self._queue.put(notice)
+        elif notices:
+            self._call(notices)
 
     def _call(self, notices: list[Notice]) -> None:
         assert self._observer

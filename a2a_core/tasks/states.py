@@ -35,6 +35,11 @@ def status(state: TaskState, text: str | None = None) -> Status:
     return Status(state, message=Message([Part(text)], "agent") if text else None)
 
 
+def failure(cause: str, text: str, state: TaskState = TaskState.FAILED) -> Status:
+    """A status that ends a task without success. `cause` is the `Notice.error` for it."""
+    return Status(state, message=Message([Part(text)], "agent"), cause=cause)
+
+
 def after_events(
     base: Head, events: Sequence[Event], size: int, now: float, input_ttl: float
 ) -> Head:
@@ -60,9 +65,11 @@ def _enter(head: Head, event: Status, now: float) -> None:
     if event.state not in TRANSITIONS[head.state]:
         message = f"Invalid transition: {head.state} → {event.state}"
         raise InvalidTransition(message, task_id=head.id)
-    head.state = event.state
     if now > head.updated:  # another worker's clock may be ahead
         head.updated = now
+    if event.state is not head.state:
+        head.state = event.state
+        head.entered = head.updated
     event.timestamp = head.updated
     if event.message:
         event.message.task_id = head.id

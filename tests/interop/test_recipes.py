@@ -1,4 +1,4 @@
-"""The recipes in docs/hosting.md, as they stand there."""
+"""The recipes for hosts, as they stand in the manual."""
 
 import http.client
 import json
@@ -18,7 +18,8 @@ from ..envs import ROOT
 from ..processes import free_port, listening
 from ..wire import rpc, state_of, text_of, v1
 
-MANUAL = (ROOT / "docs" / "hosting.md").read_text(encoding="utf-8")
+PAGES = ("hosting.md", "web-frameworks.md", "lifecycle.md")
+MANUAL = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in PAGES)
 GUNICORN = "gunicorn --threads 100 -b 127.0.0.1:{port} --log-level warning"
 UVICORN = "uvicorn --port {port} --log-level warning fastapi_app:app"
 COMMANDS = {
