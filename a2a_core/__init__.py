@@ -27,17 +27,16 @@ from .skills.outputs import AuthRequired, InputRequired, Metadata, Progress
 from .skills.registry import Skill, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
-from .support.version import __version__ as __version__
+from .support.version import __version__
 from .tasks.notices import Notice
 
 if TYPE_CHECKING:
-    from .client import AsyncClient as AsyncClient
-    from .client import Client as Client
-    from .push import Push as Push
+    from .client import AsyncClient, Client
+    from .push import Push
     from .schema.bounds import Bounds
-    from .signing import CardSigner as CardSigner
-    from .stores.sql.postgres import PostgresStore as PostgresStore
-    from .stores.sql.sqlite import SQLiteStore as SQLiteStore
+    from .signing import CardSigner
+    from .stores.sql.postgres import PostgresStore
+    from .stores.sql.sqlite import SQLiteStore
 else:
 
     def __getattr__(name: str) -> object:
@@ -61,9 +60,12 @@ __all__ = [
     "Agent",
     "ApiKeyAuth",
     "Artifact",
+    "AsyncClient",
     "AuthRequired",
     "BearerAuth",
     "Bounds",
+    "CardSigner",
+    "Client",
     "Context",
     "Extension",
     "Forbidden",
@@ -75,12 +77,15 @@ __all__ = [
     "Metadata",
     "Notice",
     "Part",
+    "PostgresStore",
     "Principal",
     "Progress",
+    "Push",
     "RateLimited",
     "Rejected",
     "Request",
     "Response",
+    "SQLiteStore",
     "Skill",
     "SkillError",
     "SkillRegistry",
@@ -93,4 +98,5 @@ __all__ = [
     "Unauthorized",
     "Update",
     "Webhook",
+    "__version__",
 ]

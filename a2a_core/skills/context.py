@@ -84,8 +84,11 @@ class _cached_property(Generic[T]):
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, instance: object, owner: type) -> T:
+        if instance is None:  # as `help` and `mock.create_autospec` ask
+            return self  # type: ignore[return-value]
         value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
 
