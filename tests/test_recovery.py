@@ -18,7 +18,7 @@ from .test_races import before_each_write, held_at_its_next_write
 from .test_skills import recall
 from .test_streams import Puppet
 from .test_workers import Deaths, count, host_kind, new_store  # noqa: F401
-from .wire import NOW, Clock, echo, engine, eventually, state_of, stored_head, text_of, v1
+from .wire import NOW, Clock, echo, engine, eventually, has_no_feeds, state_of, stored_head, text_of, v1
 
 
 @pytest.fixture
@@ -202,7 +202,7 @@ def test_a_turn_of_a_long_task_reads_and_folds_only_what_is_new(serve, monkeypat
     task_id = host.send(v1())["id"]
     for _ in range(30):
         host.send(v1(taskId=task_id))
-    eventually(lambda: not engine(host.agent).journal.feeds.all())
+    eventually(lambda: has_no_feeds(host.agent))
     store, lengths = host.agent.tasks.store, []
     read = store.read
 

@@ -10,7 +10,7 @@ import pytest
 from a2a_core import InputRequired, Limits, Progress
 from a2a_core.support.waiting import ON_THREAD, complete
 
-from .wire import NOW, echo, engine, eventually, omni, rpc, sse_events, state_of, text_of, v03, v1
+from .wire import NOW, echo, engine, eventually, has_no_feeds, omni, rpc, sse_events, state_of, text_of, v03, v1
 
 
 def chunks(ctx):
@@ -75,7 +75,7 @@ def test_ids_and_chunks_that_look_like_placeholders_stay_text(serve):
 def test_a_task_that_is_purged_as_a_subscription_begins_is_still_served(serve, monkeypatch):
     host = serve(echo)
     task_id, journal = host.send(v1())["id"], engine(host.agent).journal
-    eventually(lambda: not journal.feeds.all())
+    eventually(lambda: has_no_feeds(host.agent))
     follow = journal.follow
     monkeypatch.setattr(journal, "follow", lambda record: journal.store.purge(float("inf")) or follow(record))
     stream = host.call("SubscribeToTask", {"id": task_id}, headers={"last-event-id": "1"})

@@ -1,5 +1,6 @@
 """Requests and an SSE reader, written from the specifications and independent of the package."""
 
+import gc
 import re
 import time
 import uuid
@@ -77,3 +78,10 @@ def stored_head(host, task_id):
 
 def engine(agent):
     return agent.tasks._engine
+
+
+def has_no_feeds(agent):
+    feeds = engine(agent).journal.feeds
+    if feeds.all():
+        gc.collect()  # without the GIL, an object that another thread made is freed only then
+    return not feeds.all()

@@ -262,7 +262,7 @@ def test_a_once_message_that_lands_after_its_caller_gave_up_runs_once(
     proxy.refusing = False
     task = near.send(order())
     assert (task.text, task.id == named) == ("paid", not retried_first)
-    eventually(lambda: engine(far).executor.room == Limits.running)
+    eventually(lambda: not engine(far).executor._runs)
     assert (runs, near.stats()["total"]) == (["order"], 1)
 
 
