@@ -9,7 +9,7 @@ from a2a_core import InputRequired, Message, Metadata, Part, Rejected, SkillErro
 from a2a_core.dialects.omniroute import calls
 from a2a_core.dialects.v03 import V03
 from a2a_core.dialects.v1 import V1
-from a2a_core.support.jsontext import dumps
+from a2a_core.support.jsontext import dumps_exact
 
 from . import strategies
 from .wire import NOW, echo, omni, state_of, text_of, v03, v1
@@ -19,7 +19,7 @@ from .wire import NOW, echo, omni, state_of, text_of, v03, v1
 @settings(max_examples=50)
 @given(strategies.tasks)
 def test_official_dialects_round_trip_the_model(dialect, task):
-    assert dialect.read_task(json.loads(dumps(dialect.write_task(task))), "task") == task
+    assert dialect.read_task(json.loads(dumps_exact(dialect.write_task(task))), "task") == task
 
 
 @given(

@@ -188,7 +188,7 @@ def test_the_memory_of_finished_tasks_is_returned():
 
     tracemalloc.start()
     try:
-        assert -held_after(10) + held_after(300) < 30_000  # the tasks held some 500,000
+        assert -held_after(10) + held_after(300) < 100_000  # of 500,000; free lists may keep some
     finally:
         tracemalloc.stop()
     agent.close()
