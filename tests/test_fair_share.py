@@ -399,9 +399,10 @@ def with_data(text):
         ("[[[[[[[[[]]]]]]]]]", 30_000, "Limits.values"),
         ('""', 300_000, "Limits.values"),
         ("0", 300_000, "Limits.values"),
+        ("1.5E-300", 60_000, "Limits.values"),
         ("7" * 4300, 30, "100 digits or more"),
     ],
-    ids=["arrays", "nested", "strings", "numbers", "long numbers"],
+    ids=["arrays", "nested", "strings", "numbers", "tiny numbers", "long numbers"],
 )
 def test_costly_json_is_refused(serve, item, times, cause):
     host = serve(echo)

@@ -228,6 +228,12 @@ def test_the_card_shows_a_skills_scopes(serve):
     assert skill["securityRequirements"] == [{"schemes": {"bearer": {"list": ["admin"]}}}]
 
 
+def test_a_card_with_no_scheme_shows_them_in_words():
+    agent = Agent("Desk", auth=lambda request: None)
+    agent.skill(echo, scopes=["admin"])
+    assert agent.card()["skills"][0]["description"].endswith("It needs the scopes admin.")
+
+
 def with_a_hidden_skill(serve, **options):
     host = serve(echo, auth=AUTH, **options)
     host.agent.skill(lambda ctx: "ran", id="secret", public=False)

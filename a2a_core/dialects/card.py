@@ -73,13 +73,19 @@ def _skill(skill: Skill, profile: Profile, shown: Set[str]) -> JSONObject:
     return {
         "id": skill.id,
         "name": skill.name,
-        "description": skill.full_description,
+        "description": _description(skill, profile),
         "tags": skill.tags,
         **present(examples=skill.examples),
         **present(inputModes=skill.input_modes, outputModes=skill.output_modes),
         **_typed_modes(skill, profile),
         **_security(_needed(skill, profile), shown),
     }
+
+
+def _description(skill: Skill, profile: Profile) -> str:
+    if skill.scopes and not _needed(skill, profile):  # the card has no scheme to list them under
+        return f"{skill.full_description}\n\nIt needs the scopes {', '.join(skill.scopes)}."
+    return skill.full_description
 
 
 def _typed_modes(skill: Skill, profile: Profile) -> JSONObject:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 JSONText = str
 _LONG_NUMBER = 100
 _MAX_LONG_DIGITS = 100_000
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789E", b"000000000e")
 
 # The output is ASCII on one line, so no text can break a frame, a line or a column.
 # This form keeps lone surrogates, and is for what we read back ourselves.
@@ -120,17 +120,23 @@ def footprint(value: Any) -> int:
 def _check_cost(text: str, max_values: int) -> None:
     """Refuse JSON that would take long to handle, with passes that run at the speed of a copy."""
     unescaped = text.replace("\\\\", "").replace('\\"', "") if "\\" in text else text
-    values = unescaped.count('"') // 4  # at least, since a member has at most two strings
-    if values <= max_values:
-        outside_strings = "".join(unescaped.split('"')[::2])
-        values = sum(map(outside_strings.count, ",[{"))
-    if values > max_values:
-        raise ParseError(f"Parse error: the JSON has more than {max_values} values (Limits.values)")
+    if unescaped.count('"') // 4 > max_values:  # a member has at most two strings
+        raise _too_many(max_values)
+    outside_strings = "".join(unescaped.split('"')[::2]).encode("ascii", "ignore")
+    digits = outside_strings.translate(_DIGITS_AS_ZEROS, b"+-")
+    containers = digits.count(b"[") + digits.count(b"{")
+    extreme_floats = digits.count(b"e000")
+    if digits.count(b",") + 2 * containers + 4 * extreme_floats > max_values:
+        raise _too_many(max_values)
     # To convert an integer takes the square of its length.
-    digits = outside_strings.encode("ascii", "ignore").translate(_DIGITS_AS_ZEROS)
     if digits.count(b"0" * _LONG_NUMBER) * _LONG_NUMBER > _MAX_LONG_DIGITS:
         problem = f"numbers of {_LONG_NUMBER} digits or more have over {_MAX_LONG_DIGITS} in all"
         raise ParseError(f"Parse error: {problem}")
+
+
+def _too_many(max_values: int) -> ParseError:
+    problem = f"the JSON has more than {max_values} values, counting each array or object twice"
+    return ParseError(f"Parse error: {problem} (Limits.values)")
 
 
 def _as_text(body: bytes | str) -> str:

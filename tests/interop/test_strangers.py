@@ -109,12 +109,13 @@ def with_data(item, times):
         ("[]", 3_300_000, b"Limits.values"),
         ("[" * 90 + "]" * 90, 55_000, b"Limits.values"),
         ("7" * 4300, 2300, b"100 digits or more"),
-        ("[]", Limits.values // 2 - 100, b"COMPLETED"),
-        ("[" * 90 + "]" * 90, Limits.values // 91 - 100, b"COMPLETED"),
-        ("1.2345678901234567e-300", Limits.values - 100, b"COMPLETED"),
+        ("[]", Limits.values // 3 - 100, b"COMPLETED"),
+        ("[" * 90 + "]" * 90, Limits.values // 181 - 10, b"COMPLETED"),
+        ("0.12345678901234567", Limits.values - 100, b"COMPLETED"),
+        ("1.2345678901234567e-300", Limits.values // 5 - 100, b"COMPLETED"),
         ("7" * 99, 100_000, b"COMPLETED"),
     ],
-    ids=["arrays", "nested", "digits", "most arrays", "most nested", "most floats", "most digits"],
+    ids=["arrays", "nested", "digits", "most arrays", "most nested", "most floats", "most tiny floats", "most digits"],
 )
 def test_ten_bodies_of_costly_json(item, times, expected, capsys, request):
     body = with_data(item, times)
