@@ -11,7 +11,7 @@ from .usage import Usage
 
 ACCOUNT = ""  # in place of a model's name: what concerns all of a provider's
 RECENT = 300  # seconds
-_FAILURES_IN_A_ROW = 3  # for a model that has answered recently
+_FAILURES_IN_A_ROW = 3
 _REASONING_KEPT = 24 * 3600  # seconds; or else a model that it prices out would never be tried
 _REASONING_DECAY = 0.9  # with each call
 
@@ -23,6 +23,7 @@ class Condition:
     paused_until: float = 0  # at the provider's request
     exhausted_until: float = 0  # the latest call was refused for the provider's quota
     failures: int = 0  # in a row
+    refusals: int = 0  # those of them that the request may have caused
     reason: str = ""  # of the latest
     last_failure: float = 0
     last_success: float = 0
@@ -30,9 +31,15 @@ class Condition:
     last_reasoning: float = 0
 
     def is_failing(self, now: float) -> bool:
-        """Whether its recent calls have all failed, or several in a row."""
-        has_answered = self.last_success > now - RECENT
-        return self.failures >= (_FAILURES_IN_A_ROW if has_answered else 1)
+        """Whether several calls in a row have failed, or all recent ones, by its own fault."""
+        if self.failures >= _FAILURES_IN_A_ROW:
+            return True
+        return self.failures > self.refusals and self.last_success <= now - RECENT
+
+    @property
+    def may_overrun(self) -> bool:
+        """Whether it bills reasoning outside the answer's tokens, or has yet to show a bill."""
+        return bool(self.extra_reasoning) or not self.last_reasoning
 
     def expected_reasoning(self, now: float) -> int:
         """The tokens to allow for beyond `max_tokens`."""
@@ -53,11 +60,14 @@ def note_call(db: sqlite3.Connection, model: Model, failure: Failure | None, now
     if failure is None:
         for name in (model.name, ACCOUNT):
             old = _read_one(db, model, name)
-            _write(db, model, name, replace(old, failures=0, exhausted_until=0, last_success=now))
+            new = replace(old, failures=0, refusals=0, exhausted_until=0, last_success=now)
+            _write(db, model, name, new)
     elif failure.cause is not Cause.STOPPED:
         name = ACCOUNT if failure.account_wide else model.name
         old = _read_one(db, model, name)
         new = replace(old, failures=old.failures + 1, reason=str(failure), last_failure=now)
+        if failure.cause is Cause.REQUEST:
+            new = replace(new, refusals=old.refusals + 1)
         if failure.retry_after:
             new = replace(new, paused_until=max(old.paused_until, now + failure.retry_after))
         _write(db, model, name, new)

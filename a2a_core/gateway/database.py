@@ -38,7 +38,7 @@ _CREATE = (
     """CREATE TABLE a2a_gateway_conditions (
         provider TEXT NOT NULL, model TEXT NOT NULL,
         paused_until REAL DEFAULT 0, exhausted_until REAL DEFAULT 0,
-        failures INTEGER DEFAULT 0, reason TEXT DEFAULT '',
+        failures INTEGER DEFAULT 0, refusals INTEGER DEFAULT 0, reason TEXT DEFAULT '',
         last_failure REAL DEFAULT 0, last_success REAL DEFAULT 0,
         extra_reasoning INTEGER DEFAULT 0, last_reasoning REAL DEFAULT 0,
         PRIMARY KEY (provider, model))""",

@@ -24,7 +24,7 @@ from .config import Model, Provider, Quota
 from .database import Database
 from .failures import Cause, Failure
 from .periods import Period
-from .quotas import Demand, Limit, Window, answer_limit, check_budget, shortage
+from .quotas import Demand, Limit, Window, answer_limit, check_budget, held_output, shortage
 from .request import TYPICAL_ANSWER
 from .totals import AMOUNTS, Entry, Key, Spending
 from .usage import Meter
@@ -92,6 +92,7 @@ class Hold:
     key: Key
     demand: Demand
     limit: Limit
+    output_tokens: int
     meter: Meter
     id: str = field(default_factory=new_id)
     saved: Entry = Entry()  # the estimate in its row
@@ -154,7 +155,7 @@ class Ledger:
                 if not deleted.rowcount:  # another worker took this one for dead
                     totals.add(db, hold.key, -hold.saved)
                 totals.add(db, hold.key, entry)
-                if usage.tokens and not usage.estimated:
+                if failure is None or (usage.tokens and not usage.estimated):
                     conditions.note_reasoning(db, model, usage, now)
                 if not is_check:
                     conditions.note_call(db, model, failure, now)
@@ -230,35 +231,38 @@ def _payers_windows(db: sqlite3.Connection, payer: Payer, now: float) -> list[Wi
 def _admit(db: sqlite3.Connection, demand: Demand, payer: Payer, now: float) -> Hold:
     model = demand.model
     standing = _standing(db, model.provider, now)
-    demand = replace(demand, extra_reasoning=standing.condition(model).expected_reasoning(now))
+    condition = standing.condition(model)
+    demand = replace(
+        demand, extra_reasoning=condition.expected_reasoning(now), may_overrun=condition.may_overrun
+    )
     check_budget(demand)
 
-    providers_shortage = shortage(demand, standing.windows, now)
-    if providers_shortage and providers_shortage.retry_after:
-        conditions.note_exhausted(db, model, now + providers_shortage.retry_after)
-    own_windows = _payers_windows(db, payer, now)
-    obstacles = [shortage(demand, own_windows, now), providers_shortage, standing.pause(model)]
-    if failures := list(filter(None, obstacles)):
+    # If more than half of a quota is too little, that says more of the request than of the quota.
+    exhausted = shortage(demand, [each for each in standing.windows if each.is_mostly_spent], now)
+    if exhausted and exhausted.retry_after:
+        conditions.note_exhausted(db, model, now + exhausted.retry_after)
+    windows = _payers_windows(db, payer, now) + standing.windows
+    if failures := list(filter(None, [shortage(demand, windows, now), standing.pause(model)])):
         raise max(failures, key=lambda failure: failure.retry_after or math.inf)
 
-    limit = answer_limit(demand, standing.windows + own_windows)
+    limit = answer_limit(demand, windows)
     meter = Meter(
         demand.prompt, limit.tokens, demand.extra_reasoning, model.provider.stops_on_close
     )
-    return Hold(Key(now, model.provider.id, model.name, payer.name), demand, limit, meter)
+    key = Key(now, model.provider.id, model.name, payer.name)
+    return Hold(key, demand, limit, held_output(demand, limit, windows), meter)
 
 
 def _insert(db: sqlite3.Connection, hold: Hold) -> None:
     prompt = hold.demand.prompt
-    most_output = (hold.limit.tokens or 0) + hold.demand.extra_reasoning
     likely_output = min(hold.limit.tokens or TYPICAL_ANSWER, TYPICAL_ANSWER)
     hold.saved = hold.estimate()
     row = {
         "id": hold.id,
         "lease_end": hold.key.at + LEASE,
         "likely_tokens": prompt.likely_tokens + likely_output,
-        "held_tokens": prompt.most_tokens + most_output,
-        "held_cost": hold.demand.model.cost(prompt.most_tokens, most_output),
+        "held_tokens": prompt.most_tokens + hold.output_tokens,
+        "held_cost": hold.demand.model.cost(prompt.most_tokens, hold.output_tokens),
         **hold.key._asdict(),
         **asdict(hold.saved),
     }

@@ -11,10 +11,12 @@ from .failures import Cause, Failure
 from .formats import dollars
 from .request import Prompt
 
-# These three are in tokens.
+# These five are in tokens.
 SHORTEST_ANSWER = 16  # with room for fewer, no call is made
 DEFAULT_ANSWER = 4096  # a budget or quota needs a limit, even if caller and model set none
 FAIR_ANSWER = 1024  # a call waits for running ones, rather than be cut to fewer
+FALLBACK_ANSWER = 250  # what a call leaves of a budget, in case it stalls
+REASONING_RESERVE = 4096  # the least that a call holds, if `max_tokens` may not bound it
 LARGEST_SHARE = 0.25  # of what is free in a quota, for one call
 _HELD_RETRY = 2  # seconds
 
@@ -33,6 +35,11 @@ class Window:
     def unspent(self) -> float:
         """What would be left if the running calls used nothing."""
         return max(0, self.quota.limit - self.spent)
+
+    @property
+    def is_mostly_spent(self) -> bool:
+        """Whether at most half is unspent."""
+        return self.unspent <= self.spent
 
     @property
     def left(self) -> float:
@@ -61,7 +68,9 @@ class Demand:
     model: Model
     prompt: Prompt
     money: float = math.inf  # what is left of the budget
-    extra_reasoning: int = 0  # tokens that the model may bill beyond `max_tokens`
+    fallbacks: Sequence[Model] = ()  # that are asked if this call fails
+    extra_reasoning: int = 0  # tokens that the model has billed beyond `max_tokens`
+    may_overrun: bool = False  # it may bill more than that
 
     @property
     def least(self) -> int:
@@ -69,9 +78,13 @@ class Demand:
         limits = (SHORTEST_ANSWER, self.prompt.max_tokens, self.model.max_output_tokens)
         return min(filter(None, limits))
 
+    def most_cost(self, max_tokens: int) -> float:
+        """The worst case of a call with this `max_tokens`, in USD."""
+        return self.model.cost(self.prompt.most_tokens, max_tokens + self.extra_reasoning)
+
     def affordable(self, money: float) -> float:
         """The `max_tokens` that `money` pays for in the worst case."""
-        left = money - self.model.cost(self.prompt.most_tokens, self.extra_reasoning)
+        left = money - self.most_cost(0)
         if left < 0:
             return 0
         price = self.model.cost(0, 1)
@@ -87,11 +100,17 @@ class Demand:
             return math.inf if amount >= self.prompt.likely_tokens + self.least else 0
         return amount - self.prompt.most_tokens - self.extra_reasoning
 
+    def reserve(self, window: Window) -> float:
+        """The tokens to hold however short the answer. Near a quota's end, calls so take turns."""
+        if not self.may_overrun:
+            return 0
+        return min(REASONING_RESERVE, self.room(window.quota, window.unspent))
+
 
 def check_budget(demand: Demand) -> None:
     """Raise `Failure` if the budget does not pay for the shortest answer."""
     if demand.affordable(demand.money) < demand.least:
-        needed = demand.model.cost(demand.prompt.most_tokens, demand.least + demand.extra_reasoning)
+        needed = demand.most_cost(demand.least)
         raise Failure(Cause.BUDGET, f"it needs a budget of {dollars(needed)} or more")
 
 
@@ -123,7 +142,7 @@ def answer_limit(demand: Demand, windows: Sequence[Window]) -> Limit:
     ]
     limits = [limit for limit in asked if limit.tokens]
     caps = []
-    affordable = demand.affordable(demand.money)
+    affordable = _share_of_budget(demand)
     if affordable < math.inf:
         caps.append(Limit(int(affordable), "what the budget pays for", is_callers=True))
 
@@ -140,11 +159,32 @@ def answer_limit(demand: Demand, windows: Sequence[Window]) -> Limit:
     return min(limits + caps, key=lambda limit: limit.tokens or 0, default=unlimited)
 
 
+def held_output(demand: Demand, limit: Limit, windows: Sequence[Window]) -> int:
+    """The output tokens that a call with this limit holds."""
+    reserve = min((demand.reserve(window) for window in windows), default=0)
+    return int(max(limit.tokens or 0, reserve)) + demand.extra_reasoning
+
+
+def _share_of_budget(demand: Demand) -> float:
+    """One call's part of the budget, in tokens of answer.
+
+    A call that stalls may be billed in full, so it leaves enough for the cheapest fallback,
+    unless that would halve its own answer or deny the caller's `max_tokens`.
+    """
+    prompt = demand.prompt
+    whole = demand.affordable(demand.money)
+    if prompt.max_tokens and prompt.max_tokens <= whole:
+        return whole
+    costs = [Demand(model, prompt).most_cost(FALLBACK_ANSWER) for model in demand.fallbacks]
+    share = demand.affordable(demand.money - min(costs, default=0))
+    return share if share >= max(whole / 2, demand.least) else whole
+
+
 def _share_of(window: Window, demand: Demand, wanted: float) -> float:
     """One call's part of a quota, in tokens of answer, so that others find room beside it."""
     free = demand.room(window.quota, window.left)
     fair = min(wanted, FAIR_ANSWER, demand.room(window.quota, window.unspent))
-    if free < int(fair):
+    if free < int(max(fair, demand.reserve(window))):
         reason = f"running calls hold what is left of {window.quota}"
         raise Failure(Cause.HELD, reason, retry_after=_HELD_RETRY)
     return max(fair, free * LARGEST_SHARE)

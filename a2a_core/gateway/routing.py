@@ -72,9 +72,10 @@ class Route:
         """Ask one model after another, until one has given some of an answer to `emit`."""
         started = monotonic()
         try:
-            for model in self._ranked():
-                attempt = Attempt(model, self._router.clock(), is_fallback=bool(self.attempts))
-                if self._ask(attempt, emit, stop):
+            ranked = self._ranked()
+            for index, model in enumerate(ranked):
+                attempt = Attempt(model, self._router.clock(), is_fallback=index > 0)
+                if self._ask(attempt, emit, stop, later=ranked[index + 1 :]):
                     return
             self._wait_for_holds(emit, stop)
         finally:
@@ -84,10 +85,12 @@ class Route:
             self.decision = self._decision(monotonic() - started)
             self._router.log.append(deepcopy(self.decision))
 
-    def _ask(self, attempt: Attempt, emit: Emit, stop: Stop) -> bool:
+    def _ask(self, attempt: Attempt, emit: Emit, stop: Stop, later: Sequence[Model] = ()) -> bool:
         """Make an attempt, and tell whether the route ends with it."""
         self.attempts.append(attempt)
-        self._router.ask(attempt, self._demand(attempt.model), self._payer, emit, stop)
+        fallbacks = [model for model in later if not model.provider.problem]
+        demand = Demand(attempt.model, self._prompt, self._money_left, fallbacks)
+        self._router.ask(attempt, demand, self._payer, emit, stop)
         return attempt.answered or stop.is_set
 
     def _wait_for_holds(self, emit: Emit, stop: Stop) -> None:
@@ -105,10 +108,11 @@ class Route:
                 if self._ask(attempt, emit, stop):
                     return
 
-    def _demand(self, model: Model) -> Demand:
+    @property
+    def _money_left(self) -> float:
         if self._budget is None:
-            return Demand(model, self._prompt, math.inf)
-        return Demand(model, self._prompt, max(0, self._budget - self.most_cost))
+            return math.inf
+        return max(0, self._budget - self.most_cost)
 
     def _ranked(self) -> list[Model]:
         router = self._router
@@ -122,8 +126,8 @@ class Route:
         its_score = self._scores[model]
         values = its_score.values
         is_unavailable = bool(model.provider.problem) or not values["quota"] or not values["health"]
-        demand = self._demand(model)
-        is_cut_short = demand.affordable(demand.money) < likely_output(model, self._prompt)
+        affordable = Demand(model, self._prompt).affordable(self._money_left)
+        is_cut_short = affordable < likely_output(model, self._prompt)
         return is_unavailable, is_cut_short, -its_score.total
 
     def _decision(self, seconds: float) -> dict[str, Any]:

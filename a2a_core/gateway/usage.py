@@ -76,13 +76,10 @@ class Meter:
             return Bill(self._reported, self._reported)
         if not self.billable:
             return Bill()
-        goes_on = not (self.ended or self._stops_on_close)
-        if goes_on and self._max_tokens < math.inf:
-            return self.estimate(seconds_ahead=self._max_tokens / TOKENS_PER_SECOND)
         return self.estimate()
 
     def estimate(self, seconds_ahead: float = 0) -> Bill:
-        """What the call has used by what was seen, and may have `seconds_ahead` from now."""
+        """What the call has used by what was seen, and may if it is closed `seconds_ahead`."""
         reported = self._reported
         seen = max(self.pieces, math.ceil(self.size / BYTES_PER_TOKEN))
         likely_output = max(int(min(seen, self._max_tokens)), reported.output_tokens)
@@ -101,6 +98,8 @@ class Meter:
         tokens = self.size + TOKENS_PER_SECOND * (silence + seconds_ahead)
         if not self.ended:
             tokens += _IN_FLIGHT
+            if not self._stops_on_close and self._max_tokens < math.inf:
+                tokens += self._max_tokens
         if not self.overran:
             tokens = min(tokens, self._max_tokens)
         return math.ceil(tokens) + self._extra_reasoning

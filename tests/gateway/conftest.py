@@ -8,7 +8,7 @@ from a2a_core import TaskFailed
 from a2a_core.gateway import Gateway
 
 from ..wire import Clock, eventually
-from .providers import Providers
+from .providers import Providers, answer
 
 
 @pytest.fixture(scope="session")
@@ -70,6 +70,15 @@ class Rig:
 
     def quota(self):
         return self.report("quota-management")["quotas"][0]
+
+    def warm_up(self, provider):
+        """Show the gateway a bill without reasoning, in a month that is over."""
+        script, provider.script = provider.script, answer("x")
+        self.clock.now -= 40 * 86400
+        assert self.agent.send("Hi").text == "x"
+        self.clock.now += 40 * 86400
+        provider.script = script
+        provider.bodies.clear()
 
     def leave(self, text="Hi", **metadata):
         """Cancel a request at its first word, and wait until that is booked."""

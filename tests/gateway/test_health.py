@@ -25,7 +25,7 @@ def message(text, **more):
 @pytest.mark.parametrize("has_worked", [False, True])
 @pytest.mark.parametrize(
     "script",
-    [*map(refuse, (400, 401, 402, 403, 404, 422, 429, 500)), refuse(429, Retry_After="0"), stream(delta("stop"), DONE)],
+    [*map(refuse, (401, 402, 403, 404, 429, 500)), refuse(429, Retry_After="0"), stream(delta("stop"), DONE)],
 )
 def test_a_provider_whose_calls_all_fail_is_neither_healthy_nor_recommended(rig, script, has_worked):
     provider = rig.add("a", answer("x"), models=TWO)
@@ -40,6 +40,28 @@ def test_a_provider_whose_calls_all_fail_is_neither_healthy_nor_recommended(rig,
     assert verdicts(rig) == ("degraded", None)
     provider.script = answer("back")
     assert (rig.ask(model="m").text, verdicts(rig)) == ("back", ("healthy", "a"))
+
+
+@pytest.mark.parametrize("status", [400, 413, 422])
+def test_refused_prompts_count_against_a_provider_only_if_it_refuses_several_in_a_row(rig, status):
+    provider = rig.add("a", refuse(status))
+    rig.ask(), rig.ask()
+    assert verdicts(rig) == ("healthy", "a")
+    rig.ask()
+    rig.clock.now += 86400
+    assert verdicts(rig) == ("degraded", None)
+    provider.script = answer("back")
+    assert (rig.ask().text, verdicts(rig)) == ("back", ("healthy", "a"))
+    provider.script = refuse(404)
+    rig.clock.now += 600
+    rig.ask()
+    assert verdicts(rig) == ("degraded", None)
+
+
+def test_one_huge_prompt_does_not_make_a_quota_look_used_up(rig):
+    rig.add("a", answer("x", tokens=(100, 10)), quotas=[{"tokens": 1000, "per": "month"}])
+    assert [rig.ask(text).state for text in ("Hi", "x" * 900)] == ["completed", "failed"]
+    assert verdicts(rig) == ("healthy", "a")
 
 
 @pytest.mark.parametrize("quota", [{"requests": 1}, {"tokens": 1000}, {"cost": 0.001}])

@@ -76,8 +76,9 @@ sys.stdin.read()
 
 
 def test_a_killed_workers_holds_are_settled_at_an_estimate(rig, path):
-    rig.add("a", stream("four", "more", stall), prices=(1, 10), quotas=[{"cost": 2, "per": "month"}])
+    provider = rig.add("a", stream("four", "more", stall), prices=(1, 10), quotas=[{"cost": 2, "per": "month"}])
     rig.start(path)
+    rig.warm_up(provider)
     with worker(rig, path, STREAMS) as process:
         try:
             eventually(lambda: sql(path, "SELECT sum(tokens) FROM a2a_gateway_holds") == [(50 * (5 + 2),)], 30)
@@ -91,6 +92,16 @@ def test_a_killed_workers_holds_are_settled_at_an_estimate(rig, path):
     assert costs.metadata["totalRequests"] == 50 and "estimated because no usage was reported: $0.00125" in costs.text
     quota = rig.quota()
     assert quota["quotaHeld"] == 0 and 0.00125 < quota["quotaEstimated"] == quota["quotaUsed"] < 1
+
+
+def test_a_dead_workers_call_counts_in_full_where_the_provider_goes_on(rig, path, monkeypatch):
+    monkeypatch.setattr(ledger.Ledger, "_renew", lambda self, holds: None)
+    provider = rig.add("a", stall, prices=(0, 10), stops_on_close=False, quotas=[{"cost": 2, "per": "month"}])
+    rig.start(path).send("Hi", wait=False)
+    assert provider.stalled.wait(10)
+    rig.clock.now += ledger.LEASE + 1
+    rig.start(path)
+    assert (rig.quota()["quotaHeld"], rig.quota()["quotaEstimated"]) == (0, 0.04096)
 
 
 def test_a_live_workers_hold_is_renewed(rig, path, monkeypatch):

@@ -101,11 +101,12 @@ def test_concurrent_requests_cannot_overspend_a_quota(rig, quota, monkeypatch):
     monkeypatch.setattr(routing, "HOLD_WAIT", 0)
     gate = threading.Event()
     provider = rig.add("a", answer(until(gate), "x"), prices=(1e6, 1e6), quotas=[{**quota, "per": "day"}])
+    rig.warm_up(provider)
     for _ in range(12):
         rig.ask(wait=False, max_tokens=100)
-    eventually(lambda: len(rig.gateway.decisions()) == 9)
+    eventually(lambda: len(rig.gateway.decisions()) == 1 + 9)
     gate.set()
-    eventually(lambda: len(rig.gateway.decisions()) == 12)
+    eventually(lambda: len(rig.gateway.decisions()) == 1 + 12)
     assert len(provider.bodies) == 3
     assert rig.report("quota-management")["quotas"][0]["quotaUsed"] == (3 if "requests" in quota else 36)
 

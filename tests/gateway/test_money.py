@@ -59,6 +59,62 @@ def test_reasoning_that_max_tokens_does_not_limit_stays_within_quota_and_budget(
     assert len(provider.bodies) == 4  # at $0.004821 each
 
 
+@pytest.mark.parametrize(("first", "later", "quota", "at_once"), [(None, 317, 0.02, 1), (100, 2000, 0.2, 3)])
+def test_calls_that_may_reason_past_max_tokens_cannot_pass_a_quota_together(
+    rig, monkeypatch, first, later, quota, at_once
+):
+    def thinks(tokens, *steps):
+        return stream(*steps, "OK", STOP, usage(12, 2, total_tokens=14 + tokens), DONE)
+
+    monkeypatch.setattr(routing, "HOLD_WAIT", 0)
+    provider = rig.add("a", None, prices=(3, 15), quotas=[{"cost": quota, "per": "day"}])
+    rig.start()
+    if first:
+        provider.script = thinks(first)
+        rig.ask()
+    gate = threading.Event()
+    provider.script = thinks(later, until(gate))
+    for _ in range(20):
+        rig.ask(wait=False, max_tokens=16)
+    eventually(lambda: len(provider.bodies) + len(rig.gateway.decisions()) == 20 + 2 * bool(first))
+    gate.set()
+    eventually(lambda: len(rig.gateway.decisions()) == 20 + bool(first))
+    assert len(provider.bodies) - bool(first) == at_once
+    assert rig.report("cost-analysis")["totalCost"] <= quota
+
+
+def test_a_model_that_never_reports_usage_needs_no_reserve_once_it_has_answered(rig):
+    provider = rig.add("a", answer("x", tokens=None), quotas=[{"tokens": 9000, "per": "day"}])
+    rig.ask()
+    provider.script = stall
+    rig.ask(wait=False, max_tokens=16)
+    assert provider.stalled.wait(10) and rig.quota()["quotaHeld"] == 74 + 16
+
+
+def test_a_call_that_stalls_leaves_some_of_the_budget_for_the_fallback(rig):
+    slow = rig.add("slow", stall, prices=(0, 1e6), timeout=0.03, stops_on_close=False)
+    good = rig.add("good", talkative, prices=(0, 1e6))
+    assert rig.chain(budget=1000).text == "word"
+    eventually(lambda: slow.bodies)
+    assert (slow.bodies[0]["max_tokens"], good.bodies[0]["max_tokens"]) == (750, 250)
+
+
+@pytest.mark.parametrize(
+    ("options", "fallback", "tokens"),
+    [
+        ({"budget": 1000, "max_tokens": 900}, {}, 900),
+        ({"budget": 1000, "max_tokens": 10**6}, {}, 750),
+        ({"budget": 400}, {}, 400),
+        ({"budget": 1000}, {"prices": (0, 0)}, 1000),
+        ({"budget": 1000}, {"enabled": False}, 1000),
+    ],
+)
+def test_but_not_at_any_price_to_its_own_answer(rig, options, fallback, tokens):
+    first = rig.add("first", talkative, prices=(0, 1e6))
+    rig.add("fallback", None, **{"prices": (0, 1e6)} | fallback)
+    assert (rig.chain(**options).text, first.bodies[0]["max_tokens"]) == ("word", tokens)
+
+
 def test_a_model_is_not_priced_out_for_good_by_one_long_thought(rig):
     provider = rig.add("a", stream("OK", STOP, usage(12, 2, total_tokens=90_000), DONE))
     rig.ask()
@@ -299,14 +355,14 @@ def test_reasoning_counts_as_a_token_for_the_timeout(rig, thought, monkeypatch):
     assert (rig.ask().text, sum(elapsed)) == ("42", 240)
 
 
-@pytest.mark.parametrize("skill", ["smart-routing", "fusion"])
-def test_a_task_does_not_expire_while_its_model_thinks(rig, skill):
+def test_a_task_does_not_expire_while_its_model_thinks(rig):
     gate = threading.Event()
     for name in "ab":
         rig.add(name, answer(THOUGHTS[0], until(gate), "42"))
     host = WsgiHost(rig.start(limits=Limits(ttl=0.8)))
-    task = rig.chain(skill=skill, wait=False)
+    tasks = [rig.chain(skill=skill, wait=False) for skill in ("smart-routing", "fusion")]
     assert not gate.wait(1.1)
     rig.agent.tasks.sweep()
     gate.set()
-    host.task(task.id, "completed")
+    for task in tasks:
+        host.task(task.id, "completed")
