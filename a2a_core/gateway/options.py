@@ -43,6 +43,9 @@ def read_options(ctx: Context) -> Fields:
     if holds_only_options(ctx.data):
         sources.insert(0, ctx.data)
     options: dict[str, Any] = {}
+    for part in ctx.message.parts:  # its other keys are the caller's own
+        if (budget := _options_in(part.metadata or {}).get("budget")) is not None:
+            options["budget"] = budget
     for source in sources:
         for table in _with_nested(source):
             options |= _options_in(table)

@@ -190,6 +190,12 @@ def test_a_misspelled_option_is_refused_with_the_name_meant(rig, place, key, val
     assert provider.bodies == []
 
 
+def test_a_budget_in_a_parts_metadata_is_not_dropped(rig):
+    provider = rig.add("a", answer("x"))
+    task = rig.agent.send(Part("Hi", metadata={"budget": 1e-12, "model": "the caller's own"}))
+    assert (task.state != "completed", "budget" in task.status.text, provider.bodies) == (True, True, [])
+
+
 def test_a_callers_own_metadata_is_left_alone(rig):
     rig.add("a", answer("x"))
     own = {"mode": "chat", "widget": 3, "budget_owner": "sales", "tokens": 5, "project": {"budget": 0}, "x" * 999: 1}
