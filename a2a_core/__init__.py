@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .agent import Agent
-from .dialects.profile import Extension
+from .dialects.profile import Extension, Interface
 from .endpoint.auth import ApiKeyAuth, BearerAuth
 from .errors import (
     A2AError,
@@ -70,6 +70,7 @@ __all__ = [
     "Extension",
     "Forbidden",
     "InputRequired",
+    "Interface",
     "InvalidParams",
     "Limits",
     "MemoryStore",

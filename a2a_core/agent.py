@@ -81,7 +81,7 @@ class Agent:
         grace: The seconds that running tasks get when the agent closes.
         clock: The time in seconds, for tests.
         **card: `provider`, `documentation_url`, `icon_url`, `input_modes`, `output_modes`,
-            `extensions`, `security`, `tenant` and `streaming`.
+            `extensions`, `interfaces`, `security`, `tenant` and `streaming`.
 
     Raises:
         TypeError, ValueError: An option is unknown or not valid.

@@ -32,12 +32,28 @@ def write_card(
     if "0.3" in shown:
         card["preferredTransport"] = "JSONRPC"
         card |= present(supportsAuthenticatedExtendedCard=profile.extended)
+        card |= present(additionalInterfaces=_interfaces_of_03(profile, url))
     if "omniroute" in shown:
         card["methods"] = _methods(dialects, skills)
         if profile.schemes:
             card["authentication"] = {"schemes": ["api-key"], "apiKeyHeader": _key_header(profile)}
     copied: JSONObject = jsontext.copy(card)
     return copied
+
+
+def check_interfaces(profile: Profile, dialects: Dialects, url: str | None) -> None:
+    """Raise ValueError for a further interface that does not fit the agent's other options."""
+    for interface in profile.interfaces:
+        if interface.version not in dialects.names:
+            raise ValueError(
+                f"The interface at {interface.url} speaks {interface.version}, "
+                "which is not among the agent's dialects"
+            )
+        if interface.binding == "GRPC" and profile.extended and not url:
+            raise ValueError(
+                "An extended card over gRPC needs url=...: "
+                "such a call does not show the agent's HTTP address"
+            )
 
 
 def _common_keys(profile: Profile, skills: Sequence[Skill], shown: Set[str]) -> JSONObject:
@@ -144,14 +160,26 @@ def _scheme(scheme: JSONObject, shown: Set[str]) -> JSONObject:
 def _interfaces(profile: Profile, dialects: Dialects, url: str) -> list[JSONObject]:
     parts = urlsplit(url)
     rest_url = parts._replace(path=parts.path.rstrip("/") + "/rest").geturl()
-    tenant = present(tenant=profile.tenant)
-    interfaces = [
-        {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0", **tenant},
-        {"url": rest_url, "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0", **tenant},
-    ]
+    listed = [(url, "JSONRPC", "1.0"), (rest_url, "HTTP+JSON", "1.0")]
     if "0.3" in dialects.names:
-        interfaces.append({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "0.3"})
+        listed.append((url, "JSONRPC", "0.3"))
+    listed += [(entry.url, entry.binding, entry.version) for entry in profile.interfaces]
+    interfaces = []
+    for address, binding, version in dict.fromkeys(listed):
+        interface = {"url": address, "protocolBinding": binding, "protocolVersion": version}
+        if profile.tenant and version == "1.0":  # 0.3 has no tenants
+            interface["tenant"] = profile.tenant
+        interfaces.append(interface)
     return interfaces
+
+
+def _interfaces_of_03(profile: Profile, url: str) -> list[JSONObject]:
+    """Its entries name no version, so a caller would speak 0.3 to any that is listed."""
+    further = [(entry.url, entry.binding) for entry in profile.interfaces if entry.version == "0.3"]
+    if not further:
+        return []
+    listed = dict.fromkeys([(url, "JSONRPC"), *further])  # 0.3 asks for the main one here too
+    return [{"url": address, "transport": binding} for address, binding in listed]
 
 
 def _methods(dialects: Dialects, skills: Sequence[Skill]) -> list[str]:

@@ -28,6 +28,15 @@ SCHEME_TYPES = {
     "mutualTLS": SchemeType("mtlsSecurityScheme", set(), set()),
 }
 _EXTENSION_URI = re.compile(r"[!-+\--~]+")  # printable ASCII without the space and the comma
+_HTTP_URL = r"https?://[^\s/?#@]+([/?]\S*)?"
+_HOST_AND_PORT = r"([\w.-]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}"
+# For each official binding, the pattern of its addresses and that in words.
+_ADDRESSES = {
+    "JSONRPC": (_HTTP_URL, "an http(s) URL"),
+    "HTTP+JSON": (_HTTP_URL, "an http(s) URL"),
+    "GRPC": (f"{_HOST_AND_PORT}|{_HTTP_URL}", "host:port or an http(s) URL"),
+}
+_MISSPELLED_BINDINGS = {"JSON-RPC": "JSONRPC", "REST": "HTTP+JSON"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,42 @@ class Extension:
     params: JSONObject | None = None
 
 
+@dataclass(frozen=True)
+class Interface:
+    """A further way to call the agent, which the card lists and something else serves.
+
+    Args:
+        url: Its public address. For gRPC that is usually `host:port`.
+        binding: "GRPC", "JSONRPC", "HTTP+JSON", or the URI of a custom binding.
+        version: The version of A2A that is spoken there, "1.0" or "0.3".
+
+    Raises:
+        ValueError: A value is not valid.
+    """
+
+    url: str
+    binding: str
+    version: str = "1.0"
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, str) or not re.fullmatch(r"\S+", value):
+                raise ValueError(
+                    f"An interface's {name} must be text without spaces, not {value!r}"
+                )
+        if self.version not in ("1.0", "0.3"):
+            raise ValueError(
+                f'An interface\'s version must be "1.0" or "0.3", not {self.version!r}'
+            )
+        # Callers compare bindings exactly, and would pass over a misspelled one in silence.
+        meant = _MISSPELLED_BINDINGS.get(self.binding.upper(), self.binding.upper())
+        if meant in _ADDRESSES and meant != self.binding:
+            raise ValueError(f"The binding {self.binding!r} is spelled {meant!r}")
+        pattern, form = _ADDRESSES.get(self.binding, (r".+:.+", "a URL"))
+        if not re.fullmatch(pattern, self.url):
+            raise ValueError(f"The url for {self.binding} must be {form}, not {self.url!r}")
+
+
 class CardOptions(TypedDict, total=False):
     """The fields of `Profile` that `Agent` passes on. Typing cannot derive them from there."""
 
@@ -56,6 +101,7 @@ class CardOptions(TypedDict, total=False):
     input_modes: Sequence[str]
     output_modes: Sequence[str]
     extensions: Sequence[Extension]
+    interfaces: Sequence[Interface]
     security: Requirements
     tenant: str
     streaming: bool
@@ -74,6 +120,7 @@ class Profile:
     input_modes: Sequence[str] = ()
     output_modes: Sequence[str] = ()
     extensions: Sequence[Extension] = ()
+    interfaces: Sequence[Interface] = ()
     schemes: Mapping[str, JSONObject] = field(default_factory=dict)
     security: Requirements = ()
     tenant: str | None = None
@@ -100,6 +147,9 @@ class Profile:
                 raise ValueError(
                     "extensions must be a list of Extension(uri), each URI without spaces or commas"
                 )
+        is_list = isinstance(self.interfaces, Sequence)
+        if not is_list or not all(isinstance(entry, Interface) for entry in self.interfaces):
+            raise ValueError("interfaces must be a list of Interface(url, binding)")
         for name, scheme in self.schemes.items():
             _check_scheme(name, scheme)
         check_requirements(self.security, "the agent")

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from wsgiref.handlers import format_date_time
 
 from ..dialects import Dialects, schemas
-from ..dialects.card import write_card
+from ..dialects.card import check_interfaces, write_card
 from ..dialects.profile import Extension, Profile
 from ..errors import ExtendedAgentCardNotConfigured, HTTPError, UnsupportedOperation
 from ..model import JSONObject
@@ -54,8 +54,9 @@ class Cards:
                 "A signer needs dialect 1.0 and url=...: "
                 "an address taken from a request must not be signed"
             )
-        if isinstance(extended, Mapping):
-            replace(profile, **extended)  # a mistake shows now, not at the first request
+        check_interfaces(profile, dialects, url)
+        if isinstance(extended, Mapping):  # a mistake shows now, not at the first request
+            check_interfaces(replace(profile, **extended), dialects, url)
         self.profile = profile
         self._skills = skills
         self._dialects = dialects
