@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 import time
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
@@ -37,6 +35,7 @@ from .skills.registry import Queue, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
 from .support.background import is_async
+from .support.hooks import lifespan_maker, taking_one
 from .support.waiting import ON_LOOP, ON_THREAD, Waits, complete
 from .tasks.notices import Notice
 
@@ -85,6 +84,11 @@ class Agent:
 
     Raises:
         TypeError, ValueError: An option is unknown or not valid.
+
+    Attributes:
+        skill: The decorator that adds a skill. `SkillRegistry.register` has its options.
+        skills: The `SkillRegistry`.
+        wsgi, asgi: The agent as an app. `.wrap(app)` passes all other paths on to `app`.
     """
 
     def __init__(
@@ -150,8 +154,8 @@ class Agent:
             limits=self.limits,
             clock=clock,
             observer=observer,
-            around=around and _taking_one(around),
-            lifespan=None if lifespan is None else _lifespan_maker(lifespan, self),
+            around=around and taking_one(around),
+            lifespan=None if lifespan is None else lifespan_maker(lifespan, self),
             chooser=SkillChooser(self.skills, choose_skill, profile.input_modes, extended_card),
         )
         cards = Cards(profile, self.skills, served, url, self.path, extended_card, signer)
@@ -180,10 +184,10 @@ class Agent:
     @property
     def tasks(self) -> TaskManager:
         """This process's `TaskManager`, for reading and changing tasks from outside a skill."""
-        return TaskManager.of(self._lifecycle.engine)
+        return TaskManager._of(self._lifecycle.engine)
 
     def handle(self, request: Request) -> Response:
-        """Answer an HTTP request, for a threaded host that has no adapter. It blocks.
+        """Answer an HTTP `request`, for a threaded host that has no adapter. It blocks.
 
         Returns:
             The response, also for an error. Iterate it for its bytes, and close it if the caller
@@ -208,11 +212,12 @@ class Agent:
         """Call a skill in this process.
 
         Args:
-            content: Text, data, a `Part`, a list of those, or a `Message`.
+            content: Text, data, a `Part` or a `Message`.
             wait: Whether to wait until the task ends or asks for input.
-            **options: `skill` names the skill, `task_id` answers a task's question, `context_id`
-                goes on with a conversation, `data` holds a typed skill's arguments, and `principal`
-                and `headers` are for `ctx`. `SendOptions` has them all.
+            **options: `skill` names the skill, `task_id` answers a task's question, and
+                `context_id` goes on with a conversation. `data` holds a typed skill's arguments,
+                and `files` a list of `Part`s. `metadata`, `params`, `principal` and `headers`
+                reach `ctx`.
 
         Returns:
             The `Task`, even if it failed, or a `Message` from a skill that makes no task.
@@ -249,9 +254,9 @@ class Agent:
             Whether it ran the turn. A second delivery, or one for a canceled task, does nothing.
 
         Raises:
-            A2AError: The store is away, or this worker is full, closing, or lacks the skill. The
+            A2AError: The store is down, or this worker is full, closing, or lacks the skill. The
                 turn stays queued and is handed over again, so the queue need not retry.
-            ValueError: The store is not shared.
+            ValueError: The store is not one that processes share.
         """
         return complete(self._run(ON_THREAD, task_id))
 
@@ -305,7 +310,7 @@ class Agent:
         """Whether the agent can take work, as `GET /healthz` says. It may block for two seconds.
 
         Returns:
-            False while it is off or closing, its lifespan is not entered, or its store is away.
+            False while it is off or closing, its lifespan is not entered, or its store is down.
         """
         return complete(self._operations.is_healthy(ON_THREAD))
 
@@ -356,24 +361,3 @@ def _by_tenant(agents: Iterable[Agent]) -> dict[str, Endpoint]:
             raise ValueError("tenants must be a list of agents, each with a tenant=... of its own")
         endpoints[tenant] = agent._endpoint
     return endpoints
-
-
-def _taking_one(function: Callable[..., Any]) -> Callable[[Any], Any]:
-    """A hook may take its argument or, like Flask's `app.app_context`, nothing."""
-    try:
-        inspect.signature(function).bind()
-    except TypeError:
-        return function
-    return lambda argument: function()
-
-
-def _lifespan_maker(lifespan: Any, agent: Agent) -> Callable[[], Any]:
-    is_manager = isinstance(lifespan, AbstractContextManager | AbstractAsyncContextManager)
-    if is_manager:
-        return lambda: lifespan
-    if not callable(lifespan) or is_async(lifespan) or inspect.isgeneratorfunction(lifespan):
-        raise TypeError(
-            "lifespan must be a context manager, or a function that returns one, such as a "
-            "generator with @contextmanager or @asynccontextmanager"
-        )
-    return partial(_taking_one(lifespan), agent)

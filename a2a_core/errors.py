@@ -6,6 +6,35 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
+__all__ = [
+    "A2AError",
+    "ContentTypeNotSupported",
+    "ExtendedAgentCardNotConfigured",
+    "ExtensionSupportRequired",
+    "Forbidden",
+    "HTTPError",
+    "InternalError",
+    "InvalidAgentResponse",
+    "InvalidParams",
+    "InvalidRequest",
+    "InvalidTransition",
+    "MethodNotFound",
+    "ParseError",
+    "PushNotificationNotSupported",
+    "RateLimited",
+    "Rejected",
+    "SkillError",
+    "TaskFailed",
+    "TaskNotCancelable",
+    "TaskNotFound",
+    "Unauthorized",
+    "Unavailable",
+    "UnknownSkill",
+    "UnsupportedOperation",
+    "VersionNotSupported",
+    "invalid",
+]
+
 _SCOPE_CHARACTERS = "!#$%&'()*+,/:;<=>?@[]^`{|}"  # beside letters and digits: no quote or space
 
 
@@ -16,6 +45,13 @@ class A2AError(Exception):
         message: What went wrong.
         field: The part of the request that is at fault.
         task_id: The task that it concerns.
+
+    Attributes:
+        code: The JSON-RPC error code.
+        reason: A name for the kind of error, such as "TASK_NOT_FOUND".
+        status: The HTTP status, where the dialect uses one.
+        retry_after: The seconds to wait before another try, if they are known.
+        violations: For bad arguments, each fault's place and what is wrong there.
     """
 
     code = -32603
@@ -24,8 +60,8 @@ class A2AError(Exception):
     skill: str | None = None  # for the observer: the one that a refused message was for
     is_outcome = False  # a skill has run and failed, so it is no refusal
     remote = False  # another agent said it, so its text is not for this agent's callers
-    retry_after: float | None = None  # the seconds that another agent's Retry-After asks for
-    violations: Sequence[tuple[str, str]] = ()  # each fault's place, and what is wrong there
+    retry_after: float | None = None
+    violations: Sequence[tuple[str, str]] = ()
 
     def __init__(
         self, message: str, *, field: str | None = None, task_id: str | None = None
@@ -165,7 +201,13 @@ class InvalidTransition(UnsupportedOperation):
 
 
 class HTTPError(InvalidRequest):
-    """A refusal below the protocol, which keeps its HTTP status in every dialect."""
+    """A refusal below the protocol, which keeps its HTTP status in every dialect.
+
+    Args:
+        status: The HTTP status.
+        message: What went wrong.
+        headers: More headers for the response.
+    """
 
     def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
@@ -177,7 +219,7 @@ class HTTPError(InvalidRequest):
 
 
 class Unauthorized(HTTPError):
-    """HTTP 401: the caller is not known. Raise it in `auth` to tell the caller why."""
+    """HTTP 401: the caller is not known. Raise it in `auth`, with a `message` that says why."""
 
     reason = "UNAUTHENTICATED"
 
@@ -188,7 +230,12 @@ class Unauthorized(HTTPError):
 
 
 class Forbidden(HTTPError):
-    """HTTP 403: the caller is known, and may not do this. `scopes` are those that would do."""
+    """HTTP 403: the caller is known, and may not do this.
+
+    Args:
+        message: What the caller is told.
+        scopes: Those that would allow it, for `WWW-Authenticate`.
+    """
 
     reason = "PERMISSION_DENIED"
 
@@ -203,7 +250,12 @@ class Forbidden(HTTPError):
 
 
 class RateLimited(HTTPError, Unavailable):
-    """HTTP 429. `retry_after` is the seconds to wait, if they are known."""
+    """HTTP 429: the caller is too fast. `auth` and skills may raise it.
+
+    Args:
+        message: What the caller is told.
+        retry_after: The seconds to wait, if they are known.
+    """
 
     code = Unavailable.code
     reason = "RATE_LIMITED"
@@ -224,7 +276,13 @@ class Rejected(SkillError):
 
 
 class TaskFailed(Exception):
-    """There is no answer: the task failed, was rejected or canceled, or its state is unknown."""
+    """There is no answer: the task failed, was rejected or canceled, or its state is unknown.
+
+    In process, its `__cause__` is the skill's exception.
+
+    Attributes:
+        task: The `Task`. Its `status.text` has the reason, and its `output` any partial answer.
+    """
 
     def __init__(self, task: Any) -> None:
         message = " ".join(filter(None, ("Task", task.id, task.state)))
@@ -249,7 +307,7 @@ def from_status(status: int, message: str) -> A2AError:
 
 
 def invalid(field: str, problem: str) -> InvalidParams:
-    """The error for one param. `problem` goes on from its name, as in: is required."""
+    """The error for the param `field`. `problem` goes on from its name, as in "is required"."""
     return InvalidParams(f"Invalid params: {field} {problem}", field=field)
 
 

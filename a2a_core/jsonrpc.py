@@ -12,23 +12,42 @@ from .errors import A2AError, InternalError, InvalidRequest, MethodNotFound, bri
 from .support.jsontext import dumps, loads
 from .support.logs import log_failure
 
+__all__ = ["Call", "dispatch", "failure", "join", "parse", "success"]
+
 _FLOAT = "<float>"  # stands in for an id until its spelling is known
 
 
 @dataclass(slots=True)
 class Call:
-    """One request. `id` is JSON text, for a reply to repeat exactly; a notification has None."""
+    """One request.
+
+    Attributes:
+        method: The method's name.
+        params: Its params, if it has any.
+        id: JSON text, so that a reply repeats it exactly. A notification has None.
+        error: What is wrong with the request, if anything is.
+    """
 
     method: str
     params: dict[str, Any] | list[Any] | None = None
     id: str | None = None
-    error: A2AError | None = None  # what is wrong with the envelope
+    error: A2AError | None = None
 
 
 def parse(
     body: bytes | str, *, max_depth: int = 100, max_batch: int = 100, max_values: int | None = None
 ) -> Call | list[Call]:
-    """Read a request or a batch. Whatever is wrong comes back in `Call.error`."""
+    """Read a request or a batch.
+
+    Args:
+        body: The JSON text.
+        max_depth: The most levels of nesting.
+        max_batch: The most requests in a batch.
+        max_values: The most JSON values, or None for no limit.
+
+    Returns:
+        A `Call`, or for a batch a list of them. Whatever is wrong comes back in `Call.error`.
+    """
     try:
         value = loads(body, max_depth, max_values)
     except A2AError as error:
@@ -92,7 +111,13 @@ def success(request_id: str | None, result: Any) -> str:
 
 
 def failure(request_id: str | None, error: A2AError, *, flat: bool = False) -> str:
-    """An error reply. With `flat`, its `data` is one object: 0.3 clients cannot read an array."""
+    """The reply that carries an error.
+
+    Args:
+        request_id: As in `Call.id`.
+        error: What went wrong.
+        flat: Whether to make its `data` one object: 0.3 clients cannot read an array.
+    """
     data: Any = details(error)
     if flat:
         data = dict(ChainMap(*data))
@@ -105,7 +130,7 @@ def _reply(request_id: str | None, name: str, value: Any) -> str:
 
 
 def join(replies: Iterable[str | None]) -> str | None:
-    """The reply to a batch: None if it held only notifications."""
+    """The `replies` as one batch, or None if all are None, as for notifications."""
     joined = ",".join(filter(None, replies))
     return f"[{joined}]" if joined else None
 

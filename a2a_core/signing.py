@@ -28,7 +28,14 @@ _FIELDS_OF_1_0 = frozenset(
 
 @dataclass(frozen=True)
 class CardSigner:
-    """`sign` turns bytes into a signature as JWS defines it for `alg`."""
+    """Signs an agent's card with a key of yours.
+
+    Args:
+        sign: A function from bytes to their signature, as JWS defines it for `alg`.
+        alg: The JWS algorithm, such as "EdDSA" or "ES256".
+        kid: The key's id.
+        jku: The URL of your key set.
+    """
 
     sign: Callable[[bytes], bytes]
     alg: str
@@ -36,7 +43,7 @@ class CardSigner:
     jku: str | None = None
 
     def signatures(self, card: JSONObject) -> list[JSONObject]:
-        """For a card with the fields of 1.0 only."""
+        """The JWS signatures of a `card` that has only the fields of 1.0."""
         header = {"alg": self.alg, "typ": "JOSE", "kid": self.kid}
         if self.jku:
             header["jku"] = self.jku

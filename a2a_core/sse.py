@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from types import MappingProxyType
 
+__all__ = ["HEADERS", "Decoder", "Event", "encode"]
+
 # No `Connection`: WSGI forbids hop-by-hop headers, and HTTP/1.1 keeps the connection anyway.
 HEADERS = MappingProxyType(
     {
@@ -25,7 +27,14 @@ def encode(
     retry: int | None = None,
     comment: str | None = None,
 ) -> bytes:
-    """One frame. Line breaks in `data` arrive as line feeds, and a lone surrogate as its escape.
+    """The bytes of one frame.
+
+    Args:
+        data: The text. Line breaks arrive as line feeds, and a lone surrogate as its escape.
+        event: The event's type.
+        id: What a reader sends in `Last-Event-ID` to resume after this event.
+        retry: The milliseconds that a reader should wait before it reconnects.
+        comment: Text that readers ignore, as for a heartbeat.
 
     Raises:
         ValueError: `event` or `id` has a line break or NUL, or `retry` is not whole milliseconds.
@@ -60,18 +69,31 @@ def _lines(name: str, text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """One event that a `Decoder` has read."""
+    """One event that a `Decoder` has read.
+
+    Attributes:
+        data: Its text.
+        event: Its type.
+        id: The last id that the stream has given.
+    """
 
     data: str
     event: str = "message"
-    id: str | None = None  # the last id that the stream has given
+    id: str | None = None
 
 
 class Decoder:
-    """Events from bytes that may be split anywhere. An event may have `limit` bytes."""
+    """Reads events from bytes that may be split anywhere.
+
+    Args:
+        limit: The most bytes in one event.
+
+    Attributes:
+        retry: The milliseconds that the server asks a reader to wait before it reconnects.
+    """
 
     def __init__(self, limit: int = 64 * 1024 * 1024) -> None:
-        self.retry: int | None = None  # the server's wish, in milliseconds
+        self.retry: int | None = None
         self._limit = limit
         self._line = bytearray()
         self._data = bytearray()

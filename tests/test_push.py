@@ -95,7 +95,7 @@ def letters(ctx):
 def test_it_names_itself_and_uses_no_proxy(receiver, monkeypatch):
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:9")
     monkeypatch.setenv("no_proxy", "")
-    assert push().post(receiver.url, {}, b"{}") == 200
+    assert push()._post(receiver.url, {}, b"{}") == 200
     assert receiver.taken.get(timeout=10)[1]["User-Agent"].startswith("a2a-core/")
 
 
@@ -106,14 +106,14 @@ def test_it_is_off_until_turned_on(serve):
 
 
 def test_https_reaches_only_a_receiver_with_a_trusted_certificate_for_its_name(receiver, tls):
-    assert push(ssl_context=tls.trusting).post(receiver.url + "/in", {}, b"{}") == 200
+    assert push(ssl_context=tls.trusting)._post(receiver.url + "/in", {}, b"{}") == 200
     assert receiver.taken.get(timeout=10)[1]["Host"] == f"hooks.test:{receiver.server_port}"
     for sender, url in [
         (push(), receiver.url),
         (push(ssl_context=tls.trusting), receiver.url.replace("hooks", "other")),
     ]:
         with pytest.raises(ssl.SSLCertVerificationError):
-            sender.post(url, {}, b"{}")
+            sender._post(url, {}, b"{}")
     assert receiver.attempts == ["/in"]
 
 
@@ -246,15 +246,15 @@ fc00::1 fec0::1 ff0e::1 ::ffff:127.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1 2002:7f00:
 )
 def test_the_default_guard_refuses(url, addresses):
     with pytest.raises(InvalidParams, match="url"):
-        Push(resolver=lambda host: addresses).addresses(url)
+        Push(resolver=lambda host: addresses)._addresses(url)
 
 
 def test_what_the_guard_lets_through():
-    assert Push(resolver=lambda host: [PUBLIC]).addresses("https://hooks.test/x") == [PUBLIC]
+    assert Push(resolver=lambda host: [PUBLIC])._addresses("https://hooks.test/x") == [PUBLIC]
     for entry in ("Hooks.test", "http://hooks.test:81", "127.0.0.0/8"):
-        assert push(allow=[entry]).addresses("http://hooks.test:81/x") == ["127.0.0.1"]
+        assert push(allow=[entry])._addresses("http://hooks.test:81/x") == ["127.0.0.1"]
     with pytest.raises(InvalidParams):
-        push(allow=["http://hooks.test:81"]).addresses("http://hooks.test:82/x")
+        push(allow=["http://hooks.test:81"])._addresses("http://hooks.test:82/x")
 
 
 def test_a_delivery_for_which_no_thread_could_start_is_tried_again(serve, receiver, monkeypatch):

@@ -104,7 +104,7 @@ def may_be_answer(message: Message) -> bool:
 def checked_answer(message: Message) -> Message:
     """A message that is all that the agent sent. Raises InvalidAgentResponse if it is no answer."""
     is_reasoning = message.is_empty and any(part.is_thought for part in message.parts)
-    if message.role != "agent" or message.is_unfinished or is_reasoning:
+    if message.role != "agent" or message._is_unfinished or is_reasoning:
         raise InvalidAgentResponse(
             "The agent sent no answer, only progress, reasoning or a message of the user's"
         )

@@ -37,7 +37,7 @@ T = TypeVar("T")
 
 
 class AsyncClient(BaseClient):
-    """Calls one agent from async code. Every call takes `headers` and `timeout`."""
+    """Calls one agent from async code. It has the arguments and methods of `Client`."""
 
     _waits = ON_LOOP
 
@@ -58,7 +58,7 @@ class AsyncClient(BaseClient):
         return wire.name
 
     async def extended_card(self, **options: Unpack[CallOptions]) -> JSONObject:
-        """The card that the agent shows to this caller."""
+        """The fuller card for this caller. Raises `ExtendedAgentCardNotConfigured` without one."""
         call = self._call(options)
         return await call.checked(await call.request("extended_card", {}, dict))
 
@@ -86,9 +86,22 @@ class AsyncClient(BaseClient):
     async def send(
         self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
     ) -> Result:
-        """Send a message, and wait until its task finishes or asks for input.
+        """Send a message.
 
-        The result is a `Task`, or a `Message` if the agent makes no task.
+        Args:
+            content: Text, data, a `Part` or a `Message`.
+            wait: Whether to wait until the task finishes or asks for input.
+            **options: `skill` names the skill, `task_id` answers a task's question, and
+                `context_id` goes on with a conversation. `data` holds a typed skill's arguments,
+                and `files` a list of `Part`s. `metadata`, `params` and `accepted_output_modes`
+                reach the skill. `push` is a `Webhook` for the task's events.
+
+        Returns:
+            The `Task`, even if it failed, or a `Message` if the agent makes no task.
+
+        Raises:
+            ConnectionLost: The message may have arrived. It is not sent again.
+            InvalidAgentResponse: The reply is malformed, or lacks its answer.
         """
         send = send_request(content, wait, options)
         call = Call(self._session, self._waits, options)
@@ -123,7 +136,11 @@ class AsyncClient(BaseClient):
     async def answer(
         self, task: Task | str, content: Input = None, **options: Unpack[SendOptions]
     ) -> Result:
-        """Answer a task that waits for input."""
+        """Answer a `task` that waits for input, or its id. The other arguments are those of `send`.
+
+        Returns:
+            The task, once it has finished or asks again.
+        """
         options["task_id"] = id_of(task)
         if isinstance(task, Task):
             options["context_id"] = task.context_id  # some servers cannot infer it
@@ -132,7 +149,15 @@ class AsyncClient(BaseClient):
     async def get(
         self, task: Task | str, *, history_length: int | None = None, **options: Unpack[CallOptions]
     ) -> Task:
-        """The task as it is now."""
+        """The task as it is now.
+
+        Args:
+            task: The task or its id.
+            history_length: How many of its latest messages to get. By default, all.
+
+        Raises:
+            TaskNotFound: The agent has no such task for this caller.
+        """
         found = await self._call(options).task("get", id_of(task), history_length)
         return with_answer(answers.continued(found, answers.earlier_output(task)))
 
@@ -143,7 +168,19 @@ class AsyncClient(BaseClient):
         *,
         headers: Mapping[str, str] | None = None,
     ) -> Task:
-        """Poll until the task finishes or asks for input. After TimeoutError, the task goes on."""
+        """Poll until a task finishes or asks for input.
+
+        Args:
+            task: The task or its id.
+            timeout: The most seconds to wait, or None for no limit. With 0 it asks once.
+            headers: More headers for each request.
+
+        Returns:
+            The task as it is then.
+
+        Raises:
+            TimeoutError: The time ran out. The task goes on.
+        """
         call = self._call({"headers": headers})
         limit = Deadline(timeout)
         if timeout is not None and 0 < timeout < inf:  # with no time at all, it still asks once
@@ -151,7 +188,14 @@ class AsyncClient(BaseClient):
         return await _poll(call, task, limit)
 
     async def cancel(self, task: Task | str, **options: Unpack[CallOptions]) -> Task:
-        """Cancel a task."""
+        """Cancel a `task`, given as itself or as its id.
+
+        Returns:
+            The task after the cancel.
+
+        Raises:
+            TaskNotCancelable: It has already ended.
+        """
         return await self._call(options).task("cancel", id_of(task))
 
     async def list(
@@ -166,7 +210,18 @@ class AsyncClient(BaseClient):
         include_artifacts: bool = True,
         **options: Unpack[CallOptions],
     ) -> TaskPage:
-        """One page of the caller's tasks, newest first."""
+        """One page of the caller's tasks, newest first.
+
+        Args:
+            context_id, state, updated_since: If given, only the tasks that match.
+            page_size: The most tasks on the page.
+            page_token: The `next_page_token` of the page before.
+            history_length: How many of each task's latest messages to get.
+            include_artifacts: Whether to get their output.
+
+        Raises:
+            UnsupportedOperation: The dialect has no listing.
+        """
         states = [TaskState(state)] if state else None
         since = updated_since.timestamp() if updated_since else None
         query = Query(None, context_id, None, states, since, limit=page_size)
@@ -181,7 +236,11 @@ class AsyncClient(BaseClient):
     async def set_push_config(
         self, task: Task | str, config: Webhook, **options: Unpack[CallOptions]
     ) -> Webhook:
-        """Have the agent post the task's events to a URL."""
+        """Have the agent post the events of `task` as the `Webhook` in `config` says.
+
+        Returns:
+            The config as the agent keeps it, with its id.
+        """
         call = self._call(options)
         wire = await _official_wire(call)
         params = wire.dialect.write_webhook(id_of(task), config)
@@ -190,7 +249,7 @@ class AsyncClient(BaseClient):
     async def get_push_config(
         self, task: Task | str, config_id: str, **options: Unpack[CallOptions]
     ) -> Webhook:
-        """One of the task's push configs."""
+        """The push config of `task` that has the id `config_id`."""
         call = self._call(options)
         wire = await _official_wire(call)
         params = wire.webhook_params(id_of(task), config_id)
@@ -199,7 +258,7 @@ class AsyncClient(BaseClient):
     async def list_push_configs(
         self, task: Task | str, **options: Unpack[CallOptions]
     ) -> builtins.list[Webhook]:
-        """All of the task's push configs."""
+        """All the push configs of `task`."""
         call = self._call(options)
         wire = await _official_wire(call)
         params = wire.webhook_params(id_of(task), None)
@@ -208,7 +267,7 @@ class AsyncClient(BaseClient):
     async def delete_push_config(
         self, task: Task | str, config_id: str, **options: Unpack[CallOptions]
     ) -> None:
-        """Delete one of the task's push configs."""
+        """Delete the push config of `task` that has the id `config_id`."""
         call = self._call(options)
         wire = await _official_wire(call)
         await call.request("delete_webhook", wire.webhook_params(id_of(task), config_id), bool)
@@ -225,7 +284,11 @@ def _blocking(
 
 
 class Client(BaseClient):
-    """Calls one agent. Threads and forked processes may share it."""
+    """Calls one agent. Threads and forked processes may share it.
+
+    Every call takes `headers` and `timeout`, and raises an `A2AError` if it is refused or gets no
+    answer. `__init__` describes the options.
+    """
 
     _waits = ON_THREAD
     card = _blocking(AsyncClient.card)

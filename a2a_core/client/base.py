@@ -35,7 +35,11 @@ class SendOptions(MessageOptions, CallOptions, total=False):
 
 
 class BaseClient:
-    """One agent to call. docs/client.md describes the options."""
+    """One agent to call.
+
+    Every call takes `headers`, which win over the client's, and `timeout`, the seconds that the
+    whole call may take. Every call raises an `A2AError` if it is refused or gets no answer.
+    """
 
     _waits: Waits
 
@@ -57,7 +61,28 @@ class BaseClient:
         patience: float = 60,
         max_reply: int = 128 * MIB,
     ) -> None:
-        """`url` is the agent's base, card or endpoint. Nothing is fetched until the first call."""
+        """Nothing is fetched until the first call.
+
+        Args:
+            url: The agent's base, card or endpoint.
+            card: A card that you hold, so that none is fetched.
+            endpoint: The URL to call, in place of the one that the card names.
+            token: A bearer token or API key, or a sync or async function that gives one.
+            headers: More headers, or such a function. They are guarded as credentials.
+            dialect: "1.0", "1.0-rest", "0.3" or "omniroute". By default the card decides.
+            extensions: The URIs of the extensions to activate.
+            verify: Checks the card's signature, as `verify(signature, data)`. It refuses by
+                raising or by returning False.
+            trusted_origins: Other origins that a card or a redirect may send credentials to.
+            ssl_context: For TLS, in place of the system's trust.
+            timeout: The seconds that the agent may be silent, or None for no limit.
+            connect_timeout: The seconds for connecting.
+            patience: The seconds for which a stream or `wait` retries an unreachable agent.
+            max_reply: The most bytes in one reply or event.
+
+        Raises:
+            TypeError, ValueError: An option is not valid, or there is no address.
+        """
         if dialect not in (None, *NAMES):
             raise ValueError(f"dialect must be one of {', '.join(NAMES)}, not {dialect!r}")
         check_seconds("timeout", timeout)
@@ -84,11 +109,16 @@ class BaseClient:
         weakref.finalize(self._session, network.close)
 
     def stream(self, content: Input = None, **options: Unpack[SendOptions]) -> Updates:
-        """Send a message, and follow its task until it finishes or asks for input."""
+        """Send a message, and follow its task. The arguments are those of `send`.
+
+        Returns:
+            The `Update`s until the task finishes or asks for input, for `for` or `async for`.
+            The first read sends the message. If the task fails, the last raises `TaskFailed`.
+        """
         return RemoteUpdates(self._session, send_request(content, True, options), options)
 
     def subscribe(self, task: Task | str, **options: Unpack[CallOptions]) -> Updates:
-        """Follow a task as `stream` does, beginning with all its output so far."""
+        """The `Update`s of a `task` or its id, as from `stream`, beginning with all its output."""
         _check_names(options)
         return RemoteUpdates(self._session, id_of(task), options)
 

@@ -20,7 +20,7 @@ HINTS = "https://a2a-protocol.org/extensions/skill-invocation-hints/v1"
 
 
 class SkillSchema(NamedTuple):
-    """The JSON Schemas of a skill's arguments and of its data. Either may be None."""
+    """The JSON Schemas of a skill's `input` and of its `output` data. Either may be None."""
 
     input: JSONObject | None
     output: JSONObject | None

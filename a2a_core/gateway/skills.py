@@ -48,6 +48,7 @@ class Gateway:
     Raises:
         ConfigError: `config` has a mistake.
         LedgerError: The file cannot be used.
+        TypeError: `config` is not a dict.
     """
 
     def __init__(
@@ -99,7 +100,11 @@ class Gateway:
         return agent
 
     def install(self, agent: Agent) -> None:
-        """Add the skills to an agent. smart-routing becomes its default, unless it has one."""
+        """Add the skills to `agent`. smart-routing becomes its default, unless it has one.
+
+        Raises:
+            ValueError: The agent already has a skill with one of their ids.
+        """
         has_default = any(skill.default for skill in agent.skills)
         for skill_id, (function, area, example) in _SKILLS.items():
             skill = partial(function, self._router)
@@ -121,7 +126,7 @@ class Gateway:
         return deepcopy(list(self._router.log.copy()))
 
     def warnings(self) -> list[str]:
-        """What whoever starts the gateway should know."""
+        """The problems that whoever starts the gateway should know of, such as a missing key."""
         providers = self._router.config.providers
         if not providers:
             return [NO_PROVIDERS]

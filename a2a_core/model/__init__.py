@@ -12,7 +12,6 @@ from .values import (
     WORKING,
     Artifact,
     Content,
-    Delivery,
     JSONObject,
     Message,
     Part,
@@ -20,9 +19,9 @@ from .values import (
     Status,
     Task,
     TaskState,
-    Webhook,
     new_id,
 )
+from .webhooks import Delivery, Webhook
 
 __all__ = [
     "ACTIVE",

@@ -7,7 +7,8 @@ from dataclasses import dataclass, fields
 from math import inf
 from typing import Any
 
-from .values import TERMINAL, Artifact, JSONObject, Message, Part, Status, TaskState, Webhook
+from .values import TERMINAL, Artifact, JSONObject, Message, Part, Status, TaskState
+from .webhooks import Webhook
 
 
 @dataclass(slots=True)

@@ -56,7 +56,17 @@ UNANSWERED = UNSUCCESSFUL | {UNKNOWN}
 
 @dataclass(slots=True)
 class Part:
-    """One piece of content: `text`, a file (`raw` bytes or a `url`), or else JSON `data`."""
+    """One piece of content: text, data or a file. Give one of the first four arguments.
+
+    Args:
+        text: Plain text.
+        data: Any JSON value.
+        raw: A file's bytes.
+        url: A file's address. It is never fetched.
+        filename: A file's name.
+        media_type: Such as "image/png".
+        metadata: Any JSON object.
+    """
 
     text: str | None = None
     data: Any = None
@@ -68,7 +78,7 @@ class Part:
 
     @property
     def kind(self) -> str:
-        """`"text"`, `"data"` or `"file"`."""
+        """One of "text", "data" and "file"."""
         if self.text is not None:
             return "text"
         if self.raw is None and self.url is None:
@@ -160,10 +170,20 @@ class Content(Readable):
 
 @dataclass(slots=True)
 class Message(Content):
-    """What a caller or an agent said."""
+    """What a caller or an agent said.
+
+    Args:
+        parts: Its content.
+        role: "user" or "agent". OmniRoute's callers may use others, such as "system".
+        message_id: By default, a new UUID.
+        task_id, context_id: The task and the conversation that it belongs to.
+        metadata: Any JSON object.
+        extensions: The URIs of the extensions that it uses.
+        reference_task_ids: Other tasks that it refers to.
+    """
 
     parts: Sequence[Part]
-    role: str = "user"  # or "agent"; OmniRoute's callers may use others, such as "system"
+    role: str = "user"
     message_id: str = field(default_factory=new_id)
     task_id: str | None = None
     context_id: str | None = None
@@ -189,7 +209,7 @@ class Message(Content):
         return "percent" in marks or (progress is not None and progress is not False)
 
     @property
-    def is_unfinished(self) -> bool:
+    def _is_unfinished(self) -> bool:
         """Whether it is a mere note even as the last word. An answer may say that it is at 100%."""
         marks = self.metadata or {}
         progress = marks.get("progress")
@@ -203,7 +223,17 @@ class Message(Content):
 
 @dataclass(slots=True)
 class Artifact(Content):
-    """An output of a task. In a stream, `append` adds its parts to the one with the same id."""
+    """An output of a task.
+
+    Args:
+        parts: Its content.
+        artifact_id: What identifies it in its task. A skill may leave it empty.
+        name, description: For people.
+        metadata: Any JSON object.
+        extensions: The URIs of the extensions that it uses.
+        append: Whether its parts are added to the artifact with this id, and do not replace it.
+        last_chunk: Whether no more will be added.
+    """
 
     parts: Sequence[Part]
     artifact_id: str = ""
@@ -222,15 +252,25 @@ class Artifact(Content):
 
 @dataclass(slots=True)
 class Status:
-    """A task's state, and what the agent said with it."""
+    """A task's state, and what the agent said with it.
+
+    Attributes:
+        state: The `TaskState`.
+        timestamp: When it was set, in seconds since 1970.
+        message: A question, a progress note, an answer or the reason for a failure.
+        metadata: What it merges into the task's metadata.
+        error_code: The JSON-RPC code, if a failure was the request's fault or a rate limit.
+        restarted: Whether the turn runs again, so that its earlier output no longer counts.
+        cause: Internal: the kind of failure, for the observer.
+    """
 
     state: TaskState
     timestamp: float | None = None
     message: Message | None = None
-    metadata: JSONObject | None = None  # merged into the task's
-    error_code: int | None = None  # of a failure that was the request's fault, or a rate limit
-    restarted: bool = False  # the turn runs again, and its earlier output is void
-    cause: str | None = field(default=None, compare=False)  # of a failure, for the observer alone
+    metadata: JSONObject | None = None
+    error_code: int | None = None
+    restarted: bool = False
+    cause: str | None = field(default=None, compare=False)
 
     @property
     def text(self) -> str:
@@ -243,7 +283,7 @@ class Status:
         message = self.message
         if message is None or self.state in ACTIVE or message.is_empty or message.role == "user":
             return None
-        if self.state is COMPLETED and message.is_unfinished:
+        if self.state is COMPLETED and message._is_unfinished:
             return None
         return message
 
@@ -270,7 +310,15 @@ class _Caused(Readable):
 
 @dataclass(slots=True)
 class Task(_Caused):
-    """A task as it was at one moment."""
+    """A task as it was at one moment.
+
+    Attributes:
+        id, context_id: Its own id, and its conversation's.
+        status: Its state, and what the agent said with it.
+        artifacts: Its output so far.
+        history: Its messages, oldest first.
+        metadata: What the skill has merged in with `Metadata`.
+    """
 
     id: str
     context_id: str
@@ -327,33 +375,3 @@ class Task(_Caused):
 # What a send gives: a `Task`, or a `Message` from a skill that makes none. With `Any` in place of
 # `Message`, a type checker allows `result.id` without a test for a case that few callers meet.
 Result = Task | Any
-
-
-@dataclass(frozen=True, slots=True)
-class Delivery:
-    """How far a webhook has been served."""
-
-    seq: int = 0  # the last event that is dealt with
-    failures: int = 0
-    not_before: float = 0  # the end of the holder's lease, or of the pause after a failure
-    holder: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Webhook:
-    """A push config: where to post a task's events, and with what credentials."""
-
-    url: str
-    id: str = ""
-    token: str | None = field(default=None, repr=False)
-    schemes: Sequence[str] = ()
-    credentials: str | None = field(default=None, repr=False)
-    dialect: str = field(default="1.0", compare=False)
-    delivery: Delivery = field(default=Delivery(), repr=False)
-    unknown: JSONObject | None = field(default=None, repr=False)  # what a later release stored
-
-    @property
-    def size(self) -> int:
-        """Roughly the bytes that it takes."""
-        texts = (self.url, self.id, self.token, self.credentials, *self.schemes)
-        return 500 + sum(len(text or "") for text in texts)

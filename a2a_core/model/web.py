@@ -100,13 +100,20 @@ class Response:
     """An HTTP response, with a `body` or a `stream`.
 
     Iterating it, with `for` or `async for`, gives the bytes of either.
+
+    Attributes:
+        status: The HTTP status.
+        headers: The headers, with names in lower case.
+        body: The whole body, unless there is a stream.
+        stream: None, unless the body is written as it comes.
+        hold: Internal: counts a large body against a limit while it is unread.
     """
 
     status: int
     headers: dict[str, str]
     body: bytes = b""
     stream: Stream | None = None
-    hold: object = None  # while a large body is unread, this counts it against a limit
+    hold: object = None
 
     # Neither closes in a `finally`: the garbage collector could run that while a lock is held.
 

@@ -51,7 +51,7 @@ class Courier:
 
     def check(self, url: str) -> None:
         """Raise if the URL may not be called."""
-        self._push.addresses(url)
+        self._push._addresses(url)
 
     def sweep(self) -> None:
         """Begin the deliveries that are due: retries, and those that a dead worker left."""
@@ -200,7 +200,7 @@ class Courier:
         if webhook.schemes and webhook.credentials:
             headers["Authorization"] = f"{webhook.schemes[0]} {webhook.credentials}"
         try:
-            outcome: object = self._push.post(webhook.url, headers, dumps(payload).encode())
+            outcome: object = self._push._post(webhook.url, headers, dumps(payload).encode())
         except (OSError, ValueError, http.client.HTTPException, A2AError) as error:
             outcome = type(error).__name__  # its text may quote the URL, which may hold a secret
         delivered = isinstance(outcome, int) and 200 <= outcome < 300

@@ -64,7 +64,7 @@ class Push:
             except ValueError:
                 self._names.add(_origin_or_host(entry))
 
-    def addresses(self, url: str) -> list[str]:
+    def _addresses(self, url: str) -> list[str]:
         """The addresses of a URL. It resolves the name, and so may block.
 
         Raises:
@@ -84,12 +84,12 @@ class Push:
             raise invalid("url", problem)
         return list(dict.fromkeys(map(str, found)))
 
-    def post(self, url: str, headers: Mapping[str, str], body: bytes) -> int:
+    def _post(self, url: str, headers: Mapping[str, str], body: bytes) -> int:
         """The receiver's status. It connects to an address that it has just checked."""
         origin = origin_of(url)
         target = urlsplit(url)._replace(scheme="", netloc="", fragment="").geturl() or "/"
         with (
-            _connect(self.addresses(url), origin.port, self.timeout) as plain,
+            _connect(self._addresses(url), origin.port, self.timeout) as plain,
             _time_limit(plain, self.timeout),
             closing(http_over(plain, origin, self._tls)) as connection,
         ):

@@ -55,7 +55,7 @@ class TaskManager:
         self._engine = Engine(settings)
 
     @classmethod
-    def of(cls, engine: Engine) -> Self:
+    def _of(cls, engine: Engine) -> Self:
         """The manager of an agent's tasks."""
         manager = cls.__new__(cls)
         manager._engine = engine
@@ -74,7 +74,18 @@ class TaskManager:
         owner: str | None = None,
         ttl: float | None = None,
     ) -> Task:
-        """Make a task in the state `submitted`."""
+        """A new task in the state `submitted`.
+
+        Args:
+            message: What the task is asked.
+            skill: The id of the skill that it is for. No skill is run.
+            owner: The principal's name.
+            ttl: The seconds that it may be silent, in place of `Limits.ttl`.
+
+        Raises:
+            ValueError: `skill` or `ttl` is not valid.
+            Unavailable: The store is full or down, or the owner has too many unfinished tasks.
+        """
         if isinstance(message, str):
             message = Message([as_part(message)])
         message = checked_message(message)
@@ -87,12 +98,26 @@ class TaskManager:
         return self.get(head.id)
 
     def transition(self, task_id: str, state: TaskState | str, text: str | None = None) -> Task:
-        """Move a task to `state`, or raise `InvalidTransition`."""
+        """Move the task `task_id` to `state`, with `text` as its status message.
+
+        Returns:
+            The task after the move.
+
+        Raises:
+            TaskNotFound: There is no such task.
+            UnsupportedOperation: A skill is running it, and `state` would not end it.
+            InvalidTransition: The state table does not allow the move.
+        """
         self._amend(task_id, status(TaskState(state), text and str(text)))
         return self.get(task_id)
 
     def add_artifact(self, task_id: str, artifact: Artifact | str) -> None:
-        """Add output to a task that no skill is running."""
+        """Add an `artifact`, or text, to the task `task_id`.
+
+        Raises:
+            TaskNotFound: There is no such task.
+            UnsupportedOperation: A skill is running it, or it has finished.
+        """
         if isinstance(artifact, str):
             artifact = Artifact([as_part(artifact)])
         artifact = checked_artifact(artifact)
@@ -100,20 +125,32 @@ class TaskManager:
         self._amend(task_id, artifact)
 
     def get(self, task_id: str, *, owner: str | None = ANYONE) -> Task:
-        """A snapshot of a task. With `owner`, another's task is not found."""
+        """A snapshot of the task `task_id`.
+
+        Raises:
+            TaskNotFound: There is no such task, or `owner` is given and it is another's.
+        """
         return deepcopy(self._read(task_id, _named(owner)).task())
 
     def events(self, task_id: str, after: int = 0) -> list[Event]:
-        """The task's log, from number `after` + 1 on."""
+        """The log of the task `task_id`, less its first `after` events. Raises `TaskNotFound`."""
         return deepcopy(self._read(task_id, ANYONE).log[after:])
 
     def cancel(self, task_id: str, *, owner: str | None = ANYONE) -> Task:
-        """Cancel a task, or raise `TaskNotCancelable`."""
+        """Cancel the task `task_id`.
+
+        Returns:
+            The canceled task.
+
+        Raises:
+            TaskNotFound: There is no such task, or `owner` is given and it is another's.
+            TaskNotCancelable: It has already ended.
+        """
         record = complete(Service(self._awake()).cancel(ON_THREAD, task_id, _named(owner)))
         return deepcopy(record.task())
 
     def stats(self, *, owner: str | None = ANYONE) -> dict[str, Any]:
-        """The count for each state, the total, the open streams and the time of the last change."""
+        """The same figures as `Agent.stats`, for one `owner` or for all."""
         return complete(Service(self._engine).stats(ON_THREAD, _named(owner)))
 
     def sweep(self) -> None:

@@ -31,7 +31,17 @@ class MessageOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """One step of a stream. `text` is what it adds to the answer, and is often empty."""
+    """One step of a stream.
+
+    Attributes:
+        task_id: The task's id, or None if the skill makes no task.
+        state: The task's state after this step.
+        text: What it adds to the answer. It is often empty.
+        artifact: The new output, if this step has any.
+        status: The new status, with its progress note, question or reason.
+        message: The whole answer of a skill that makes no task.
+        replaces: Whether `text` starts its artifact over, or with no artifact the whole answer.
+    """
 
     task_id: str | None
     state: TaskState

@@ -118,6 +118,7 @@ class Context:
 
     Its values are the skill's own copies. In `choose_skill` no skill runs yet, so `canceled`,
     `emit`, `wait`, `step`, `history`, `conversation` and `state` raise RuntimeError there.
+    The agent makes it: to test a skill, call `agent.send`.
 
     Attributes:
         text: The message's text parts, joined by line feeds.

@@ -18,7 +18,15 @@ Content = str | dict[str, Any] | Part
 
 @dataclass(frozen=True)
 class Progress:
-    """How far the work is, from 0 to 100, or None if that is unknown."""
+    """Yield it to say how far the work is. It is no part of the answer.
+
+    Args:
+        percent: From 0 to 100, or None if that is unknown.
+        text: What is happening.
+
+    Raises:
+        ValueError: `percent` is not such a number.
+    """
 
     percent: float | None = None
     text: str = ""
@@ -43,13 +51,21 @@ class Question:
 
 
 class InputRequired(Question):
-    """Ends this run with a question. The caller's answer calls the skill again."""
+    """Ends this run with a question. The caller's answer calls the skill again.
+
+    Args:
+        prompt: The question: text, a dict, a `Part`, or a list of those.
+    """
 
     state = TaskState.INPUT_REQUIRED
 
 
 class AuthRequired(Question):
-    """Ends this run with a request to authorise something. An answer calls the skill again."""
+    """Ends this run with a request to authorise something. An answer calls the skill again.
+
+    Args:
+        prompt: What the caller should do: text, a dict, a `Part`, or a list of those.
+    """
 
     state = TaskState.AUTH_REQUIRED
 

@@ -52,11 +52,16 @@ class SkillOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Skill:
-    """A function with its options, which `SkillRegistry.register` describes."""
+    """A registered function. Its options are those of `SkillRegistry.register`.
+
+    Attributes:
+        function: What runs.
+        signature, contract, is_async: Internal: how to call it, and how to check its values.
+    """
 
     function: Callable[..., Any]
     signature: Signature
-    contract: Contract | None  # none if it takes only the context
+    contract: Contract | None
     is_async: bool
     id: str
     name: str
@@ -112,6 +117,9 @@ class SkillRegistry:
     Args:
         queue: The queue of the skills that name none.
         shared: Whether other processes can read the tasks, which any queue needs.
+
+    Raises:
+        TypeError, ValueError: `queue` is not a function, or the tasks are not shared.
     """
 
     def __init__(self, queue: Queue | None = None, shared: bool = True) -> None:
@@ -177,7 +185,7 @@ class SkillRegistry:
         return function
 
     def unregister(self, skill_id: str) -> None:
-        """Remove a skill. Raises KeyError if there is none with this id."""
+        """Remove the skill with the id `skill_id`. Raises KeyError if there is none."""
         with self._lock:
             remaining = dict(self._skills)
             del remaining[skill_id]
@@ -185,21 +193,25 @@ class SkillRegistry:
             self._index()
 
     def get(self, name: str) -> Skill | None:
-        """The skill with this id or alias, also in snake_case, kebab-case or camelCase."""
+        """The skill with the id or alias `name`, in snake, kebab or camel case; or None."""
         return self._names.get(name)
 
     def find(self, name: str | None) -> Skill | None:
-        """The named skill or, for no name, the default."""
+        """The skill called `name`, or the default one if `name` is None. None if there is none."""
         return self._default if name is None else self._names.get(name)
 
     def choose(self, name: str | None = None) -> Skill:
-        """The same, but raises `UnknownSkill`, which lists the public skills."""
+        """The skill called `name`, or the default one if `name` is None.
+
+        Raises:
+            UnknownSkill: There is none. The message lists the public skills.
+        """
         if skill := self.find(name):
             return skill
         raise self.unknown(name, with_hidden=False)
 
     def unknown(self, name: str | None, with_hidden: bool) -> UnknownSkill:
-        """The error for a name that gives no skill."""
+        """The error for an unknown `name`. It lists the skills: `with_hidden`, all of them."""
         problem = f"Unknown skill: {brief(name)}"
         if name is None:
             problem = "No skill was named and none is the default"

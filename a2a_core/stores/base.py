@@ -103,6 +103,12 @@ class Store(ABC):
 
     An exception means that the store is unavailable for now. An error in place of a record
     concerns that task alone: it is `TaskNotFound`, or says that the task cannot be read.
+
+    Args:
+        retention: Seconds for which a finished task is kept, or None for good.
+
+    Raises:
+        ValueError: `retention` is negative.
     """
 
     shared = False
@@ -118,53 +124,72 @@ class Store(ABC):
 
     @abstractmethod
     def open(self, agent: str, limits: Limits) -> Store:
-        """The store as one agent in this process uses it. It must not block or connect."""
+        """The store as one agent in this process uses it. It must not block or connect.
+
+        Args:
+            agent: The agent's name, which tells its tasks from others'.
+            limits: Its `Limits`, of which a store enforces `unfinished`.
+        """
 
     @abstractmethod
     def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
-        """Commit the writes that hold, each to another task, and give each one's outcome.
+        """Commit those of the `writes` that are not stale. No two are to the same task.
 
-        Raise `NotCommitted` if none was kept. After any other exception, all may have been.
+        Returns:
+            For each write, the task's new head or why it was refused.
+
+        Raises:
+            NotCommitted: None was kept. After any other exception, all may have been.
         """
 
     @abstractmethod
     def read(
         self, after: Mapping[str, int], news_only: bool = False
     ) -> dict[str, Record | A2AError]:
-        """For each id: the head, and in a new list the events that follow the given number.
+        """Read several tasks.
 
-        With `news_only`, leave out the tasks that have no such events.
+        Args:
+            after: For each task's id, the number of events to skip.
+            news_only: Whether to leave out the tasks that have no further events.
+
+        Returns:
+            For each id, the head and a new list of the further events; or an error.
         """
 
     @abstractmethod
     def find(self, query: Query) -> list[Record | A2AError]:
-        """The tasks that match. Those past `query.log_bytes` have an empty log."""
+        """The tasks that match `query`. Those past `query.log_bytes` have an empty log."""
 
     @abstractmethod
     def census(self, query: Query | None = None) -> Census:
-        """Count the tasks that match, or every owner's."""
+        """The counts of the tasks that match `query`, or without one of every owner's."""
 
     @abstractmethod
     def due(self, kind: Literal["expiry", "push_due"], now: float) -> list[str]:
-        """The ids of the tasks for which that time of their `Head` has come, earliest first."""
+        """The ids of the tasks whose `Head` has the time `kind` at or before `now`, in order."""
 
     @abstractmethod
     def purge(self, before: float) -> None:
-        """Delete tasks that finished before that time and have no notification to send."""
+        """Delete tasks that finished `before` a time and have no notification to send."""
 
     def renew(self, leases: Mapping[str, str], until: float) -> None:
-        """Of a shared store: extend each lease that its task still has, and end its grace."""
+        """Extend each lease that its task still has, and end its grace. Only if `shared`.
+
+        Args:
+            leases: For each task's id, the id of the lease.
+            until: When they now end.
+        """
         raise NotImplementedError
 
     def release(self, task_id: str) -> None:  # noqa: B027
-        """A hint, which must not block: a caller has the result, so a full store may drop it."""
+        """A hint, which must not block: a caller has the result of `task_id`, so it may go."""
 
     def kept_until(self, head: Head) -> float:
-        """When a finished task is due for deletion: infinity for never. It must not block."""
+        """When the finished task `head` is to be deleted, or infinity. It must not block."""
         return inf if self.retention is None else head.updated + self.retention
 
     def remember(self, head: Head) -> None:  # noqa: B027
-        """A hint, which must not block: a skill reads this task's conversation, so keep that."""
+        """A hint, which must not block: a skill reads the conversation of `head`, so keep it."""
 
     def close(self) -> None:  # noqa: B027
         """Give up connections. A later call may open new ones."""

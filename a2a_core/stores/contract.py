@@ -21,6 +21,8 @@ from ..model.limits import Limits
 from ..model.snapshots import Record
 from .base import HEAD_ONLY, Query, Refusal, Store, Write
 
+__all__ = ["StoreContract"]
+
 _ODD = "'\"%s?@\\\0\n\ud800é😀"
 _PARTS = [
     Part(""),
@@ -56,14 +58,14 @@ _FAILED = TaskState.FAILED
 
 
 class StoreContract:
-    """The tests. A subclass gives `new_store`."""
+    """The tests that every store must pass. Subclass it, and give it `new_store`."""
 
     def new_store(self) -> Store:
         """A store that holds no tasks."""
         raise NotImplementedError
 
     @contextmanager
-    def opened(
+    def _opened(
         self, store: Store | None = None, agent: str = "agent", **limits: Any
     ) -> Iterator[Store]:
         """A store as one agent uses it, closed at the end."""
@@ -74,7 +76,7 @@ class StoreContract:
             view.close()
 
     def test_heads_and_events_come_back_whole(self) -> None:
-        with self.opened() as store:
+        with self._opened() as store:
             lease = {"lease_id": "l", "lease_end": 2.5, "in_grace_period": True}
             names = {"owner": _ODD * 200, "context_id": _ODD, "skill": _ODD, "once_key": "k"}
             first = _add(store, EVENTS[:2], restarts=1, unknown={"later": 1}, **lease, **names)
@@ -86,7 +88,7 @@ class StoreContract:
             assert store.find(Query(_ODD * 200, _ODD, _ODD)) == [Record(head, [])]
 
     def test_a_stale_write_is_refused_and_its_group_goes_on(self) -> None:
-        with self.opened() as store:
+        with self._opened() as store:
             revised, grown, same = (_add(store) for _ in range(3))
             _kept(store, _change(revised, skill="skill"))
             _kept(store, _change(grown, _CHUNK, revision=grown.revision))
@@ -97,7 +99,7 @@ class StoreContract:
             assert [len(_read(store, head.id).log) for head in (revised, grown, same)] == [1, 2, 2]
 
     def test_a_write_at_the_end_follows_output_but_no_other_change(self) -> None:
-        with self.opened() as store:
+        with self._opened() as store:
             base = _add(store, lease_id="l", lease_end=5)
             _kept(store, _change(base, _CHUNK, revision=base.revision, lease_end=9))
             note = replace(_change(base, restarts=1), at_end=True)
@@ -111,7 +113,7 @@ class StoreContract:
             assert _read(store, base.id, 2) == Record(ended, [*_CHUNK, EVENTS[1]])
 
     def test_of_racing_writes_one_holds(self) -> None:
-        with self.opened() as store, ThreadPoolExecutor(4) as pool:
+        with self._opened() as store, ThreadPoolExecutor(4) as pool:
             head = _add(store)
             for round_ in range(10):
                 changes = [[_change(head, _CHUNK), _new(once_key=f"{round_}")] for _ in range(4)]
@@ -121,7 +123,7 @@ class StoreContract:
             assert len(_read(store, head.id).log) == 11
 
     def test_a_once_key_and_the_limit_on_unfinished_tasks(self) -> None:
-        with self.opened(unfinished=2) as store:
+        with self._opened(unfinished=2) as store:
             outcomes = store.write([_new(once_key="k"), _new(once_key="k")])
             (first,) = (head for head in outcomes if isinstance(head, Head))
             assert Refusal.STALE in outcomes
@@ -133,14 +135,14 @@ class StoreContract:
             _add(store)
 
     def test_only_news_and_what_is_gone_is_polled(self) -> None:
-        with self.opened() as store:
+        with self._opened() as store:
             quiet, busy = _add(store), _add(store, EVENTS[:2])
             news = store.read({quiet.id: 1, busy.id: 1, "gone": 1}, news_only=True)
             assert isinstance(news.pop("gone"), TaskNotFound)
             assert news == {busy.id: Record(busy, [EVENTS[1]])}
 
     def test_queries_filter_order_and_page(self) -> None:
-        with self.opened() as store:
+        with self._opened() as store:
             _add(store, owner="other", context_id="c")
             first = _add(store, id="1", created=3, updated=1, context_id="c")
             second = _add(store, id="2", created=2, updated=2, skill="s", state=_FAILED)
@@ -164,7 +166,7 @@ class StoreContract:
             assert census.last_update == 2
 
     def test_logs_are_found_up_to_a_size(self) -> None:
-        with self.opened() as store:
+        with self._opened() as store:
             for updated in range(3):
                 _add(store, EVENTS[:2], updated=updated)
             for log_bytes, lengths in [(1, [2, 0, 0]), (40, [2, 2, 0]), (60, [2, 2, 2])]:
@@ -172,7 +174,7 @@ class StoreContract:
                 assert [len(r.log) for r in found if isinstance(r, Record)] == lengths
 
     def test_what_is_due_and_what_is_purged(self) -> None:
-        with self.opened() as store:
+        with self._opened() as store:
             leased = _add(store, deadline=1, lease_id="l", lease_end=20)
             late = _add(store, deadline=10)
             old = _add(store, state=_FAILED, updated=1, once_key="key")
@@ -190,7 +192,7 @@ class StoreContract:
             _add(store, once_key="key")
 
     def test_a_shared_store_renews_only_the_lease_that_holds(self) -> None:
-        with self.opened(self._shared_store()) as store:
+        with self._opened(self._shared_store()) as store:
             held = _add(store, lease_id="a", lease_end=1, in_grace_period=True)
             taken = _add(store, lease_id="b", lease_end=1)
             store.renew({held.id: "a", taken.id: "earlier"}, 9)
@@ -199,10 +201,10 @@ class StoreContract:
 
     def test_a_shared_store_shows_commits_to_the_same_agent_only(self) -> None:
         store = self._shared_store()
-        with self.opened(store) as one, self.opened(store) as two:
+        with self._opened(store) as one, self._opened(store) as two:
             head = _add(one, once_key="key")
             assert _read(two, head.id) == Record(head, list(EVENTS[:1]))
-            with self.opened(store, "other") as stranger:
+            with self._opened(store, "other") as stranger:
                 assert isinstance(stranger.read({head.id: 0})[head.id], TaskNotFound)
                 assert stranger.find(Query(None)) == []
                 assert stranger.due("expiry", 1e12) == []

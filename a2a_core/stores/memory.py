@@ -29,6 +29,9 @@ class MemoryStore(Store):
         retention: Seconds for which a finished task is kept, or None for as long as there is room.
         conversations: Seconds after its last turn for which a conversation's tasks are kept, if a
             skill has read it.
+
+    Raises:
+        ValueError: One of them is not a number of seconds.
     """
 
     def __init__(self, retention: float | None = 300, *, conversations: float = 24 * 3600) -> None:
@@ -50,7 +53,7 @@ class MemoryStore(Store):
         self._last_turns: OrderedDict[Conversation, float] = OrderedDict()  # of those, oldest first
 
     def open(self, agent: str, limits: Limits) -> MemoryStore:
-        """This same store: it serves one agent."""
+        """This same store. It serves one agent, and raises ValueError for a second."""
         if self._process == os.getpid():
             raise ValueError("This MemoryStore is in use: give each Agent or TaskManager its own")
         self._process = os.getpid()

@@ -19,7 +19,13 @@ Item = Task | Message | Event
 
 @dataclass(frozen=True)
 class TaskPage:
-    """Some of the caller's tasks. `next_page_token` is None on the last page."""
+    """Some of the caller's tasks.
+
+    Attributes:
+        tasks: Those on this page.
+        total: The number on all pages.
+        next_page_token: The `page_token` for the next page, or None on the last.
+    """
 
     tasks: list[Task]
     total: int

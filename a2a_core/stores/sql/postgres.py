@@ -112,6 +112,10 @@ class PostgresStore(SQLStore):
         retention: Seconds for which a finished task is kept, or None for good.
         prefix: What the names of the tables begin with.
         namespace: What tells this agent's tasks from others'. The default is the agent's name.
+
+    Raises:
+        TypeError: `connect` is not a function.
+        ValueError: Another option is not valid.
     """
 
     def __init__(

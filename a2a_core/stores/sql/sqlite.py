@@ -45,6 +45,9 @@ class SQLiteStore(SQLStore):
         retention: Seconds for which a finished task is kept, or None for good.
         prefix: What the names of the tables begin with.
         namespace: What tells this agent's tasks from others'. The default is the agent's name.
+
+    Raises:
+        ValueError: `path` names no file, or another option is not valid.
     """
 
     def __init__(
