@@ -72,6 +72,7 @@ class Agent:
             that returns one and takes the agent or nothing. Its value is `ctx.resources`.
         observer: A quick, plain function that gets each `Notice`, from any thread.
         enabled: Whether it takes calls.
+        console: Whether to serve a page for trying the agent in a browser.
         push: True or a `Push`, to send push notifications.
         extended_card: True, a dict of changes to the card's options, or a function from the
             principal to such a dict.
@@ -113,6 +114,7 @@ class Agent:
         lifespan: Any = None,
         observer: Callable[[Notice], object] | None = None,
         enabled: bool = True,
+        console: bool = False,
         push: Push | bool = False,
         extended_card: ExtendedCard = False,
         signer: Signer | None = None,
@@ -168,6 +170,10 @@ class Agent:
         self._operations = Operations(self._lifecycle, served, cards)
         router = Router(self.path, served, health_path)
         self._endpoint: Endpoint = Endpoint(self._operations, access, router, by_tenant)
+        if console:
+            from .console import Console  # optional, so loaded only here
+
+            self._endpoint.console = Console(self._endpoint)
         self.enabled = enabled
         self.wsgi = WSGI(self._endpoint)
         self.asgi = ASGI(self._endpoint)

@@ -27,7 +27,7 @@ _LOOPBACK_FOR_ANY = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add `--host`, `--port`, `--db` and `--retention`."""
+    """Add `--host`, `--port`, `--db`, `--retention` and `--console`."""
     parser.add_argument(
         "--host", default="127.0.0.1", help="address to listen on (default: %(default)s)"
     )
@@ -43,6 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_duration,
         help="delete finished tasks after this long, such as 90s, 5m, 12h or 30d "
         "(default with --db: never)",
+    )
+    parser.add_argument(
+        "--console",
+        action=argparse.BooleanOptionalAction,
+        help="show a page at / for trying the agent (default: only if --host is loopback)",
     )
     parser.epilog = f"If {KEY_VARIABLE} is set, callers must send it as a bearer token."
 
@@ -89,6 +94,7 @@ def run(
 ) -> None:
     """Serve until a signal comes. If that cannot begin, exit with one line that says why."""
     logging.basicConfig(format="%(levelname)s %(message)s")
+    _choose_console(agent, arguments.console, arguments.host)
 
     def ready(bound_port: int) -> None:
         logger.removeFilter(_is_not_unusable_store)
@@ -110,6 +116,24 @@ def run(
     print("Stopped.", flush=True)
 
 
+def _choose_console(agent: Agent, asked: bool | None, host: str) -> None:
+    """The flag decides, then the agent's own option, and then whether the host is loopback."""
+    endpoint = agent._endpoint
+    if asked is False:
+        endpoint.console = None
+        return
+    try:
+        from .console import Console, is_loopback  # optional, so loaded only here
+    except ImportError:
+        if asked:
+            sys.exit("This copy of the package has no console folder")
+        return
+    if asked:
+        endpoint.console = Console(endpoint)
+    elif is_loopback(host) and not endpoint.console:
+        endpoint.console = Console(endpoint, local_only=True)
+
+
 def _is_not_unusable_store(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], UnusableStore))
 
@@ -125,4 +149,6 @@ def _announce(agent: Agent, host: str, bound_port: int, key_variable: str) -> No
     if key_variable in os.environ:
         curl += f' -H "Authorization: Bearer ${key_variable}"'
     curl += f" -H 'Content-Type: application/json' -d '{json.dumps(call)}'"
+    if agent._endpoint.console:
+        print(f"Console: {base}/")
     print(f"{agent.name} is at {base} (Ctrl-C stops it). Try:\n{curl}", flush=True)

@@ -24,6 +24,7 @@ HOSTS = (
     "cryptography",
     "gevent",
 )
+BROWSER = ("playwright",)  # it drives the system's Chromium, and downloads none
 # Microsoft's caller needs the official SDK at 1.x, and Strands and CrewAI need it at 0.3.
 FRAMEWORKS_1 = (
     "a2a-sdk[http-server]==1.4.1",

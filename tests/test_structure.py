@@ -14,7 +14,7 @@ PACKAGE = ROOT / "a2a_core"
 # A module may import those that stand before it.
 LAYERS = [
     *("errors", "support", "jsonrpc", "sse", "schema", "model", "signing", "stores", "tasks"),
-    *("skills", "service", "dialects", "push", "endpoint", "hosts", "agent"),
+    *("skills", "service", "dialects", "push", "endpoint", "console", "hosts", "agent"),
     *("client", "__init__", "demo", "launch", "gateway", "cli", "__main__"),
 ]
 # What to delete in order to do without each optional part.
@@ -23,8 +23,9 @@ REMOVALS = {
     "push": ["push"],
     "gateway": ["gateway"],
     "cli": ["cli"],
+    "console": ["console"],
     "sql": ["stores/sql"],
-    "all": ["client", "cli", "push", "gateway", "stores/sql", "signing.py", "hosts/server.py"],
+    "all": ["client", "cli", "console", "push", "gateway", "stores/sql", "signing.py", "hosts/server.py"],
 }
 GREET = """
 agent = Agent("Vendored")

@@ -60,7 +60,7 @@ class Cards:
         self.profile = profile
         self._skills = skills
         self._dialects = dialects
-        self._url = url
+        self.url = url
         self._path = path
         self._extended = extended
         self._sign = _cached_signing(signer) if signer else None
@@ -138,8 +138,8 @@ class Cards:
         return card
 
     def _address(self, request: Request | None) -> str:
-        if self._url:
-            return self._url
+        if self.url:
+            return self.url
         request = request or Request()
         host = request.headers.get("host", "localhost")
         if not _HOST.fullmatch(host):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..jsonrpc import public
 from ..model.identity import check_scopes, scope_choices
@@ -15,6 +16,9 @@ from .exchange import Exchange, with_error_headers
 from .operations import Operations
 from .router import Router
 from .transfers import Transfers, may_be_large
+
+if TYPE_CHECKING:
+    from ..console import Console
 
 
 class Endpoint:
@@ -32,6 +36,9 @@ class Endpoint:
         self.cards = operations.cards
         self.limits = operations.limits
         self.header_filter = access.header_filter
+        self.path = router.path
+        self.allowed_origins = access.origins
+        self.console: Console | None = None
         self._access = access
         self._router = router
         self._transfers = Transfers(self.limits)
@@ -44,6 +51,8 @@ class Endpoint:
     ) -> Response:
         """Answer a request, whatever fails. With `read_body`, its body is read only if needed."""
         route, path_params = self._router.find(request)
+        if self.console:
+            route = self.console.route(request) or route
         headers: dict[str, str] = {}  # they go on a refusal too
         exchange = None
         try:
@@ -54,7 +63,8 @@ class Endpoint:
                 if found := self._tenants.find(request, route, path_params):
                     name, tenant_request = found
                     return await self._by_tenant[name].handle(tenant_request, waits, read_body)
-            headers = self._access.cors_headers(request, route.public)
+            if route.public or not (self.console and self.console.origins.sent(request)):
+                headers = self._access.cors_headers(request, route.public)
             serve = route.verbs.get(request.method)
             if serve is None:
                 response = self._router.answer_other_verb(request, route)
@@ -84,7 +94,8 @@ class Endpoint:
 
     def owns(self, path: str) -> bool:
         """Whether a path is this agent's or a tenant's, and not a wrapped app's."""
-        return bool(self._router.match(path) or self._tenants.mounted(path))
+        is_console = self.console and path in self.console.paths
+        return bool(self._router.match(path) or self._tenants.mounted(path) or is_console)
 
     def protect(self, auth: Auth) -> None:
         """Require `auth` here and at each tenant, except where an agent has its own."""

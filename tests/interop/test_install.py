@@ -1,5 +1,6 @@
 """The package as pip installs it, away from the checkout."""
 
+import os
 import subprocess
 import sys
 
@@ -10,10 +11,10 @@ from ..envs import ROOT
 PROGRAM = """
 import sys
 sys.path.insert(0, sys.argv[1])
-from a2a_core import Agent
-agent = Agent("Installed")
+from a2a_core import Agent, Request
+agent = Agent("Installed", console=True)
 agent.skill(lambda ctx: f"Hello, {ctx.text}", id="greet")
-print(agent.send("Ada").text)
+print(agent.send("Ada").text, agent.handle(Request("GET", "/", {"host": "localhost"})).status)
 """
 
 
@@ -31,4 +32,6 @@ def test_an_install_needs_nothing_else(tmp_path, source):
     assert {path.name.partition("-")[0] for path in site.iterdir()} - {"bin"} == {"a2a_core", "a2a_core_stdlib"}
     assert (site / "a2a_core" / "py.typed").exists()
     output = subprocess.check_output([sys.executable, "-I", "-S", "-c", PROGRAM, site], cwd=tmp_path, text=True)
-    assert output == "Hello, Ada\n"
+    assert output == "Hello, Ada 200\n"
+    installed, written = (sorted(os.listdir(root / "a2a_core/console/static")) for root in (site, ROOT))
+    assert installed == written

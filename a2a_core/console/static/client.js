@@ -1,0 +1,132 @@
+// JSON-RPC calls to the agent that serves this page.
+
+import { requiredExtensions, versions } from "./card.js";
+import { DIALECTS } from "./dialects.js";
+import { parse, tryParse } from "./json.js";
+import { events } from "./sse.js";
+
+// These files are in a folder of the endpoint. The card's address is not used: it may be another
+// deployment's, and the token must stay at this origin.
+const BASE = new URL("..", import.meta.url).href;
+export const ENDPOINT = BASE.replace(/\/$/, "");
+export const NOT_FOUND = -32001;
+export const NOT_CANCELABLE = -32002;
+export const UNSUPPORTED = -32004;
+const UNAVAILABLE = -32000;
+
+/** A call that failed. `violations` has a `field` and a `description` for each bad argument. */
+export class CallError extends Error {
+  constructor({ message, code, data }, status) {
+    super(message);
+    this.code = code;
+    this.status = status;
+    this.violations = [data].flat().flatMap((detail) => detail?.fieldViolations ?? []);
+  }
+
+  /** Whether the same call may work later. Status 0 means that no reply came. */
+  get isPassing() {
+    return this.code === UNAVAILABLE || [0, 429, 502, 503, 504].includes(this.status);
+  }
+}
+
+/** The error for a reply that never came, or broke off. */
+export function unreachable() {
+  return new CallError({ message: "The agent cannot be reached. Is its server running?" }, 0);
+}
+
+/** The public card, as it is now. */
+export async function fetchCard() {
+  const response = await reach(`${BASE}.well-known/agent-card.json`, { cache: "no-cache" });
+  return read(await response.text(), response.status);
+}
+
+/** Calls in the newest version that a card offers. `signIn` has the token, or asks for one. */
+export class Client {
+  #signIn;
+  #lastId = 0;
+
+  constructor(card, signIn) {
+    const [version] = versions(card);
+    if (!version) throw new Error("The console speaks A2A 1.0 and 0.3. This agent serves neither.");
+    this.card = card;
+    this.dialect = DIALECTS[version];
+    this.extensions = requiredExtensions(card);
+    this.headers = { "Content-Type": "application/json", "A2A-Version": version };
+    if (this.extensions.length) this.headers["A2A-Extensions"] = this.extensions.join(", ");
+    this.#signIn = signIn;
+  }
+
+  /** How the token is sent, if there is one. */
+  get tokenScheme() {
+    return this.#signIn.scheme;
+  }
+
+  /** The body of a call. `operation` is a key of the dialect's `methods`. */
+  request(operation, params) {
+    return { jsonrpc: "2.0", id: ++this.#lastId, method: this.dialect.methods[operation], params };
+  }
+
+  /** The body of a call that sends a message. Without a stream, it does not wait for the task. */
+  messageRequest(message, streams) {
+    const params = { message: this.dialect.writeMessage(message) };
+    if (streams) return this.request("stream", params);
+    return this.request("send", { ...params, configuration: this.dialect.withoutWaiting });
+  }
+
+  /** The result of a call. */
+  async call(operation, params) {
+    const response = await this.#post(this.request(operation, params));
+    return read(await response.text(), response.status).result;
+  }
+
+  /** Get or cancel a task, and give the reply as a frame. */
+  async taskFrame(operation, id) {
+    const response = await this.#post(this.request(operation, { id }));
+    const data = await response.text();
+    const task = this.dialect.readTask(read(data, response.status).result);
+    return { id: null, data, update: { task } };
+  }
+
+  /**
+   * The frames of a stream, or a plain reply as the only one. Each is `{id, data, update}`.
+   *
+   * `after` is the id of the frame to go on from, and `onOpen` is called when the reply begins.
+   */
+  async *frames(request, { after, signal, onOpen }) {
+    const response = await this.#post(request, after && { "Last-Event-ID": after }, signal);
+    onOpen?.();
+    const isStream = response.headers.get("Content-Type")?.startsWith("text/event-stream");
+    try {
+      const source = isStream ? events(response.body) : [{ id: null, data: await response.text() }];
+      for await (const { id, data } of source) {
+        yield { id, data, update: this.dialect.readUpdate(read(data, response.status).result) };
+      }
+    } catch (error) {
+      throw error instanceof CallError ? error : unreachable();
+    }
+  }
+
+  async #post(request, more, signal) {
+    const body = JSON.stringify(request);
+    while (true) {
+      const headers = { ...this.headers, ...more, ...this.#signIn.headers() };
+      const response = await reach(ENDPOINT, { method: "POST", headers, body, signal });
+      if (response.status !== 401 || !(await this.#signIn.ask())) return response;
+    }
+  }
+}
+
+async function reach(url, options) {
+  try {
+    return await fetch(url, options);
+  } catch {
+    throw unreachable();
+  }
+}
+
+function read(text, status) {
+  const reply = status === 200 ? parse(text) : tryParse(text);
+  if (status === 200 && !reply.error) return reply;
+  const isOurs = typeof reply?.error?.message === "string"; // a proxy has error pages of its own
+  throw new CallError(isOurs ? reply.error : { message: `The reply was HTTP ${status}.` }, status);
+}

@@ -1,0 +1,71 @@
+// The controls for single values. Each is `{node, read}`, and `read` gives undefined for "empty".
+//
+// They judge as little as they can: what was typed goes to the agent, which words the fault.
+
+import { el } from "./dom.js";
+import { parse, pretty, tryParse, typeOf } from "./json.js";
+import { plain } from "./words.js";
+
+const SAMPLES = {
+  time: "09:30:00",
+  "date-time": "2030-01-31T09:30:00Z",
+  uuid: "00000000-0000-0000-0000-000000000000",
+  decimal: "0.00",
+};
+
+/** Input that cannot be sent at all. */
+export class Unreadable extends Error {}
+
+/** The control for a string or a number. */
+export function scalarControl(schema, initial) {
+  const isFreeText = schema.type === "string" && !schema.format && !schema.pattern;
+  const node = isFreeText ? el("textarea", { rows: "1" }) : el("input", { autocomplete: "off" });
+  if (schema.format === "date") node.type = "date";
+  node.placeholder = asText(schema.default ?? SAMPLES[schema.format]);
+  node.value = asText(schema.format === "date" ? (initial ?? schema.default) : initial);
+
+  function read() {
+    if (node.validity.badInput) throw new Unreadable("This date is not complete.");
+    const text = isFreeText ? node.value : node.value.trim();
+    if (text === "") return undefined;
+    if (schema.type === "string") return text;
+    const value = tryParse(text);
+    return typeOf(value) === "number" ? value : text;
+  }
+
+  return { node, read };
+}
+
+/** The control for one of some values. */
+export function choiceControl(values, schema, initial, required) {
+  const given = initial === undefined ? schema.default : initial;
+  const known = values.findIndex((value) => JSON.stringify(value) === JSON.stringify(given));
+  const isFixed = required && values.length === 1;
+  const options = known !== -1 || isFixed ? values : [undefined, ...values];
+  const label = (value) => (value === undefined ? "" : asText(value) || JSON.stringify(value));
+  const node = el("select", {}, options.map((value) => el("option", {}, label(value))));
+  node.selectedIndex = Math.max(known, 0);
+  return { node, read: () => options[node.selectedIndex] };
+}
+
+/** The control for a value of any shape, typed as JSON. */
+export function jsonControl(schema, initial) {
+  const sample = schema.type === "object" ? '{"key": …}' : "JSON";
+  const placeholder = "default" in schema ? JSON.stringify(schema.default) : sample;
+  const node = el("textarea", { class: "mono", rows: "1", spellcheck: "false", placeholder });
+  node.value = pretty(initial) ?? "";
+  return { node, read: () => readJSON(node.value) };
+}
+
+/** The value that was typed as JSON, or undefined if nothing was. Throws `Unreadable`. */
+export function readJSON(text) {
+  try {
+    return text.trim() ? parse(text.trim()) : undefined;
+  } catch (error) {
+    throw new Unreadable(`This is not JSON. ${error.message}`);
+  }
+}
+
+function asText(value) {
+  return plain(value ?? "");
+}

@@ -1,0 +1,78 @@
+// Reading the JSON Schema of a typed skill's arguments.
+
+import { isObject, typeOf } from "./json.js";
+
+const BOUNDS = {
+  minimum: "at least #",
+  maximum: "at most #",
+  exclusiveMinimum: "over #",
+  exclusiveMaximum: "under #",
+  multipleOf: "a multiple of #",
+  minLength: "length at least #",
+  maxLength: "length at most #",
+  minItems: "at least #",
+  maxItems: "at most #",
+};
+
+/** A schema with its `$ref` followed in `root`. What it says beside the reference wins. */
+export function resolve(schema, root) {
+  if (!isObject(schema)) return {};
+  const { $ref, ...own } = schema;
+  if (!$ref) return schema;
+  const target = steps($ref.slice(1)).reduce((inner, step) => inner?.[step], root);
+  return { ...(isObject(target) ? target : {}), ...own };
+}
+
+/** The names and indexes in a JSON Pointer. */
+export function steps(pointer) {
+  return pointer.split("/").slice(1).map((step) => step.replace(/~1/g, "/").replace(/~0/g, "~"));
+}
+
+/** The members of a union, or nothing for another schema. */
+export function members(schema, root) {
+  return (schema.anyOf ?? schema.oneOf)?.map((member) => resolve(member, root));
+}
+
+/** The values that a schema allows, or nothing if it has no such list. */
+export function choices(schema) {
+  if ("const" in schema) return [schema.const];
+  if (schema.type === "null") return [null];
+  return schema.enum ?? (schema.type === "boolean" ? [true, false] : undefined);
+}
+
+/** Whether a value is of this schema's kind, which is enough to pick a union's member. */
+export function fits(schema, value) {
+  if (choices(schema)) return choices(schema).includes(value);
+  if (schema.type === "integer") return Number.isInteger(value) || JSON.isRawJSON(value);
+  if (typeOf(value) !== schema.type) return !schema.type;
+  return Object.entries(schema.properties ?? {}).every(([name, inner]) => {
+    if (!Object.hasOwn(value, name)) return !schema.required?.includes(name);
+    return choices(inner)?.includes(value[name]) ?? true;
+  });
+}
+
+/** A short name for a schema's type. */
+export function typeName(schema) {
+  if (schema.properties) return schema.title ?? "object";
+  if (schema.enum) return "choice";
+  if (schema.anyOf || schema.oneOf) return "";
+  if (schema.type === "array") return "list";
+  return schema.format ?? schema.contentEncoding ?? schema.type ?? "JSON";
+}
+
+/** A schema's description and bounds, as sentences. */
+export function hint(schema) {
+  const rules = Object.keys(BOUNDS)
+    .filter((keyword) => keyword in schema && !schema.prefixItems)
+    .map((keyword) => BOUNDS[keyword].replace("#", JSON.stringify(schema[keyword])));
+  if (schema.pattern && !schema.format) rules.push(`matching ${schema.pattern}`);
+  const bounds = rules.join(", ").replace(/^./, (first) => first.toUpperCase());
+  return [schema.description, bounds && `${bounds}.`, schema.$comment].filter(Boolean).join(" ");
+}
+
+/** The schema of the one argument, if that is a required string: plain text then fills it. */
+export function onlyText(schema) {
+  const [only, ...others] = Object.values(schema.properties);
+  const isText = only?.type === "string" && typeName(only) === "string" && !choices(only);
+  return isText && others.length === 0 && schema.required?.length ? only : null;
+}

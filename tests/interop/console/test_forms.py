@@ -1,0 +1,182 @@
+"""Forms from schemas, and the calls as code."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from a2a_core import ApiKeyAuth, BearerAuth
+
+from ...envs import ROOT
+from ...wire import sse_events
+from .actions import data_of, press, say, send, sign_in, tab, use
+from .agents import agent_with, measure, mirror, order, travel_desk
+
+DEFAULTS = {
+    "order": {"lines": [], "tags": []},
+    "note": None,
+    "speed": "slow",
+    "gift": False,
+    "address": None,
+    "size": "any",
+    "limit": 5,
+    "point": [1.5, 2],
+    "extra": None,
+    "serial": 0,
+}
+
+
+def field(place, name):
+    return place.get_by_label(re.compile(f"^{re.escape(name)} "))
+
+
+def group(place, name):
+    return place.get_by_role("group", name=re.compile(f"^{re.escape(name)}( |$)"))
+
+
+def expect_fault(control, text):
+    expect(control).to_have_attribute("aria-invalid", "true")
+    expect(control).to_have_accessible_description(re.compile(f"^{re.escape(text)}"))
+
+
+@pytest.mark.parametrize("dialect", ["1.0", "0.3"])
+def test_each_fault_is_beside_its_field(page, show, dialect):
+    agent = show(travel_desk(console=True, dialects=[dialect]))
+    use(page, "Book")
+    expect(page.locator("#composer-about")).to_have_text("Book seats on a flight.")
+    field(page, "seats").fill("2.5")
+    page.keyboard.press("Enter")
+    expect_fault(field(page, "flight"), "flight is required The flight number.")
+    expect_fault(field(page, "day"), "day is required")
+    expect_fault(field(page, "seats"), "seats must be an integer, not 2.5 At least 1, at most 9.")
+    expect(field(page, "flight")).to_be_focused()
+    expect(page.locator("#refusal")).to_be_empty()
+
+    field(page, "flight").fill("007")
+    expect(field(page, "flight")).not_to_have_attribute("aria-invalid", "true")
+    field(page, "day").press_sequentially("01")
+    page.locator("#send").click()
+    expect_fault(field(page, "day"), "This date is not complete.")
+    assert agent.stats()["total"] == 0
+
+    field(page, "day").fill("2030-01-31")
+    field(page, "seats").fill(" 2 ")
+    assert data_of(send(page)) == {"flight": "007", "day": "2030-01-31", "seats": 2}
+
+
+def test_an_untouched_form_gives_the_defaults(page, show):
+    show(agent_with(order))
+    assert data_of(send(page)) == DEFAULTS
+
+
+def test_lists_groups_unions_and_a_type_that_holds_itself(page, show):
+    show(agent_with(order))
+    lines = group(page, "lines")
+    for sku in ("GONE", "AB", "lower"):
+        press(lines, "Add an item")
+        page.keyboard.type(sku)
+    press(lines.locator(".item").first, "Remove this item")
+    press(group(page, "address"), "Fill in")
+    page.keyboard.type("Rome")
+    press(group(page, "forward"), "Fill in")
+    field(page, "extra").fill("{broken")
+    page.locator("#send").click()
+    expect_fault(field(page, "extra"), "This is not JSON.")
+
+    field(page, "extra").fill('{"a/b": [1]}')
+    page.locator("#send").click()
+    expect_fault(field(group(lines, "[1]"), "sku"), "order.lines[1].sku must match")
+    expect_fault(field(group(page, "forward"), "city"), "address.forward.city is required")
+
+    field(group(lines, "[1]"), "sku").fill("CD")
+    field(group(page, "forward"), "city").fill("Oslo")
+    field(page, "speed").select_option("fast")
+    field(page, "gift").select_option("true")
+    field(page, "serial").fill("9007199254740993")
+    group(page, "size").get_by_label("Type").select_option("integer")
+    group(page, "size").get_by_label("Value").fill("7")
+    group(page, "limit").get_by_label("Type").select_option("null")
+    assert data_of(send(page)) == DEFAULTS | {
+        "order": {"lines": [{"sku": "AB", "count": 1}, {"sku": "CD", "count": 1}], "tags": []},
+        "address": {"city": "Rome", "forward": {"city": "Oslo", "forward": None}},
+        "speed": "fast",
+        "gift": True,
+        "size": 7,
+        "limit": None,
+        "extra": {"a/b": [1]},
+        "serial": 9007199254740993,
+    }
+
+
+def test_an_example_fills_the_whole_form(page, show):
+    values = DEFAULTS | {
+        "order": {"lines": [{"sku": "A", "count": 2}], "tags": ["", "x"]},
+        "address": {"city": "Rome", "forward": None},
+        "size": 3,
+        "limit": None,
+        "point": [0, -1e-7],
+    }
+    show(agent_with(order, examples=[json.dumps(values)]))
+    page.locator("#examples button").click()
+    assert data_of(send(page)) == values
+
+
+def test_a_missing_file_is_named(page, show):
+    show(agent_with(measure))
+    expect(page.locator("#composer-about")).to_contain_text("photo (one file, required)")
+    page.locator("#send").click()
+    expect(page.locator("#refusal")).to_have_text("photo is required, as a file part of the message")
+    page.set_input_files("#files", [{"name": "a", "mimeType": "x/y", "buffer": b"abc"}])
+    expect(send(page).locator(".artifact")).to_have_text("3 bytes")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"auth": BearerAuth("s3cret"), "url": "https://agent.test"},
+        {"auth": ApiKeyAuth("s3cret"), "dialects": ["0.3"]},
+    ],
+    ids=["open", "bearer", "key"],
+)
+@pytest.mark.parametrize("size", [10, 200_000])
+def test_the_copied_curl_and_python_make_the_same_call(page, show, tmp_path, options, size):
+    def report(ctx):
+        return json.dumps(mirror(ctx))
+
+    def run_copy(name, program):
+        press(tab(page, name), "Copy")
+        expect(page.locator("#panel button")).to_have_text("Copied")
+        code = page.evaluate("navigator.clipboard.readText()")
+        assert "s3cret" not in code and "\x1b" not in code and "\u202e" not in code
+        (tmp_path / "code").write_text(code)
+        variables = os.environ | {"A2A_API_KEY": "s3cret", "PYTHONPATH": str(ROOT), "no_proxy": "*"}
+        return subprocess.check_output([program, "code"], cwd=tmp_path, env=variables, timeout=30)
+
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    show(agent_with(report, **options))
+    if "auth" in options:
+        sign_in(page, "s3cret")
+    upload = tmp_path / 'it\'s "a" $file.bin'
+    upload.write_bytes(b"\xff" * size)
+    page.set_input_files("#files", upload)
+    press(page, "Add data")
+    page.locator("#data").fill('{"true": [true, null, "null", 12345678901234567890]}')
+    answer = say(page, "it's $(echo no) `x` \\ \"\nJSON\n\x1b[0m\u202e😀").locator(".artifact").text_content()
+
+    assert run_copy("Python", sys.executable).decode() == answer + "\n"
+    results = [json.loads(event["data"])["result"] for event in sse_events(run_copy("curl", "sh")) if "data" in event]
+    assert results[-2].get("artifactUpdate", results[-2])["artifact"]["parts"][0]["text"] == answer
+
+
+def test_the_python_answers_the_question_too(page, show):
+    show(travel_desk(console=True))
+    use(page, "Plan")
+    say(page, "A weekend", until="Needs input")
+    say(page, "Rome")
+    code = tab(page, "Python").locator("pre").text_content()
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "Two days in Rome\n"
