@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any, Self
@@ -12,7 +12,7 @@ from typing import Any, Self
 from .. import Agent, Context, Metadata
 from ..dialects.card import CARD_PATHS
 from ..dialects.fields import write_time
-from ..skills.registry import CATALOGUE
+from ..skills.registry import CATALOGUE, catalogue_entry
 from ..support.markdown import table
 from .access import auth_from_environment
 from .config import NO_PROVIDERS, NO_VERSION, Config, ConfigError
@@ -23,7 +23,6 @@ from .fusion import fusion
 from .health_reports import health_report, provider_discovery
 from .ledger import Ledger
 from .quota_report import quota_management
-from .reports import Report
 from .router import Router
 from .smart_routing import smart_routing
 
@@ -140,18 +139,21 @@ class Gateway:
                 warnings.append(f"providers.{provider.id}: {NO_VERSION}")
         return warnings
 
-    def _list_capabilities(self, agent: Agent, ctx: Context) -> Report:
+    def _list_capabilities(self, agent: Agent, ctx: Context) -> Iterator[object]:
         """List this agent's skills."""
         config = self._router.config
-        skills = list(agent.skills)
+        skills = agent.skills.listed_for(ctx)
         rows = []
         for skill in skills:
             area = next(iter(skill.tags), None)
             call = f"POST {agent.path or '/'} {skill.id}"
-            rows.append((skill.id, skill.name, "api", area, call, CARD_PATHS[0], skill.description))
+            description = skill.full_description
+            rows.append((skill.id, skill.name, "api", area, call, CARD_PATHS[0], description))
         yield table(
             ("ID", "Name", "Category", "Area", "Endpoints/Commands", "Raw URL", "Description"), rows
         )
+        if any(skill.contract for skill in skills):  # OmniRoute's own answer is the table alone
+            yield {"skills": [catalogue_entry(skill) for skill in skills]}
         idle = []
         if all(model.provider.problem for model in config.chat_models):
             idle = [skill for skill in skills if skill.id in ("smart-routing", "fusion")]

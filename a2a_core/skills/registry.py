@@ -218,6 +218,10 @@ class SkillRegistry:
         listed = ", ".join(skill.id for skill in self._listed(with_hidden))
         return UnknownSkill(f"{problem}. The skills are: {listed}", field="skill")
 
+    def listed_for(self, ctx: Context) -> list[Skill]:
+        """The skills that a run of `list-capabilities` may show its caller."""
+        return self._listed(with_hidden=bool(ctx._caller.sees_hidden_skills))
+
     @property
     def needs_choice(self) -> bool:
         """Whether there are several skills, and none is the default."""
@@ -256,14 +260,15 @@ class SkillRegistry:
 
     def _list_capabilities(self, ctx: Context) -> Iterator[object]:
         """List this agent's skills."""
-        skills = self._listed(with_hidden=bool(ctx._caller.sees_hidden_skills))
+        skills = self.listed_for(ctx)
         rows = [(skill.id, skill.name, skill.full_description) for skill in skills]
         yield table(("ID", "Name", "Description"), rows)
-        yield {"skills": [_catalogue_entry(skill) for skill in skills]}
+        yield {"skills": [catalogue_entry(skill) for skill in skills]}
         yield Metadata(totalSkills=len(skills))
 
 
-def _catalogue_entry(skill: Skill) -> JSONObject:
+def catalogue_entry(skill: Skill) -> JSONObject:
+    """A skill as `list-capabilities` gives it as data."""
     fields = ("id", "name", "description", "tags", "examples", "aliases")
     entry = {name: getattr(skill, name) for name in fields}
     if skill.contract:

@@ -147,6 +147,20 @@ def test_the_skills_join_an_agent_that_has_its_own():
     assert "| echo | Echo | api |" in agent.send(skill="list-capabilities").text
 
 
+def test_the_catalogue_has_schemas_and_no_hidden_skill():
+    def add(first: int): ...
+
+    agent = Agent("Mine")
+    Gateway().install(agent)
+    assert agent.send(skill="list-capabilities").data is None
+    agent.skill(add)
+    agent.skill(add, id="secret", public=False)
+    result = WsgiHost(agent).result("list-capabilities", {})
+    assert "first (integer, required)" in result["completion"]
+    assert result["data"]["skills"][-1]["inputSchema"]["required"] == ["first"]
+    assert "secret" not in str(result)
+
+
 def capitalised(params):
     return {**params, "message": {**params["message"], "Metadata": {"budget": 0}}}
 
