@@ -71,6 +71,14 @@ def test_send_get_cancel_tasks_and_card(cli):
     assert json.loads(cli("card")[1])["name"] == "Remote"
 
 
+def test_standard_input_is_utf_8_in_any_locale(url, capsys, monkeypatch):
+    monkeypatch.setenv("A2A_API_KEY", "t")
+    for raw, status, shown in (("\ufeffZürich".encode(), 0, "Zürich\n"), (b"Z\xfcrich", 2, "is not utf-8 text")):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(raw), "ascii", "surrogateescape"))
+        assert main(["send", url, "-"]) == status
+        assert shown in "".join(capsys.readouterr())
+
+
 def test_follow_up_questions(cli):
     assert cli("send", "a ask", stdin="ask\r\nb\n") == (0, "a\nb\n", "")
     assert state_of(json.loads(cli("send", "ask", "--json", stdin="b")[1])) == "completed"
