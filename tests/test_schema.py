@@ -424,3 +424,14 @@ SPHINX = """Book seats.
 def test_each_style_of_docstring(text):
     parameters = {"flight": "The flight number: IATA's.", "day": "When."}
     assert docstrings.parse(text) == ("Book seats.", parameters, "The ticket.")
+
+
+def test_parameters_may_be_a_bulleted_list():
+    doc = docstrings.parse("Add.\n\nParameters:\n- x: First.\n- y (int): Second.")
+    assert doc.parameters == {"x": "First.", "y": "Second."}
+
+
+def test_prose_is_not_taken_for_base64():
+    assert plan_for(bytes).from_json("aGVs\r\nbG8=\n") == b"hello"
+    with pytest.raises(Mismatch, match="must be a base64 string"):
+        plan_for(bytes).from_json("hello world")

@@ -5,7 +5,7 @@ import copy
 import functools
 import pickle
 import threading
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import date
 from decimal import Decimal
@@ -25,6 +25,7 @@ from a2a_core import (
     InputRequired,
     InvalidParams,
     Limits,
+    Message,
     Metadata,
     Part,
     Principal,
@@ -208,6 +209,8 @@ class Upload:
         ("(ctx, **more: int)", "parameter 'more': arguments need names"),
         ("(city: 'Town')", "parameter 'city': .*'Town' is not defined"),
         ("(context: str, question: str)", "parameter 'context': it would be given the Context"),
+        ("(context: list[str], question: str)", "parameter 'context': it would be given the Context"),
+        ("(context: str | None = None)", "parameter 'context': it would be given the Context"),
         ("(upload: Upload)", "parameter 'upload': Upload.file: Part is no data"),
         ("(city: Annotated[str, Bounds(ge=1)])", "parameter 'city': ge=1 cannot bound a string"),
         ("(city: str) -> complex", "return annotation: complex is not"),
@@ -270,6 +273,43 @@ def test_broken_json_does_not_run_a_skill_on_its_defaults():
         assert "cannot be read from the text" in str(refusal(search, text))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Here: {"dry_run": false}',
+        'Sure!\n```json\n{\n  "dryRun": false\n}\n```',
+        '```python\n{"dry_run": false}\n```',
+        '[{"dry_run": false}]',
+        '// a comment\n{"dry_run": false}',
+    ],
+)
+def test_json_amid_other_text_does_not_run_a_skill_on_its_defaults(text):
+    assert "the arguments are amid other text" in str(refusal(refund, text))
+    assert call(search, text.replace("dry_run", "limit")).data == [text.replace("dry_run", "limit"), 5]
+
+
+def test_json_that_names_no_argument_is_only_prose():
+    assert call(refund, 'Why is {"a": 1} here?').data[0] is True
+
+
+def test_json_with_curly_quotes_is_not_taken_for_plain_text():
+    assert "cannot be read from the text" in str(refusal(search, "{\u201cquery\u201d: \u201ccats\u201d}"))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [Part("cats"), Part('{"limit": 2}')],
+        [Part('{"query": "cats", "limit": 2}'), Part("For context:"), Part("[root] said: hello")],
+        [Part('{"query": "dogs"}'), Part('`{"query": "cats", "limit": 2}`')],
+        [Part('{"query": "cats", "limit": 2}'), Part('{"limit": 9}', metadata={"adk_thought": True})],
+        [Part(data={}), Part('{"query": "cats", "limit": 2}')],
+    ],
+)
+def test_json_may_be_one_part_among_others(parts):
+    assert call(search, Message(parts)).data == ["cats", 2]
+
+
 def test_json_in_text_has_the_limits_of_a_body():
     agent = agent_with(refund, limits=Limits(depth=5, values=50))
     for text, cause in (('{"a":' * 6 + "1" + "}" * 6, "deeper than 5"), (f'{{"a": {[0] * 60}}}', "Limits.values")):
@@ -284,8 +324,49 @@ def test_a_lone_record_may_come_without_its_name():
     ticket = Ticket("LH1", DAY, 4)
     assert call(rebook, data=ticket).data == call(rebook, ticket).data == TICKET
     assert call(rebook, data={"ticket": ticket}).data == TICKET
+    assert "seats is unknown" in str(refusal(rebook, data={"ticket": ticket, "seats": 1}))
     assert "did you mean ticket?" in str(refusal(rebook, data={"tickt": ticket}))
     assert [place for place, _ in refusal(rebook, data={**TICKET, "day": 1}).violations] == ["/day"]
+
+
+@dataclass
+class Query:
+    query: str
+    limit: int = 5
+
+
+def test_a_lone_record_may_have_a_field_of_its_own_name_or_be_in_a_union():
+    def find(query: Query):
+        return query
+
+    def either(query: Query | Ticket | None = DAY):
+        return [query]
+
+    for data in (Query("cats"), {"query": "cats"}, {"query": Query("cats")}):
+        assert call(find, data=data).parse(Query) == call(either, data=data).parse(list[Query])[0] == Query("cats")
+    assert call(either, data=Ticket("LH1", DAY, 4)).data == [TICKET]
+    assert call(either, data={"query": None}).data == [None]
+
+
+def test_an_optional_parameter_keeps_what_annotated_says():
+    def upload(
+        n: Annotated[int, "How many."] | None = None,
+        files: Annotated[list[Part], "Scans.", Bounds(max_length=1)] | None = None,
+    ): ...
+
+    description = agent_with(upload).card()["skills"][0]["description"]
+    assert "- n (integer or null, default null): How many." in description
+    assert "- files (files): Scans." in description
+    assert "files must have a length of at most 1" in str(refusal(upload, files=FILES))
+
+
+def test_a_result_that_a_type_checker_passes_is_not_refused():
+    class Name(str):
+        pass
+
+    assert returning(str | int, Name("Ada")).text == "Ada"
+    assert returning(Iterable[int], {1}).data == returning(Collection[int], {1: 2}.keys()).data == [1]
+    assert returning(Collection[str] | dict[str, int], {"a": 1}).data == {"a": 1}
 
 
 def test_every_dialect_calls_it(serve):

@@ -68,6 +68,8 @@ class Compiler:
         arguments = get_args(annotation)
         padded: list[Any] = [*arguments, Any, Any]
         first, second = padded[:2]
+        if kind in (abc.Collection, abc.Iterable):
+            return ListOf(self.plan(first), writes=abc.Collection)
         if kind in LISTS:
             return ListOf(self.plan(first))
         if kind in _DICTS:
@@ -131,9 +133,13 @@ class Compiler:
         doc = docstrings.parse("" if is_generated else text)
         fields = []
         for field in dataclasses.fields(kind):
-            plan = self._field_plan(kind, field.name, types)
             default = NO_DEFAULT if field.default is dataclasses.MISSING else field.default
             has_default = default is not NO_DEFAULT or callable(field.default_factory)
+            if hints.is_pydantic_field(default):  # in one of pydantic's dataclasses
+                types[field.name] = Annotated[types[field.name], default]
+                has_default = not default.is_required()
+                default = default.default
+            plan = self._field_plan(kind, field.name, types)
             required = field.init and not has_default
             description = doc.parameters.get(field.name, "")
             fields.append(Field(field.name, plan, required, default, description, not field.init))

@@ -12,22 +12,29 @@ from .scalars import as_key
 
 Convert = Callable[[Any, Walk], Any]
 _MAX_SAME_HASH = 16
+_NO_LISTS = (str, bytes, bytearray, Mapping)
 
 
 class ListOf(Plan):
-    """A list, or with `make` a tuple of any length."""
+    """A list, or with `make` a tuple of any length. It writes any instance of `writes`."""
 
     expected = "a list"
 
-    def __init__(self, item: Plan, make: Callable[[list[Any]], Any] = list) -> None:
+    def __init__(
+        self,
+        item: Plan,
+        make: Callable[[list[Any]], Any] = list,
+        writes: Any = Sequence,
+    ) -> None:
         self._item = item
         self._make = make
+        self._writes = writes
 
     def read(self, value: Any, walk: Walk) -> Any:
         return self._make(self._read_items(value, walk))
 
     def write(self, value: Any, walk: Walk) -> list[Any]:
-        if not isinstance(value, Sequence) or isinstance(value, str | bytes | bytearray):
+        if not isinstance(value, self._writes) or isinstance(value, _NO_LISTS):
             raise WrongType(self.expected, value)
         return _each(repeat(self._item.write), value, walk)
 

@@ -15,7 +15,7 @@ _RESULTS = ("returns", "return", "yields", "yield")
 _OTHERS = ("raises", "example", "examples", "note", "notes", "see also", "warning", "warnings")
 _SPHINX_PARAMETER = r":(?:param|parameter|arg|argument|key|keyword|ivar|var) (?:[^:]* )?(\w+):(.*)"
 _SPHINX_RESULT = r":(?:returns?|yields?):(.*)"
-_GOOGLE_PARAMETER = r"(\w+) *(?:\(.*?\))? *:(.*)"
+_GOOGLE_PARAMETER = r"(?:[-*] +)?(\w+) *(?:\(.*?\))? *:(.*)"
 
 
 class Docstring(NamedTuple):

@@ -21,6 +21,7 @@ _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d(:?\d\d(:\d\d)?)?)?"
 _UUID = r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}"
 _DECIMAL = r"^[+-]?[0-9]{1,200}(\.[0-9]{1,200})?([eE][+-]?[0-9]{1,3})?$"
+_BASE64 = "[^ ]*"  # it may come in lines, but with spaces it is prose
 _FLOAT_DIGITS = 15  # so many survive the way through a float
 
 
@@ -99,7 +100,7 @@ def formatted(kind: type) -> Formatted | None:
         return Formatted(UUID, "a UUID", {"format": "uuid"}, _UUID, UUID, str)
     if kind is bytes:
         keywords = {"contentEncoding": "base64"}
-        return Formatted(bytes, "a base64 string", keywords, ".*", from_base64, _write_bytes)
+        return Formatted(bytes, "a base64 string", keywords, _BASE64, from_base64, _write_bytes)
     # A program that has a Decimal has loaded the module, and no other should pay for that.
     if kind is getattr(sys.modules.get("decimal"), "Decimal", None):
         keywords = {"format": "decimal", "pattern": _DECIMAL}

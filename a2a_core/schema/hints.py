@@ -53,6 +53,11 @@ def is_model(kind: type) -> bool:
     return all(hasattr(kind, name) for name in _MODEL_METHODS)
 
 
+def is_pydantic_field(default: Any) -> bool:
+    """Whether a default is what pydantic's `Field(...)` gives."""
+    return hasattr(type(default), "is_required") and hasattr(type(default), "get_default")
+
+
 def is_protocol_class(kind: type) -> bool:
     """Whether it is one of this package's own, such as `Part` or `Task`. Those are never data."""
     return kind.__module__.startswith((f"{_PACKAGE}.model.", f"{_PACKAGE}.skills."))
@@ -70,6 +75,16 @@ def members(annotation: Any) -> list[Any]:
     if is_union(annotation):
         return [member for inner in get_args(annotation) for member in members(inner)]
     return [annotation]
+
+
+def marks(annotation: Any) -> list[Any]:
+    """All that `Annotated` says of a type, or of the members of a union."""
+    if get_origin(annotation) is Annotated:
+        inner, *own = get_args(annotation)
+        return [*marks(inner), *own]
+    if is_union(annotation):
+        return [mark for member in get_args(annotation) for mark in marks(member)]
+    return []
 
 
 @contextmanager

@@ -167,8 +167,8 @@ def _spellings(name: str) -> set[str]:
 
 def _field_schema(field: Field, definitions: Definitions) -> Schema:
     schema = field.plan.schema(definitions)
-    if field.description and not field.plan.description:  # `Annotated` is nearer, and wins
-        schema["description"] = field.description
+    if description := field.plan.description or field.description:  # `Annotated` is nearer
+        schema["description"] = description
     if field.default is not NO_DEFAULT and not definitions.for_output:
         with suppress(Mismatch):  # a sentinel, which no caller can send
             schema["default"] = field.plan.to_json(field.default)

@@ -17,7 +17,11 @@ class OneOf(Plan):
     def __init__(self, members: Sequence[Plan]) -> None:
         self.members = members
         self.expected = " or ".join(dict.fromkeys(member.expected for member in members))
-        self._takes_null = any(isinstance(member, Null) for member in members)
+        self.field_names = {name for member in members for name in member.field_names}
+        others = [member for member in members if not isinstance(member, Null)]
+        self._takes_null = len(others) < len(members)
+        if len(others) == 1:
+            self.description = others[0].description
         self._readers = [member.read for member in members]
         self._writers = [member.write for member in members]
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 import annotated_types
+import pydantic
 import pytest
 import typing_extensions
 from hypothesis import given, settings
@@ -191,12 +192,44 @@ def test_the_marks_of_annotated_types_and_typing_extensions():
     }
 
 
+def test_a_field_may_be_a_parameters_default():
+    def tag(
+        name: str = Field(min_length=2, description="Whose."),
+        n: int = Field(3, ge=1),
+        tags: list[str] = Field(default_factory=list),  # noqa: B008
+    ):
+        tags.append(name)
+        return [n, tags]
+
+    agent = agent_with(tag)
+    assert [agent.send(name).data for name in ("Ada", "Bob")] == [[3, ["Ada"]], [3, ["Bob"]]]
+    with pytest.raises(InvalidParams, match="n must be at least 1; name is required"):
+        agent.send(data={"n": 0})
+    assert Client(card=agent.card()).schema("it").input["properties"] == {
+        "name": {"type": "string", "description": "Whose.", "minLength": 2},
+        "n": {"type": "integer", "minimum": 1, "default": 3},
+        "tags": {"type": "array", "items": {"type": "string"}},
+    }
+
+
+def test_the_schema_of_a_pydantic_dataclass_has_its_fields_rules():
+    @pydantic.dataclasses.dataclass
+    class Row:
+        number: int = Field(ge=1)
+        tags: list[str] = Field(default_factory=list)
+
+    plan = plan_for(Row)
+    schema = plan.document(for_output=False)
+    assert (schema["required"], schema["properties"]["number"]) == (["number"], {"type": "integer", "minimum": 1})
+    assert plan.from_json({"number": 2}) == Row(number=2)
+
+
 def test_a_rule_that_we_would_not_enforce_is_an_error():
     def validated(name: Annotated[str, AfterValidator(str.strip)]): ...
 
     def aliased(name: Annotated[str, Field(alias="Name")]): ...
 
-    def as_default(name: str = Field(min_length=1)): ...
+    def as_default(name: str = Field(alias="Name")): ...
 
     for function in (validated, aliased, as_default):
         with pytest.raises(TypeError, match="parameter 'name'"):

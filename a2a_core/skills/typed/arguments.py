@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from inspect import Parameter
-from typing import Any
+from typing import Annotated, Any
 
 from ...errors import InvalidParams, ParseError
 from ...model import JSONObject, Message
 from ...model.events import Turn
 from ...model.limits import Limits
 from ...model.values import essence
+from ...schema import hints
 from ...schema.compiling import Compiler
 from ...schema.faults import MAX_FAULTS, Fault, Mismatch, mismatch
-from ...schema.hints import blaming
 from ...schema.records import NO_DEFAULT, Field, Record
 from ...schema.scalars import String
 from ...support import jsontext
@@ -23,7 +23,8 @@ from .files import FileParameter, file_parameter, take_files
 
 # The params that say where a message goes, and what it is.
 _ENVELOPE = ("messages", "metadata", "skill", "taskId", "task_id", "contextId", "context_id")
-_FIRST_KEY = r"""\{\s*["']?(\w+)["']?\s*:"""  # of an object, also as Python or JavaScript writes it
+# An object's first key, also as Python, JavaScript or a word processor writes it.
+_FIRST_KEY = re.compile(r"""\{\s*["'\u201c]?(\w+)["'\u201d]?\s*:""")
 
 
 class Arguments:
@@ -40,9 +41,13 @@ class Arguments:
         compiler = Compiler()
         fields: list[Field] = []
         self.files: list[FileParameter] = []
+        self._pydantic_defaults: dict[str, Any] = {}  # left to Python, they would be the `Field`
         for parameter in parameters:
+            if hints.is_pydantic_field(parameter.default):
+                self._pydantic_defaults[parameter.name] = parameter.default
+                parameter = _with_field_in_annotation(parameter)
             description = descriptions.get(parameter.name, "")
-            with blaming(f"parameter {parameter.name!r}"):
+            with hints.blaming(f"parameter {parameter.name!r}"):
                 if file := file_parameter(parameter, description):
                     self.files.append(file)
                 else:
@@ -70,7 +75,11 @@ class Arguments:
             faults += error.faults
         if faults:
             raise self._refusal(Mismatch(faults), source)
-        return values | files
+        values |= files
+        for name, default in self._pydantic_defaults.items():
+            if name not in values:
+                values[name] = default.get_default(call_default_factory=True)
+        return values
 
     def _find(self, turn: Turn, limits: Limits) -> tuple[Any, str | None]:
         """The arguments as JSON, and where they were. No place means that no JSON was sent."""
@@ -86,11 +95,9 @@ class Arguments:
             given = message.parts[index].data
             source = f"message.parts[{index}]"
         else:
-            in_text = None if self._takes_all_text else self._in_text(text, limits)
-            if in_text is not None:
-                given = in_text
+            if not self._takes_all_text and (found := self._in_text(message, limits)):
+                given, text = found
                 source = "the message's text"
-                text = ""
             if turn.params and (more := self._in_params(turn.params, "messages" in turn.params)):
                 given |= more
                 source = "params"
@@ -99,13 +106,13 @@ class Arguments:
         return given, source
 
     def _data_index(self, message: Message) -> int | None:
-        """The place of the data part with this skill's media type, or else of the first."""
+        """The place of the data part with this skill's media type, or the first with any data."""
         first = None
         for index, part in enumerate(message.parts):
             if part.kind == "data" and not part.is_thought:
                 if essence(part.media_type or "") == self._media_type:
                     return index
-                if first is None:
+                if first is None and part.data != {}:
                     first = index
         return first
 
@@ -116,33 +123,48 @@ class Arguments:
             return {key: params[key] for key in params if key in names or key not in _ENVELOPE}
         return {key: params[key] for key in params if key in names and key not in _ENVELOPE}
 
-    def _in_text(self, text: str, limits: Limits) -> JSONObject | None:
-        text = _without_wrapping(text)
-        if not text.startswith("{"):
-            return None
-        try:
-            found: JSONObject = jsontext.loads(text, limits.depth, limits.values)
-        except ParseError as error:
-            first_key = re.match(_FIRST_KEY, text)
-            is_meant = first_key and first_key[1] in self._record.field_names
-            if not is_meant and (self._text or not self._record.fields):
-                return None
-            # Otherwise the skill could run on its defaults, against what the text asks.
-            problem = str(error).removeprefix("Parse error: ")
-            raise mismatch(f"cannot be read from the text, as JSON ({problem})") from None
-        return found
+    def _in_text(self, message: Message, limits: Limits) -> tuple[JSONObject, str] | None:
+        """The object that one text part or all the text is, and the text that is left."""
+        for part in reversed(message.parts):
+            if part.text and not part.is_thought and self._begins_with_argument(part.text):
+                others = Message([other for other in message.parts if other is not part])
+                return _read_object(part.text, limits), others.text
+        text = message.text
+        needs_json = self._record.fields and not self._text
+        if _without_wrapping(text).startswith("{"):
+            try:
+                return _read_object(text, limits), ""
+            except Mismatch:
+                if needs_json:
+                    raise
+        # Or the skill could run on its defaults, against what the text asks.
+        if needs_json and any(key in self._record.field_names for key in _FIRST_KEY.findall(text)):
+            raise mismatch("are amid other text: send the JSON object alone")
+        return None
+
+    def _begins_with_argument(self, text: str) -> bool:
+        first_key = _FIRST_KEY.match(_without_wrapping(text))
+        return first_key is not None and first_key[1] in self._record.field_names
 
     def _has(self, given: JSONObject, field: Field) -> bool:
         return any(self._record.field_names.get(key) is field for key in given)
 
     def _convert(self, given: Any) -> dict[str, Any]:
         only = self._only
-        if only and type(given) is dict and not self._has(given, only):
-            is_unwrapped = any(key in only.plan.field_names for key in given)
-            if is_unwrapped:  # as `data=Order(...)` sends it to `def place(order: Order)`
-                return {only.name: only.plan.from_json(given)}
+        if only and type(given) is dict and self._is_unwrapped(given, only):
+            return {only.name: only.plan.from_json(given)}
         values: dict[str, Any] = self._record.from_json(given)
         return values
+
+    def _is_unwrapped(self, given: JSONObject, only: Field) -> bool:
+        """Whether these are its fields, as `data=Order(...)` sends to `def place(order: Order)`."""
+        fields = only.plan.field_names
+        own_key = next((key for key in given if key in self._record.field_names), None)
+        if own_key is None:
+            return any(key in fields for key in given)
+        # A field may have the argument's own name, as in `def search(query: Query)`.
+        may_be_wrapped = len(given) == 1 and isinstance(given[own_key], dict | list | None)
+        return own_key in fields and not may_be_wrapped
 
     def _refusal(self, error: Mismatch, source: str | None) -> InvalidParams:
         message = f"Invalid params: {error.describe('the arguments')}"
@@ -159,16 +181,29 @@ class Arguments:
 
 def _field(parameter: Parameter, description: str, compiler: Compiler) -> Field:
     required = parameter.default is Parameter.empty
-    if hasattr(parameter.default, "default_factory"):  # the function itself would be given that
-        raise TypeError("a Field cannot be its default; write Annotated[type, Field(...)]")
     default = NO_DEFAULT if required else parameter.default
     plan = compiler.plan(parameter.annotation)
     return Field(parameter.name, plan, required, default, description)
 
 
+def _with_field_in_annotation(parameter: Parameter) -> Parameter:
+    field = parameter.default
+    default = Parameter.empty if field.is_required() else field.default
+    return parameter.replace(annotation=Annotated[parameter.annotation, field], default=default)
+
+
+def _read_object(text: str, limits: Limits) -> JSONObject:
+    try:
+        found: JSONObject = jsontext.loads(_without_wrapping(text), limits.depth, limits.values)
+    except ParseError as error:
+        problem = str(error).removeprefix("Parse error: ")
+        raise mismatch(f"cannot be read from the text, as JSON ({problem})") from None
+    return found
+
+
 def _without_wrapping(text: str) -> str:
     """Files begin with a byte order mark, LiteLLM with the role, and models with a code fence."""
     text = text.removeprefix("\ufeff").removeprefix("user:").strip()
-    if text.startswith("```"):
+    if text.startswith("`"):
         text = text.strip("`").removeprefix("json").removeprefix("JSON").strip()
     return text

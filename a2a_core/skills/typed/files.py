@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from inspect import Parameter
 from types import NoneType
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, get_args, get_origin
 
 from ...model import Part
 from ...schema import hints
@@ -47,8 +47,7 @@ def file_parameter(parameter: Parameter, description: str) -> FileParameter | No
     is_list = is_list_of_parts(kind)
     if others or not (is_list or kind is Part):
         return None
-    marks = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
-    plan = refine(ListOf(ANYTHING) if is_list else ANYTHING, marks)
+    plan = refine(ListOf(ANYTHING) if is_list else ANYTHING, hints.marks(annotation))
     has_default = parameter.default is not Parameter.empty
     description = plan.description or description
     takes_none = NoneType in members

@@ -84,7 +84,7 @@ class Results:
     def _convert(self, value: object) -> object:
         if self.gives_files and type(value) is list and not value:
             return None
-        if self._text and (type(value) is str or not self._data):
+        if self._text and (isinstance(value, str) or not self._data):
             return self._text.to_json(value)
         if self._data:
             return Data(self._data.to_json(value), self._media_type)

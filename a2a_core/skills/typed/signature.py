@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
-from typing import Any, ParamSpecArgs, ParamSpecKwargs
+from typing import Any, ParamSpecArgs, ParamSpecKwargs, get_args
 
 from ...schema import hints
 from ...schema.hints import blaming
@@ -81,8 +81,8 @@ class Signature:
             if is_first and parameter.kind is Parameter.VAR_POSITIONAL:  # a wrapper's `*args`
                 self._context_names.append(parameter.name)
         elif is_first and (is_bare or parameter.name in _CONTEXT_NAMES):
-            if self._evaluate_if_possible(parameter) is str:
-                raise TypeError("it would be given the Context, not a str; rename or move it")
+            if _is_text(self._evaluate_if_possible(parameter)):
+                raise TypeError("it would be given the Context, not text; rename or move it")
             self._context_names.append(parameter.name)
         elif is_bare:
             if parameter.default is Parameter.empty:
@@ -146,6 +146,11 @@ def _is_context(annotation: Any) -> bool:
     if isinstance(annotation, str):
         return annotation.strip("'\"").rpartition(".")[2] == "Context"
     return Context in hints.members(annotation)
+
+
+def _is_text(annotation: Any) -> bool:
+    """As in `def answer(context: list[str], question: str)`, where the name is a coincidence."""
+    return any(member is str or get_args(member) == (str,) for member in hints.members(annotation))
 
 
 def _says_nothing(annotation: Any) -> bool:
