@@ -142,7 +142,7 @@ class Gateway:
     def _list_capabilities(self, agent: Agent, ctx: Context) -> Iterator[object]:
         """List this agent's skills."""
         config = self._router.config
-        skills = agent.skills.listed_for(ctx)
+        skills = agent.skills._listed_for(ctx)
         rows = []
         for skill in skills:
             area = next(iter(skill.tags), None)

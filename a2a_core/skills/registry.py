@@ -218,10 +218,6 @@ class SkillRegistry:
         listed = ", ".join(skill.id for skill in self._listed(with_hidden))
         return UnknownSkill(f"{problem}. The skills are: {listed}", field="skill")
 
-    def listed_for(self, ctx: Context) -> list[Skill]:
-        """The skills that a run of `list-capabilities` may show its caller."""
-        return self._listed(with_hidden=bool(ctx._caller.sees_hidden_skills))
-
     @property
     def needs_choice(self) -> bool:
         """Whether there are several skills, and none is the default."""
@@ -258,9 +254,13 @@ class SkillRegistry:
         skills = [skill for skill in self if skill.public or with_hidden]
         return skills if CATALOGUE in self._skills else [*skills, self._catalogue]
 
+    def _listed_for(self, ctx: Context) -> list[Skill]:
+        """The skills that a run of `list-capabilities` may show its caller."""
+        return self._listed(with_hidden=bool(ctx._caller.sees_hidden_skills))
+
     def _list_capabilities(self, ctx: Context) -> Iterator[object]:
         """List this agent's skills."""
-        skills = self.listed_for(ctx)
+        skills = self._listed_for(ctx)
         rows = [(skill.id, skill.name, skill.full_description) for skill in skills]
         yield table(("ID", "Name", "Description"), rows)
         yield {"skills": [catalogue_entry(skill) for skill in skills]}
