@@ -4,8 +4,9 @@ The kits say what they want by the start of each messageId. docs/conformance.md 
 """
 
 import argparse
+from functools import partial
 
-from a2a_core import Agent, Extension, InputRequired, Part, Push, launch
+from a2a_core import Agent, Extension, InputRequired, Interface, Part, Push, launch
 from a2a_core.hosts.server import serve
 
 LOOPBACK = Push(allow=["127.0.0.1"], attempts=2)
@@ -45,13 +46,14 @@ def reply(ctx):
     return "Direct message response"
 
 
-def conformance_agent(profile):
+def conformance_agent(profile, **options):
     agent = Agent(
         "Conformance agent",
         "Behaves as the A2A conformance kits ask.",
         auth=lambda request: "kit",  # the kits send no credentials, yet they list tasks
         choose_skill=lambda ctx: "reply" if ctx.message.message_id.startswith("tck-message-response") else "act",
         **PROFILES[profile],
+        **options,
     )
     agent.skill(act, examples=["Hello"])
     agent.skill(reply, task=False, examples=["Hello"])
@@ -61,6 +63,15 @@ def conformance_agent(profile):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("profile", choices=PROFILES)
+    parser.add_argument("--grpc-port", type=launch.port, help="serve gRPC too, which needs a2a-sdk[grpc]")
     launch.add_arguments(parser)
     arguments = parser.parse_args()
-    launch.run(serve, conformance_agent(arguments.profile), arguments)
+    if arguments.grpc_port:
+        from examples.grpc_server import serve_both
+
+        address = f"{arguments.host}:{arguments.grpc_port}"
+        url = f"http://{arguments.host}:{arguments.port}"
+        agent = conformance_agent(arguments.profile, url=url, interfaces=[Interface(address, "GRPC")])
+        launch.run(partial(serve_both, address), agent, arguments)
+    else:
+        launch.run(serve, conformance_agent(arguments.profile), arguments)

@@ -26,7 +26,7 @@ def host_kind(request):
 
 @pytest.fixture(scope="session")
 def tls(tmp_path_factory):
-    """A certificate for 127.0.0.1 and hooks.test: its `file`, a `server` context, and a `trusting` client's."""
+    """A certificate for 127.0.0.1 and hooks.test: its `file` and `key`, a `server` context, a `trusting` client's."""
     if not shutil.which("openssl"):
         pytest.skip("needs openssl")
     pem, key = (tmp_path_factory.mktemp("tls") / name for name in ("cert.pem", "key.pem"))
@@ -35,7 +35,7 @@ def tls(tmp_path_factory):
     subprocess.run([*command.split(), "-addext", names, "-out", pem, "-keyout", key], check=True)
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.load_cert_chain(pem, key)
-    return SimpleNamespace(file=pem, server=server, trusting=ssl.create_default_context(cafile=pem))
+    return SimpleNamespace(file=pem, key=key, server=server, trusting=ssl.create_default_context(cafile=pem))
 
 
 @pytest.fixture

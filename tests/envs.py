@@ -13,6 +13,7 @@ RELEASE = "deed9ee"  # 0.1
 TEST = ("pytest>=8", "hypothesis>=6")
 SDK_1 = ("a2a-sdk[http-server,sqlite,signing]==1.4.1", "uvicorn[standard]")
 SDK_03 = ("a2a-sdk[http-server]==0.3.26", "uvicorn")
+GRPC = ("a2a-sdk[grpc,http-server,signing]==1.4.1", "uvicorn", *TEST)
 HOSTS = (
     "uvicorn[standard]",
     "gunicorn",

@@ -30,6 +30,10 @@ class Token(CredentialService):
 async def connect(**settings):
     if BINDING != "JSONRPC":
         settings["supported_protocol_bindings"] = [BINDING]
+    if BINDING == "GRPC":
+        import grpc
+
+        settings["grpc_channel_factory"] = grpc.aio.insecure_channel
     return await create_client(URL, ClientConfig(**settings) if settings else None, [AuthInterceptor(Token())])
 
 
