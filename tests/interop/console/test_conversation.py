@@ -270,3 +270,21 @@ def test_ten_thousand_values_artifacts_and_notes_are_shown_a_page_at_a_time(page
     press(task, "Show more (3,134 left)")
     expect(task.locator("pre")).to_have_count(400)
     assert page.locator("*").count() < 10_000
+
+
+def test_files_can_be_dropped_and_pasted(page, show):
+    show(agent_with(mirror))
+    page.evaluate(
+        """() => {
+            const holding = (name) => {
+                const transfer = new DataTransfer();
+                transfer.items.add(new File(["abc"], name));
+                return transfer;
+            };
+            const box = document.getElementById("text");
+            box.dispatchEvent(new DragEvent("drop", {dataTransfer: holding("dropped"), bubbles: true}));
+            box.dispatchEvent(new ClipboardEvent("paste", {clipboardData: holding("pasted"), bubbles: true}));
+        }"""
+    )
+    rest = ["application/octet-stream", hashlib.sha256(b"abc").hexdigest()]
+    assert data_of(send(page))["files"] == [["dropped", *rest], ["pasted", *rest]]

@@ -134,3 +134,11 @@ def test_it_works_at_a_name_that_its_owner_gave_without_https(page, listen):
     press(say(page, "copy me").locator("footer"), "Copy")
     page.locator("#text").press("Control+v")
     expect(page.locator("#text")).to_have_value("copy me")
+
+
+def test_a_login_by_cookie_needs_no_token(page, listen):
+    url = listen(agent_with(echo, auth=lambda request: request.headers.get("cookie") == "session=1" and "alice"))
+    page.context.add_cookies([{"name": "session", "value": "1", "url": url}])
+    page.goto(url)
+    expect(say(page, "hi").locator(".artifact")).to_have_text("hi")
+    expect(page.locator("#token")).to_be_hidden()
