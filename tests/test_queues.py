@@ -245,6 +245,29 @@ def test_a_broker_that_is_down_loses_nothing(team, caplog):
     assert web.worker().run(task_id)
 
 
+def test_a_call_that_fails_late_is_repeated_soon(team, monkeypatch):
+    monkeypatch.setattr(operations, "HAND_OVER_SECONDS", 0.01)
+    timed_out = threading.Event()
+    web = team(echo, lambda task_id: timed_out.wait(20) / 0)
+    task_id = submit(web)
+    web.clock.now += 30
+    engine(web.agent).sweep()  # it records the next hand-over, and makes no second call
+    timed_out.set()
+    eventually(lambda: stored_head(web, task_id).ticket.due == web.clock.now + 1.875)
+
+
+@pytest.mark.parametrize("spoil", [Agent.close, lambda worker: worker.skills.unregister("work")])
+def test_a_delivery_that_a_worker_refuses_is_repeated_soon(team, spoil):
+    web = team(echo)
+    task_id = submit(web)
+    worker = web.worker()
+    spoil(worker)
+    with pytest.raises(errors.A2AError):
+        worker.run(task_id)
+    pass_time(web, 2)
+    eventually(lambda: web.queued == [task_id] * 2)
+
+
 def test_a_broker_that_hangs_delays_a_reply_only_briefly(team, monkeypatch):
     monkeypatch.setattr(operations, "HAND_OVER_SECONDS", 0.01)
     back = threading.Event()
@@ -310,6 +333,35 @@ def test_a_canceled_run_async_gives_the_task_back(team):
     pass_time(web, 1)
     eventually(lambda: web.queued == [task_id] * 2)
     assert stored_head(web, task_id).crashes == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_interrupted_run_keeps_its_task_until_its_step_has_ended(team, is_async):
+    begun = threading.Event()
+    leases = []
+
+    def slow(task_id):
+        begun.set()
+        threading.Event().wait(0.1)
+        leases.append(stored_head(web, task_id).lease_id)
+
+    def work(ctx):
+        return ctx.step("slow", slow, ctx.task_id)
+
+    async def async_work(ctx):
+        return await work(ctx)
+
+    web = team(async_work if is_async else work, skill_options={"restartable": True})
+    task_id = submit(web)
+
+    async def impatient():
+        running = asyncio.create_task(web.worker().run_async(task_id))
+        await asyncio.to_thread(begun.wait, 10)
+        running.cancel()
+        await asyncio.wait([running])
+
+    asyncio.run(impatient())
+    assert len(leases) == 1 and leases[0] != stored_head(web, task_id).lease_id
 
 
 def test_a_worker_runs_only_what_it_is_given(team):

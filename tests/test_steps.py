@@ -9,6 +9,7 @@ import pytest
 
 from a2a_core import Agent, InputRequired, Limits, MemoryStore, SQLiteStore
 from a2a_core.model.events import Step
+from a2a_core.service import run
 
 from .hosts import AsgiHost
 from .wire import NOW, Clock, engine, eventually, state_of, stored_head, text_of, v1
@@ -25,7 +26,12 @@ def new_store(request, tmp_path):
 
 
 @pytest.fixture
-def worker(serve, tmp_path):
+def shared_store(tmp_path):
+    return lambda: SQLiteStore(tmp_path / "tasks.db")
+
+
+@pytest.fixture
+def worker(serve, shared_store):
     """Makes workers on one database. Each one's clock is past the leases of those before it."""
     clocks = []
 
@@ -33,7 +39,7 @@ def worker(serve, tmp_path):
         clock = Clock()
         clock.now += 100 * len(clocks)
         clocks.append(clock)
-        host = serve(store=SQLiteStore(tmp_path / "tasks.db"), clock=clock, limits=Limits(**limits))
+        host = serve(store=shared_store(), clock=clock, limits=Limits(**limits))
         host.agent.skill(skill, id="work", restartable=True)
         host.clock = clock
         host.agent.tasks.sweep()
@@ -239,6 +245,23 @@ def test_a_run_asks_the_store_before_a_step_and_does_not_trust_its_poll(worker):
     assert calls == []
 
 
+def test_a_run_that_is_frozen_just_after_a_commit_starts_no_further_step(worker, monkeypatch):
+    monkeypatch.setattr(run, "_JUST_NOW", 60)
+    calls = []
+    go_on = threading.Event()
+    first = worker(lambda ctx: ctx.step("a", str, "a") and go_on.wait(10) and ctx.step("pay", calls.append, 1))
+    task_id = first.send(v1(configuration=NOW))["id"]
+    eventually(lambda: steps_of(first, task_id))
+    for ticker in (engine(first.agent).journal._poller, engine(first.agent)._sweeper):
+        ticker.stop()
+    second = worker(lambda ctx: "taken over")
+    second.task(task_id, "completed")
+    first.clock.now = second.clock.now
+    go_on.set()
+    eventually(lambda: not engine(first.agent).executor._runs)
+    assert calls == []
+
+
 def test_a_restart_replays_the_steps_and_gives_the_output_once(worker):
     calls = []
 
@@ -281,7 +304,7 @@ def test_crashes_use_up_restarts_only_while_no_new_step_finishes(worker):
 
     host = worker(job(1))
     task_id = host.send(v1(configuration=NOW))["id"]
-    for steps in (2, 3, 4, 5, 5, 5):
+    for steps in (2, 3, 4, 5, 5, 5, 5):
         eventually(lambda host=host: text_of(host.task(task_id)) == "stuck")
         host = worker(job(steps))
         assert state_of(host.task(task_id)) == "working"
@@ -315,3 +338,30 @@ def test_a_closing_worker_hands_over_between_steps(worker):
     host.agent.close(0.8)
     assert begun == ended
     assert len(steps_of(worker(lambda ctx: None), task_id)) == len(begun) < 100
+
+
+def test_a_closing_worker_lets_parallel_steps_finish(worker):
+    begun = []
+    half_is_over = threading.Event()
+
+    async def slow():
+        begun.append("slow")
+        await asyncio.to_thread(half_is_over.wait, 10)
+        await asyncio.sleep(0.05)
+
+    async def work(ctx):
+        async def late():
+            while not engine(host.agent).executor.closing:
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.05)
+            ctx._run.leaves_at = 0
+            half_is_over.set()
+            await ctx.step("late", begun.append, "late")
+
+        await asyncio.gather(ctx.step("slow", slow), late())
+
+    host = worker(work)
+    task_id = host.send(v1(configuration=NOW))["id"]
+    eventually(lambda: begun)
+    host.agent.close(20)
+    assert begun == steps_of(host, task_id) == ["slow"]

@@ -95,7 +95,7 @@ class Head:
     in_grace_period: bool = False
     restartable: bool = False
     restarts: int = 0
-    crashes: int = 0  # the runs that have died since the turn began, or since its last step
+    crashes: int = 0  # the runs in a row that have died without finishing a step
     ticket: Ticket | None = None
     once_key: str | None = None
     webhooks: tuple[Webhook, ...] = ()

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextvars
+from contextlib import suppress
 from functools import partial
 
-from ..errors import TaskNotFound, UnknownSkill, UnsupportedOperation, brief
+from ..errors import A2AError, TaskNotFound, UnknownSkill, UnsupportedOperation, brief
+from ..model.events import Head
 from ..model.snapshots import Record
 from ..support.logs import logger
 from ..support.waiting import Waits, running_loop
@@ -27,13 +29,18 @@ async def run_queued_turn(engine: Engine, waits: Waits, task_id: str, grace: flo
     record = await _read(engine, waits, task_id)
     if record is None or record.head.ticket is None:
         return False
-    run = await _prepare(engine, waits, record)
+    try:
+        run = await _admit(engine, waits, record)
+    except A2AError:
+        await _send_back(engine, waits, record.head)
+        raise
     try:
         if not await _claim(engine, waits, record, run):
             return False
         await engine.executor.wait_for(waits, run, grace)
     except BaseException as error:  # the worker is stopping, or its queue has lost patience
-        run.interrupt(is_hand_over=isinstance(error, SystemExit | KeyboardInterrupt))
+        is_hand_over = isinstance(error, SystemExit | KeyboardInterrupt)
+        await _interrupt(engine, waits, run, grace, is_hand_over)
         await _wait_for_store(waits, run, access.STORE_TIMEOUT)
         raise
     while not await _wait_for_store(waits, run, 1):
@@ -54,7 +61,7 @@ async def _read(engine: Engine, waits: Waits, task_id: str) -> Record | None:
         return None
 
 
-async def _prepare(engine: Engine, waits: Waits, record: Record) -> Run:
+async def _admit(engine: Engine, waits: Waits, record: Record) -> Run:
     head = record.head
     skill = engine.chooser.skills.get(head.skill)
     if skill is None:
@@ -63,12 +70,19 @@ async def _prepare(engine: Engine, waits: Waits, record: Record) -> Run:
     await engine.prepare(waits)
     run = run_of_stored_turn(engine.journal, record, skill, contextvars.copy_context())
     await engine.executor.read_ahead(waits, [run])
+    engine.executor.admit(run, running_loop() if waits.on_loop else None)
     return run
+
+
+async def _send_back(engine: Engine, waits: Waits, head: Head) -> None:
+    """This delivery is used up, and the next might be hours away. So have it come soon."""
+    journal = engine.journal
+    with suppress(A2AError):
+        await journal.commit(waits, head, partial(journal.edits.note_refusal, head.seq))
 
 
 async def _claim(engine: Engine, waits: Waits, record: Record, run: Run) -> bool:
     journal = engine.journal
-    engine.executor.admit(run, running_loop() if waits.on_loop else None)
     commit = None
     try:
         commit = journal.submit(record.head, partial(journal.edits.claim, run.lease))
@@ -80,6 +94,19 @@ async def _claim(engine: Engine, waits: Waits, record: Record, run: Run) -> bool
     finally:
         engine.executor.start_after(commit, run)
     return True
+
+
+async def _interrupt(
+    engine: Engine, waits: Waits, run: Run, grace: float, is_hand_over: bool
+) -> None:
+    """Keep the lease until the skill has stopped, so that the turn does not run twice at once."""
+    if not run.can_be_handed_over:
+        run.interrupt()
+    elif run.stop():
+        try:
+            await engine.executor.wait_for(waits, run, grace)
+        finally:
+            run.give_up(is_hand_over)
 
 
 async def _wait_for_store(waits: Waits, run: Run, timeout: float) -> bool:

@@ -138,7 +138,10 @@ class Executor:
         """Wait until a run's skill returns, but only `grace` seconds once it was told to stop."""
         run.cancellation.add(self._changed.notify)
         await waits.until(self._changed, lambda: run not in self._runs or run.canceled)
+        deadline = monotonic() + grace
         await waits.until(self._changed, lambda: run not in self._runs, grace)
+        steps = run.steps_under_way  # a plain step's thread may outlast its async skill
+        await waits.until(steps.changed, lambda: not steps, deadline - monotonic())
 
     async def close(self, waits: Waits, grace: float) -> None:
         """Admit no more runs, give the others `grace` seconds, and interrupt the rest."""

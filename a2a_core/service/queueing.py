@@ -68,4 +68,4 @@ class Queueing:
         log_failure(error, "Could not hand task %s to its queue; it will be tried again", head.id)
         journal = self._journal
         with suppress(A2AError):  # then it is only tried later
-            journal.submit(head, partial(journal.edits.note_refusal, head.ticket), persists=True)
+            journal.submit(head, partial(journal.edits.note_refusal, head.seq), persists=True)

@@ -20,13 +20,14 @@ from ..skills.calling import Around, SkillCall
 from ..skills.context import Caller, Context
 from ..skills.outputs import Outputs
 from ..skills.registry import Skill
+from ..skills.steps import UnderWay
 from ..support import jsontext
 from ..support.background import Background, GreenThreads
 from ..support.logs import log_failure
 from ..support.waiting import ON_THREAD, Signal, Waits, complete
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
-from ..tasks.leases import Lease
+from ..tasks.leases import Lease, has_lapsed
 from ..tasks.states import failure
 from .conversation import Conversations
 from .requests import rate_limited
@@ -39,7 +40,7 @@ class Run:
     """It turns what the skill hands over into output, and stops the skill when the lease is lost.
 
     A run is made before its turn is committed, takes its lease after, and has then three endings:
-    `_end` with the skill's own outcome, `_fail` from outside, and `_stop` with no last event.
+    `_end` with the skill's own outcome, `_fail` from outside, and `stop` with no last event.
 
     Its lock orders the output. It is held alone: the journal is called only after it is released.
     """
@@ -75,6 +76,7 @@ class Run:
         self.returned = False
         self.canceled = False
         self.cancellation = Signal()
+        self.steps_under_way = UnderWay()
         self._earlier = earlier
         self._outputs = Outputs(earlier)
         self._ctx = ctx
@@ -87,13 +89,13 @@ class Run:
         """Once the turn is committed, take the lease. False means that the skill must not run."""
         self.lease.size += self.feed.head.size
         self.lease.active_at = self.journal.clock()
-        self.lease.on_loss = self._stop
+        self.lease.on_loss = self.stop
         if not self.feed.hold(self.lease):  # the turn was refused, or the task is canceled already
             self.lease.lose()
         elif self.ended and self.lease.output:  # the agent closed meanwhile, and failed the run
             self.journal.flush(self.feed, self.lease)
         elif self.ended:  # or left it to another worker
-            self._give_up(is_hand_over=True)
+            self.give_up(is_hand_over=True)
         return not self.ended
 
     async def main(self, around: Around | None) -> None:
@@ -136,10 +138,11 @@ class Run:
         """
         if not self.can_be_handed_over:
             self._fail(failure("shutdown", "The agent shut down before this task finished"))
-        elif self._stop():
-            self._give_up(is_hand_over)
+        elif self.stop():
+            self.give_up(is_hand_over)
 
-    def _give_up(self, is_hand_over: bool) -> None:
+    def give_up(self, is_hand_over: bool) -> None:
+        """After `stop`, let another worker have the task."""
         edit = partial(self.journal.edits.give_up, self.lease, is_hand_over)
         self.journal.submit(self.feed.head, edit, persists=True)
 
@@ -197,17 +200,32 @@ class Run:
         earlier = self.feed.log[: self.lease.start]
         return {event.name: event for event in earlier if type(event) is Step}
 
-    async def before_step(self, waits: Waits) -> None:
-        """Raise `CancelledError` unless the task is still this run's."""
+    async def before_step(self, waits: Waits, name: str) -> None:
+        """Count the step as under way. Raise `CancelledError` unless the task is this run's."""
+        self.steps_under_way.add(name)
         if monotonic() >= self.leaves_at and self.can_be_handed_over:
-            self.interrupt(is_hand_over=True)
+            self.steps_under_way.end(name)
+            await self._hand_over_between_steps(waits)
         # The poll may be behind, as after a freeze, and a step acts on the world.
-        while self.journal.store.shared and monotonic() - self._confirmed_at > _JUST_NOW:
-            if self.ended or await self.journal.catch_up(waits, self.feed):
-                break
-            await waits.until(self.cancellation, lambda: self.canceled, 0.2)
+        is_sure = monotonic() - self._confirmed_at < _JUST_NOW and self._holds_lease()
+        while self.journal.store.shared and not (is_sure or self.ended):
+            is_sure = await self.journal.catch_up(waits, self.feed) and self._holds_lease()
+            if not is_sure:
+                await waits.until(self.cancellation, lambda: self.canceled, 0.2)
         if self.ended:
             raise asyncio.CancelledError
+
+    async def _hand_over_between_steps(self, waits: Waits) -> None:
+        """Let the steps that run side by side finish first, or they would run again."""
+        under_way = self.steps_under_way
+        self.cancellation.add(under_way.changed.notify)
+        await waits.until(under_way.changed, lambda: not under_way or self.canceled)
+        self.interrupt(is_hand_over=True)
+
+    def _holds_lease(self) -> bool:
+        """A lapsed lease may be another's at any moment, unless it is renewed."""
+        feed = self.feed
+        return feed.lease is self.lease and not has_lapsed(feed.head, self.journal.clock())
 
     async def save_step(self, waits: Waits, step: Step) -> None:
         """Commit a step and wait for that, or raise `CancelledError`."""
@@ -281,7 +299,7 @@ class Run:
         if self._end(last):
             self._cancel_skill()
 
-    def _stop(self) -> bool:
+    def stop(self) -> bool:
         """End with no last event, as the task is no longer this run's. False if it had ended."""
         with self._lock:
             if self.ended:

@@ -16,16 +16,29 @@ from ..errors import brief
 from ..model.events import Step
 from ..support import jsontext
 from ..support.background import Background, is_async
-from ..support.waiting import Waits
+from ..support.waiting import Signal, Waits
 from .outputs import as_json
 
 _DEPTH = 100
+
+
+class UnderWay(set[object]):
+    """The steps of a run that have begun and not ended. Any thread may change it."""
+
+    def __init__(self) -> None:
+        self.changed = Signal()
+
+    def end(self, step: object) -> None:
+        """Take one out, and wake those who wait for that."""
+        self.discard(step)
+        self.changed.notify()
 
 
 class StepLog(Protocol):
     """What steps need of the run. Both waits raise `CancelledError` if the run has to stop."""
 
     background: Background
+    steps_under_way: UnderWay
 
     def loop(self) -> asyncio.AbstractEventLoop:
         """Where the skill's async work runs."""
@@ -33,8 +46,8 @@ class StepLog(Protocol):
     def saved_steps(self) -> dict[str, Step]:
         """The steps that earlier runs have finished, by name."""
 
-    async def before_step(self, waits: Waits) -> None:
-        """Make sure that the task is still this run's."""
+    async def before_step(self, waits: Waits, name: str) -> None:
+        """Count the step as under way, and make sure that the task is still this run's."""
 
     async def save_step(self, waits: Waits, step: Step) -> None:
         """Commit a step, and wait for that."""
@@ -56,12 +69,13 @@ class Steps:
         step = self._saved.get(name)
         if step is None:
             try:
-                await self._run.before_step(waits)
+                await self._run.before_step(waits, name)
                 step = Step(name, arguments, _as_text(name, await self._result(waits, function)))
-            except BaseException:
-                self._used.discard(name)  # the skill may try it again
-                raise
-            await self._run.save_step(waits, step)
+                await self._run.save_step(waits, step)
+            finally:
+                self._run.steps_under_way.end(name)
+                if step is None:
+                    self._used.discard(name)  # the skill may try it again
         elif step.arguments != arguments:
             raise ValueError(
                 f"Step {brief(name)} has finished with other arguments. To run it again, give it "
@@ -82,7 +96,10 @@ class Steps:
 
     async def _result(self, waits: Waits, function: Callable[[], Any]) -> Any:
         if waits.on_loop and not is_async(function):
-            result = await waits.result(self._run.background.steps.future(function))
+            call = self._run.background.steps.future(function)
+            self._run.steps_under_way.add(call)  # the thread goes on if this wait is canceled
+            call.add_done_callback(self._run.steps_under_way.end)
+            result = await waits.result(call)
         else:
             result = function()
         if not inspect.isawaitable(result):

@@ -22,7 +22,7 @@ from ..model.limits import Limits
 from ..model.sizes import estimate_size
 from ..stores.base import Write
 from . import tickets
-from .leases import Lease, LeaseRules, crashes, has_lapsed, is_abandoned, is_leased
+from .leases import FORGIVEN, Lease, LeaseRules, crashes, has_lapsed, is_abandoned, is_leased
 from .states import after_events, failure, status
 
 Edit = Callable[[Head], Write | None]
@@ -87,12 +87,12 @@ class Edits:
         head.ticket = tickets.handed_over(ticket, self.clock(), self.limits.lease)
         return Write(base, head)
 
-    def note_refusal(self, ticket: Ticket | None, base: Head) -> Write | None:
-        """Record that the hand-over in `ticket` has failed."""
-        if ticket is None or base.ticket != ticket:
+    def note_refusal(self, seq: int, base: Head) -> Write | None:
+        """Record that a broker or a worker has refused the turn that was queued at event `seq`."""
+        if base.ticket is None or base.seq != seq:
             return None
         head = _revised(base)
-        head.ticket = tickets.refused(ticket, self.clock(), self.limits.lease)
+        head.ticket = tickets.refused(base.ticket, self.clock(), self.limits.lease)
         return Write(base, head)
 
     def add_output(self, lease: Lease, base: Head) -> Write | None:
@@ -103,8 +103,8 @@ class Edits:
         write = self._append(base, events, size, lease)
         if write.head.state in ACTIVE:
             write.head.revision = base.revision  # so a stream cannot starve a write `at_end`
-        if base.crashes and any(type(event) is Step for event in events):
-            write.head.crashes = 0
+        if Step in map(type, events):
+            write.head.crashes = FORGIVEN
         return write
 
     def cancel(self, base: Head) -> Write:

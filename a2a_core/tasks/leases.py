@@ -22,6 +22,7 @@ from ..model.events import Event, Head
 # Of one run in one write, so that a backlog never makes a commit too long to succeed.
 _BATCH_EVENTS = 2000
 _BATCH_BYTES = 1 << 20
+FORGIVEN = -1  # `Head.crashes` once a run has finished a step: its own death will not count
 _numbers = count()  # for leases that no other process sees
 
 
@@ -124,7 +125,7 @@ def is_leased(head: Head) -> bool:
 
 def crashes(head: Head) -> int:
     """The runs of an abandoned task that have died in a row. One that gave it up has not."""
-    return head.crashes + (head.lease_id is not None)
+    return max(head.crashes + (head.lease_id is not None), 0)
 
 
 def has_lapsed(head: Head, now: float) -> bool:
