@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,15 @@ HOSTS = (
     "gevent",
 )
 BROWSER = ("playwright",)  # it drives the system's Chromium, and downloads none
+QUEUES = (
+    "celery[redis]==5.7.0",
+    "temporalio==1.38.0",
+    "awslambdaric==4.2.3",
+    "mangum==0.22.0",
+    "boto3",
+    "psycopg[binary]",
+    "uvicorn",
+)
 # Microsoft's caller needs the official SDK at 1.x, and Strands and CrewAI need it at 0.3.
 FRAMEWORKS_1 = (
     "a2a-sdk[http-server]==1.4.1",
@@ -54,6 +64,13 @@ def python_with(*requirements):
         )
         (folder / "ready").touch()
     return str(python)
+
+
+def program(name):
+    """The path of a program that is installed, or that .ci/run has put in .envs/programs."""
+    found = shutil.which(name) or shutil.which(name, path=ROOT / ".envs" / "programs" / "bin")
+    assert found, f"This needs {name}. .ci/run shows how to install it"
+    return found
 
 
 def released():
