@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from ..envs import ROOT
+from .reader import Reader
 
 PROGRAM = """
 import sys
@@ -18,15 +19,32 @@ print(agent.send("Ada").text, agent.handle(Request("GET", "/", {"host": "localho
 """
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_needs_nothing_else(tmp_path, source):
-    def pip(*arguments):
-        subprocess.run([sys.executable, "-m", "pip", *arguments, "-qq"], cwd=tmp_path, check=True)
+def pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", *arguments, "-qq"], check=True)
 
-    requirement = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        pip("wheel", "--no-deps", ROOT)
-        (requirement,) = tmp_path.glob("a2a_core_stdlib-*-py3-none-any.whl")
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def requirement(request, tmp_path_factory):
+    if request.param == "git":
+        return f"git+{ROOT.as_uri()}"
+    folder = tmp_path_factory.mktemp("wheel")
+    pip("wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    (wheel,) = folder.glob("a2a_core_stdlib-*-py3-none-any.whl")
+    return wheel
+
+
+def test_the_tutorial_works_from_start_to_end(tmp_path, requirement):
+    programs = tmp_path / ".venv" / "bin"
+    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+    subprocess.run([programs / "pip", "install", "-qq", requirement, "pytest"], cwd=tmp_path, check=True)
+    with Reader(tmp_path, programs) as reader:
+        reader.follow("tutorial.md")
+        assert reader.commands[-1].endswith(" Rome")
+        page = reader.server("20128").get("/")
+        assert (page.status, page.headers["content-type"].partition(";")[0]) == (200, "text/html")
+
+
+def test_an_install_needs_nothing_else(tmp_path, requirement):
     site = tmp_path / "site"
     pip("install", "--target", site, requirement)
     assert {path.name.partition("-")[0] for path in site.iterdir()} - {"bin"} == {"a2a_core", "a2a_core_stdlib"}
