@@ -1,12 +1,13 @@
 """`GET /healthz` and `agent.health()`."""
 
+import asyncio
 import threading
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import pytest
 
 from a2a_core import Agent, BearerAuth, SQLiteStore
-from a2a_core.service import health
+from a2a_core.service import engine, health
 
 from .wire import eventually
 
@@ -76,3 +77,19 @@ def test_it_is_503_until_the_lifespan_is_entered(serve):
     assert status(host) == 503
     eventually(lambda: status(host) == 200)
     assert len(attempts) == 3
+
+
+def test_a_probe_that_starts_the_agent_waits_for_the_lifespan_but_not_for_good(serve, monkeypatch):
+    def lifespan(is_ready, seconds):
+        @asynccontextmanager
+        async def enter():
+            await asyncio.to_thread(is_ready.wait, seconds)
+            yield
+
+        return enter
+
+    is_ready = threading.Event()
+    assert status(serve(lifespan=lifespan(is_ready, 0.05))) == 200
+    monkeypatch.setattr(engine, "_ENTER_SECONDS", 0.01)
+    assert status(serve(lifespan=lifespan(is_ready, 10))) == 503
+    is_ready.set()

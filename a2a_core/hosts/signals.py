@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import signal
 import threading
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from ..endpoint.lifecycle import Lifecycle
+from ..support.background import threads_are_green
 from ..support.threads import settle
 from ..support.waiting import ON_THREAD, complete
 
@@ -24,11 +26,13 @@ class Shutdown:
         self._lifecycle = lifecycle
         self._handlers: dict[int, Callable[[int, Any], object]] = {}
         self._closing: Future[None] | None = None
+        self._is_green = False
 
     def watch_signals(self) -> None:
         """Put this in front of the server's handlers for Ctrl-C and SIGTERM."""
         if threading.current_thread() is not threading.main_thread():
             return  # no other thread may set a handler
+        self._is_green = threads_are_green()
         for number in (signal.SIGINT, signal.SIGTERM):
             handler = signal.getsignal(number)
             if callable(handler):
@@ -51,5 +55,8 @@ class Shutdown:
         return self._closing
 
     def _on_signal(self, number: int, frame: Any) -> None:
-        self.begin()
+        if self._is_green:  # gevent lets no handler wait, not even as `Thread.start` does
+            _thread.start_new_thread(self.begin, ())
+        else:
+            self.begin()
         self._handlers[number](number, frame)

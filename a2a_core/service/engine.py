@@ -35,6 +35,7 @@ from .rates import Rates
 from .recovery import Recovery
 
 _SETTLE_SECONDS = 5
+_ENTER_SECONDS = 2  # for which a probe waits for the lifespan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,8 +164,10 @@ class Engine:
         if self.executor.closing:
             return False
         if self.lifespan and self.is_serving and not self.lifespan.is_entered:
-            self.lifespan.begin(running_loop() if waits.on_loop else None)  # again, if it failed
-            return False
+            # This probe may be the first request, or come after a failure.
+            entered = self.lifespan.begin(running_loop() if waits.on_loop else None)
+            if not await waits.done(entered, _ENTER_SECONDS) or entered.exception():
+                return False
         return await self._probe.answers(waits)
 
     def sweep(self) -> None:

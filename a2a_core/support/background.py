@@ -89,13 +89,18 @@ def is_async(function: object) -> bool:
     )
 
 
-def _check_real_threads() -> None:
-    """Green threads share one real thread, and asyncio takes them all for its own and hangs."""
+def threads_are_green() -> bool:
+    """Whether they are gevent's or eventlet's, which share one real thread."""
     ids = {threading.get_native_id()}
     probe = threading.Thread(target=lambda: ids.add(threading.get_native_id()), daemon=True)
     probe.start()
     probe.join()
-    if len(ids) == 1:
+    return len(ids) == 1
+
+
+def _check_real_threads() -> None:
+    """asyncio takes all green threads for its own, and hangs."""
+    if threads_are_green():
         raise GreenThreads(
             "Async skills and hooks cannot run under gevent or eventlet. Make them plain "
             "functions, or serve the agent with real threads (gunicorn --threads) or with ASGI"
