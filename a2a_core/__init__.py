@@ -19,6 +19,7 @@ from .errors import (
 from .model import Artifact, Message, Part, Status, Task, TaskState, Webhook
 from .model.identity import Principal
 from .model.limits import Limits
+from .model.spans import Span
 from .model.web import Request, Response
 from .service.manager import TaskManager
 from .service.updates import Update
@@ -90,6 +91,7 @@ __all__ = [
     "Skill",
     "SkillError",
     "SkillRegistry",
+    "Span",
     "Status",
     "Store",
     "Task",

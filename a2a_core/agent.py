@@ -23,6 +23,7 @@ from .hosts.signals import Shutdown
 from .hosts.wsgi import WSGI
 from .model import JSONObject, Result
 from .model.limits import Limits
+from .model.spans import Tracer
 from .model.web import ReadBody, Request, Response
 from .service.choosing import SkillChooser
 from .service.claiming import run_queued_turn
@@ -71,6 +72,7 @@ class Agent:
         lifespan: A sync or async context manager that is held while skills may run, or a function
             that returns one and takes the agent or nothing. Its value is `ctx.resources`.
         observer: A quick, plain function that gets each `Notice`, from any thread.
+        tracer: A function from a `Span` to a context manager, which is held for that request.
         enabled: Whether it takes calls.
         console: Whether to serve a page for trying the agent in a browser.
         push: True or a `Push`, to send push notifications.
@@ -113,6 +115,7 @@ class Agent:
         around: Callable[..., Any] | None = None,
         lifespan: Any = None,
         observer: Callable[[Notice], object] | None = None,
+        tracer: Tracer | None = None,
         enabled: bool = True,
         console: bool = False,
         push: Push | bool = False,
@@ -167,7 +170,7 @@ class Agent:
         # Each layer is given the one below: engine, operations, endpoint, hosts.
         new_engine = partial(_new_engine, settings, push, served)
         self._lifecycle = Lifecycle(new_engine, tenant_lifecycles, grace)
-        self._operations = Operations(self._lifecycle, served, cards)
+        self._operations = Operations(self._lifecycle, served, cards, tracer)
         router = Router(self.path, served, health_path)
         self._endpoint: Endpoint = Endpoint(self._operations, access, router, by_tenant)
         if console:
@@ -191,6 +194,11 @@ class Agent:
     def tasks(self) -> TaskManager:
         """This process's `TaskManager`, for reading and changing tasks from outside a skill."""
         return TaskManager._of(self._lifecycle.engine)
+
+    @property
+    def running(self) -> int:
+        """The number of skills that are running in this process."""
+        return self._lifecycle.engine.executor.count
 
     def handle(self, request: Request) -> Response:
         """Answer an HTTP `request`, for a threaded host that has no adapter. It blocks.
@@ -313,7 +321,7 @@ class Agent:
         complete(self._lifecycle.start_up(ON_THREAD))
 
     def health(self) -> bool:
-        """Whether the agent can take work, as `GET /healthz` says. It may block for two seconds.
+        """Whether the agent can take work, as `GET /healthz` says. It may block for some seconds.
 
         Returns:
             False while it is off or closing, its lifespan is not entered, or its store is down.

@@ -49,6 +49,16 @@ FRAMEWORKS_03 = (
     "crewai[a2a]==1.15.44",
     "litellm==1.115.1",
 )
+TELEMETRY = ("opentelemetry-sdk==1.46.2", "prometheus-client==0.27.0", "uvicorn")
+AGENT_FRAMEWORKS = (
+    "langgraph==1.3.6",
+    "langgraph-checkpoint-sqlite==3.2.0",
+    "langchain==1.7.1",
+    "langchain-openai==1.8.11",
+    "pydantic-ai-slim[openai]==2.85.0",
+    "openai-agents==0.30.0",
+    "uvicorn",
+)
 
 
 def python_with(*requirements):

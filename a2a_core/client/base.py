@@ -11,6 +11,7 @@ from typing import Any, Self, Unpack
 from ..dialects.card import EXTENSION_HEADERS
 from ..model import JSONObject, Task, Webhook
 from ..model.limits import MIB
+from ..model.spans import Tracer
 from ..service.requests import Send
 from ..service.updates import Input, MessageOptions, Updates, compose
 from ..support import jsontext
@@ -51,6 +52,7 @@ class BaseClient:
         endpoint: str | None = None,
         token: Token | None = None,
         headers: Headers | None = None,
+        tracer: Tracer | None = None,
         dialect: str | None = None,
         extensions: Sequence[str] = (),
         verify: Callable[[bytes, bytes], object] | None = None,
@@ -103,6 +105,7 @@ class BaseClient:
             credentials=Credentials(token, headers),
             headers=_extension_headers(extensions),
             patience=patience,
+            tracer=tracer,
         )
         if held is not None:
             self._session.peer = self._session.peer_for(held, url)

@@ -76,7 +76,8 @@ class RemoteUpdates(Updates):
             # A step runs only when all before it is handed out, so `result` is up to date in it.
             while self._step and not self._ready and not self._closed:
                 await self._try(self._step)
-        except BaseException:
+        except BaseException as error:
+            self._drop_stream(error)
             self.close()
             raise
         return self._ready.popleft() if self._ready else None
@@ -85,7 +86,7 @@ class RemoteUpdates(Updates):
         try:
             await step(self)
         except A2AError as error:
-            self._drop_stream()
+            self._drop_stream(error)
             if self._task is None:
                 raise  # the message may have arrived, so it is never sent again
             if self._closed:
@@ -354,11 +355,11 @@ class RemoteUpdates(Updates):
     async def _pause(self) -> None:
         await self._backoff.pause(self._call.waits, self._call.deadline.left)
 
-    def _drop_stream(self) -> None:
+    def _drop_stream(self, error: BaseException | None = None) -> None:
         reply = self._reply
         self._reply = None
         if reply:
-            reply.exchange.close()
+            reply.close(error)
 
 
 def _key(message: Message) -> tuple[str, str]:

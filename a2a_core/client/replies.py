@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from .. import sse
 from ..errors import InvalidAgentResponse, ParseError, brief
+from ..model import Message, Task
+from ..model.spans import Span
 from ..support.jsontext import loads
 from ..support.waiting import Waits
 from .exchange import Exchange
@@ -28,13 +30,22 @@ class Frame(NamedTuple):
 class Reply:
     """The reply to one call. That to a streaming call may also be plain JSON."""
 
-    def __init__(self, wire: Wire, exchange: Exchange, request_id: str | None) -> None:
+    def __init__(
+        self, wire: Wire, exchange: Exchange, request_id: str | None, span: Span | None
+    ) -> None:
         self.exchange = exchange
+        self._span = span
         self._wire = wire
         self._request_id = request_id
         self._decoder = sse.Decoder(exchange.network.max_reply)
         self._events: deque[sse.Event] = deque()
         self._ended = False
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Give up the rest of the reply, if there is any, and end the request's span."""
+        self.exchange.close()
+        if self._span:
+            self._span._end(error)
 
     async def whole(self, waits: Waits, read: Callable[[Any], T]) -> T:
         """The result of a plain reply, as `read` makes it."""
@@ -64,8 +75,19 @@ class Reply:
         with parsing():
             error = self._wire.error(reply, self.exchange.status)
             if error is None:
-                return read(self._wire.result(reply))
+                result = read(self._wire.result(reply))
+                if self._span:
+                    self._note(self._span, result)
+                return result
         raise self.exchange.describe(error)
+
+    def _note(self, span: Span, result: Any) -> None:
+        for item in result if isinstance(result, list) else [result]:
+            if isinstance(item, Task):
+                state = None if self.exchange.is_stream else item.state  # a stream has several
+                span._note_outcome(item.id, item.context_id, state)
+            elif isinstance(item, Message):
+                span._note_outcome(item.task_id, item.context_id)
 
     def _parse(self, body: bytes | str) -> Any:
         try:

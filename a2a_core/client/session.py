@@ -9,9 +9,13 @@ from functools import partial
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from ..dialects.base import Operation
+from ..dialects.v1 import METHOD_NAMES
 from ..errors import A2AError, InvalidAgentResponse, brief
 from ..model import JSONObject, Task
+from ..model.spans import Span, Tracer
+from ..model.traces import trace_of
 from ..support.jsontext import dumps
+from ..support.outbound import origin_of
 from ..support.waiting import Waits
 from .credentials import Credentials, checked_headers, merge_headers
 from .discovery import at_origin_of, find_card, with_query_of
@@ -70,6 +74,7 @@ class Session:
     credentials: Credentials
     headers: dict[str, str]
     patience: float
+    tracer: Tracer | None = None
     peer: Peer | None = None
     # The card fetch that is under way, with the options of the call that makes it.
     fetches: PerProcess[dict[str, tuple[Future[A2AError | None], object]]] = field(
@@ -141,7 +146,13 @@ class Call:
     ) -> T:
         """Make a request that has one result."""
         reply = await self._send(operation, params, {})
-        return await reply.whole(self.waits, read)
+        try:
+            result = await reply.whole(self.waits, read)
+        except BaseException as error:
+            reply.close(error)
+            raise
+        reply.close()
+        return result
 
     async def open_stream(
         self, operation: Operation, params: JSONObject, last_id: str | None = None
@@ -178,16 +189,37 @@ class Call:
     ) -> Reply:
         card, wire = await self.peer()
         verb, url, body, request_id = wire.request(operation, params)
-        request = Outgoing(
-            verb,
-            url,
-            _JSON_HEADERS | wire.headers | self.session.headers | headers,
-            await self._credentials(card),
-            None if body is None else dumps(body).encode(),
-            repeatable=operation in _REPEATABLE,
-        )
-        exchange = await self.session.transport.request(self.waits, request, self.deadline)
-        return Reply(wire, exchange, request_id)
+        credentials = await self._credentials(card)
+        span = self._begin_span(operation, params, credentials)
+        try:
+            request = Outgoing(
+                verb,
+                url,
+                _JSON_HEADERS | wire.headers | self.session.headers | headers,
+                merge_headers(credentials, checked_headers(span.headers)) if span else credentials,
+                None if body is None else dumps(body).encode(),
+                repeatable=operation in _REPEATABLE,
+            )
+            exchange = await self.session.transport.request(self.waits, request, self.deadline)
+        except BaseException as error:
+            if span:
+                span._end(error)
+            raise
+        return Reply(wire, exchange, request_id, span)
+
+    def _begin_span(
+        self, operation: Operation, params: JSONObject, headers: Mapping[str, str]
+    ) -> Span | None:
+        if self.session.tracer is None:
+            return None
+        assert self.session.peer
+        card, wire = self.session.peer
+        parent = trace_of({name.lower(): value for name, value in headers.items()})
+        origin = origin_of(wire.url)
+        place = {"server.address": origin.host, "server.port": origin.port}
+        span = Span(METHOD_NAMES[operation], "CLIENT", parent or {}, place)
+        span._begin(self.session.tracer, card, wire.name, {"tenant": wire.tenant} | params)
+        return span
 
     async def _credentials(self, card: JSONObject) -> dict[str, str]:
         shared = await self.session.credentials.headers(self.waits, card, self.deadline)

@@ -217,3 +217,6 @@ def _read_page_token(token: str | None) -> tuple[float, str] | None:
         if math.isfinite(float(updated)):
             return float(updated), task_id
     raise invalid("pageToken", "is not a token that this agent gave out")
+
+
+METHOD_NAMES = {operation: method for method, operation in V1.methods.items()}

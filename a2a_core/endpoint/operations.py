@@ -9,7 +9,7 @@ from ..dialects import Dialects
 from ..dialects.base import Dialect, Operation
 from ..dialects.fields import count
 from ..dialects.official import Official
-from ..dialects.v1 import V1
+from ..dialects.v1 import METHOD_NAMES, V1
 from ..errors import (
     A2AError,
     ExtensionSupportRequired,
@@ -21,6 +21,8 @@ from ..errors import (
 from ..jsonrpc import Call
 from ..model import JSONObject
 from ..model.events import Event, Turn
+from ..model.snapshots import Record
+from ..model.spans import Span, Tracer
 from ..service.operations import Service
 from ..service.requests import Send, check_rate_limit
 from ..skills.context import Caller
@@ -34,7 +36,10 @@ from .streams import EventStream
 class Operations:
     """A method for each `Operation`, which gives a JSON value or an `EventStream`."""
 
-    def __init__(self, lifecycle: Lifecycle, dialects: Dialects, cards: Cards) -> None:
+    def __init__(
+        self, lifecycle: Lifecycle, dialects: Dialects, cards: Cards, tracer: Tracer | None
+    ) -> None:
+        self._tracer = tracer
         self.enabled = True
         self.lifecycle = lifecycle
         self.dialects = dialects
@@ -53,6 +58,8 @@ class Operations:
         self, operation: Operation, dialect: Dialect, call: Call, caller: Caller
     ) -> Awaitable[Any]:
         """Check what every call must pass, and begin the operation."""
+        if self._tracer and not caller.span:
+            return self._perform_in_span(operation, dialect, call, caller)
         tenant = dialect.tenant(call.params)
         if tenant and tenant != self.cards.profile.tenant:
             raise invalid("tenant", f"is {brief(tenant)}, which is not served here")
@@ -60,6 +67,28 @@ class Operations:
             self.check_extensions(caller)
         outcome: Awaitable[Any] = getattr(self, operation)(dialect, call, caller)
         return outcome
+
+    async def _perform_in_span(
+        self, operation: Operation, dialect: Dialect, call: Call, caller: Caller
+    ) -> Any:
+        assert self._tracer
+        span = Span(METHOD_NAMES[operation], "SERVER", caller.header_filter(caller.headers))
+        profile = self.cards.profile
+        card = {key: getattr(profile, key) for key in ("name", "description", "version")}
+        span._begin(self._tracer, card, dialect.name, call.params)
+        caller.span = span
+        try:
+            result = await self.perform(operation, dialect, call, caller)
+        except BaseException as error:
+            span._end(error)
+            raise
+        finally:
+            caller.span = None
+        if isinstance(result, EventStream):
+            result.hold_span(span)
+        else:
+            span._end()
+        return result
 
     async def has_skill(self, name: str, caller: Caller) -> bool:
         """Whether a skill exists for this caller."""
@@ -103,6 +132,8 @@ class Operations:
         if call.id is None:  # a notification gets no reply
             send.wait = False
         record, bare = await self.lifecycle.service.send(caller, send)
+        if caller.span:
+            _note_record(caller.span, record, bare)
         if send.wait:
             check_rate_limit(record, bare)
         dialect = _for_caller(dialect, caller, record.log[0], send.turn)
@@ -120,12 +151,16 @@ class Operations:
         """Get a task."""
         task_id, history_length = dialect.read_task_query(call.params)
         record = await self.service.get(caller, task_id)
+        if caller.span:
+            _note_record(caller.span, record)
         return dialect.get_result(record, history_length)
 
     async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:
         """Cancel a task."""
         task_id, _ = dialect.read_task_query(call.params)
         record = await self.service.cancel(caller.waits, task_id, caller.principal)
+        if caller.span:
+            _note_record(caller.span, record)
         return dialect.cancel_result(record)
 
     async def subscribe(self, dialect: Dialect, call: Call, caller: Caller) -> EventStream:
@@ -182,6 +217,14 @@ class Operations:
 def disabled() -> Unavailable:
     """The error of an agent that is switched off."""
     return Unavailable("A2A endpoint is disabled")
+
+
+def _note_record(span: Span, record: Record, bare: bool = False) -> None:
+    head = record.head
+    if bare:
+        span._note_outcome(None, head.context_id)
+    else:
+        span._note_outcome(head.id, head.context_id, head.state)
 
 
 def _for_caller(

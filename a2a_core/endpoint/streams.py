@@ -13,6 +13,7 @@ from ..errors import A2AError, Unavailable
 from ..jsonrpc import Call, public
 from ..model import WAITING, Status
 from ..model.events import Chunk, Event
+from ..model.spans import Span
 from ..model.web import Response
 from ..support.jsontext import quote
 from ..support.waiting import Waits
@@ -44,12 +45,19 @@ class EventStream:
         self._history_length = history_length
         self._started = False
         self._ended = False
+        self._span: Span | None = None
         self._template = b""
         self._template_artifact_id: str | None = None
 
     def response(self) -> Response:
         """The stream over HTTP."""
         return Response(200, self.headers, stream=self)
+
+    def hold_span(self, span: Span) -> None:
+        """Take over the request's span, to end it with the stream."""
+        head = self._cursor.feed.head
+        span._note_outcome(None if self._bare else head.id, head.context_id)
+        self._span = span
 
     @property
     def idle(self) -> bool:
@@ -78,17 +86,19 @@ class EventStream:
                 if not events or monotonic() >= deadline:
                     return _heartbeat()
         except Exception as error:
-            self._end_by_error()
+            self._end_by_error(error)
             return self._closing_frames(error)
 
     def abort(self, error: A2AError) -> bytes:
         """The frame that ends the stream, in place of frames that were read and cannot be sent."""
-        self._end_by_error()
+        self._end_by_error(error)
         self._cursor.done = False  # the caller does not have the result
         error.task_id = None if self._bare else self._cursor.feed.head.id
         return self.encode(self._dialect.error_frame(self._call, error), None)
 
-    def _end_by_error(self) -> None:
+    def _end_by_error(self, error: Exception) -> None:
+        if self._span:
+            self._span._end(error)
         self._ended = True
         self._cursor.on_abandon = None  # it is not the caller who leaves
 
@@ -96,6 +106,8 @@ class EventStream:
         """Stop following the task."""
         self._ended = True
         self._cursor.close()
+        if self._span:
+            self._span._end()
 
     def _opening(self) -> bytes:
         cursor = self._cursor

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout
+from copy import copy
 from functools import partial
 from typing import BinaryIO
 
@@ -101,12 +102,13 @@ class Session:
 
     def _serve(self, key: object, parsed: Call | list[Call]) -> None:
         operations = self._operations
+        caller = copy(self._caller)  # calls run side by side, and each has its own span
         try:
             if isinstance(parsed, list):
-                text, _ = complete(rpc.answer_batch(operations, parsed, self._caller, None))
+                text, _ = complete(rpc.answer_batch(operations, parsed, caller, None))
                 self._write(text)
                 return
-            reply = complete(rpc.answer(operations, parsed, self._caller, None))
+            reply = complete(rpc.answer(operations, parsed, caller, None))
             if isinstance(reply, EventStream):
                 self._open_calls[key] = reply
                 self._stream(reply)

@@ -61,6 +61,11 @@ class Executor:
         self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
         self._changed = Signal()
 
+    @property
+    def count(self) -> int:
+        """How many runs have a place."""
+        return len(self._runs)
+
     def with_places(self, heads: Iterable[Head]) -> list[Head]:
         """Those of the tasks whose runs would be admitted now, one after the other."""
         held = Counter(run.feed.head.owner for run in self._all())

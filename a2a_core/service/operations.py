@@ -183,6 +183,9 @@ class Service:
             send.turn.claims = dict(caller.identity.claims)
         if "traceparent" in caller.headers.keys():  # noqa: SIM118 (it skips a slow `in`)
             send.turn.trace = trace_of(caller.headers)
+        # An answer that came with no trace goes on with its question's.
+        if caller.span and (send.turn.trace or not send.turn.messages[-1].task_id):
+            send.turn.trace = trace_of(caller.span.headers)
         if engine.lifespan:
             await engine.prepare(caller.waits)
         if task_id := send.turn.messages[-1].task_id:

@@ -13,6 +13,7 @@ from ..errors import InvalidParams
 from ..model import JSONObject, Message, Part
 from ..model.events import Head, Turn
 from ..model.identity import Principal, principal_name
+from ..model.spans import Span
 from ..model.web import Request
 from ..support.jsontext import clone
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
@@ -41,6 +42,7 @@ class Caller:
     task_ids: tuple[str, ...] = ()  # of the turns that this request has begun
     results: tuple[str, ...] = ()  # the tasks whose outcomes are in the reply
     awaits_message: bool = False  # the reply has an answer that no task keeps
+    span: Span | None = None  # of the call that is being answered, if the agent has a tracer
 
     @staticmethod
     def local(waits: Waits, principal: object, extensions: tuple[str, ...] = ()) -> Caller:

@@ -1,0 +1,95 @@
+"""A request as OpenTelemetry's semantic conventions for A2A describe it, for a `tracer`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..errors import A2AError, HTTPError, brief
+from ..support.logs import log_failure
+from .values import UNKNOWN, TaskState
+
+_A2A_CODES = range(-32009, -32000)
+_MOST_REFERENCES = 100
+
+
+@dataclass(slots=True)
+class Span:
+    """One request, as a `tracer` is given it.
+
+    Attributes:
+        name: The operation's name in A2A 1.0, such as "SendMessage", whatever the dialect.
+        kind: "SERVER" in an agent, and "CLIENT" in a client.
+        headers: They hold the parent's trace context, if there is one. Put the span's own in
+            them: the client sends it, and the agent saves it with the turn.
+        attributes: By their names in the conventions. Those of the outcome are added at the end.
+    """
+
+    name: str
+    kind: Literal["SERVER", "CLIENT"]
+    headers: dict[str, str]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    _held: ExitStack = field(default_factory=ExitStack, repr=False)
+
+    def _begin(self, tracer: Tracer, card: Mapping[str, Any], dialect: str, params: Any) -> None:
+        self._note("a2a.method.name", self.name)
+        if dialect != "omniroute":
+            self._note("a2a.protocol.version", dialect.removesuffix("-rest"))
+        for key in ("name", "description", "version"):
+            self._note(f"gen_ai.agent.{key}", card.get(key))
+        if isinstance(params, dict):
+            self._note_params(params)
+        try:
+            self._held.enter_context(tracer(self))
+        except Exception as error:
+            log_failure(error, "The tracer failed on %s", self.name)
+
+    def _end(self, error: BaseException | None = None) -> None:
+        """Only the first call counts. The tracer never sees the error itself, only its type."""
+        if error is not None:
+            self._note("error.type", self._type_of(error))
+        try:
+            self._held.close()
+        except Exception as failure:
+            log_failure(failure, "The tracer failed on %s", self.name)
+
+    def _note_outcome(
+        self, task_id: str | None, context_id: str | None, state: TaskState | None = None
+    ) -> None:
+        self._note("a2a.task.id", task_id)
+        self._note("gen_ai.conversation.id", context_id)
+        if state:
+            name = "UNSPECIFIED" if state is UNKNOWN else state.name
+            self._note("a2a.task.state", f"TASK_STATE_{name}")
+
+    def _note_params(self, params: dict[str, Any]) -> None:
+        self._note("a2a.tenant", params.get("tenant"))
+        message = params.get("message")
+        if not isinstance(message, dict):
+            if not self.name.startswith("Send"):  # whose other params are the skill's
+                self._note("a2a.task.id", params.get("taskId") or params.get("id"))
+            return
+        self._note("a2a.message.id", message.get("messageId"))
+        self._note("a2a.task.id", message.get("taskId"))
+        self._note("gen_ai.conversation.id", message.get("contextId"))
+        references = message.get("referenceTaskIds")
+        if references and isinstance(references, list):
+            kept = references[:_MOST_REFERENCES]
+            self.attributes["a2a.message.reference_task_ids"] = list(map(brief, kept))
+
+    def _note(self, key: str, value: object) -> None:
+        """The request is not checked yet, so a value may be of any type or length."""
+        if value and isinstance(value, str):
+            self.attributes[key] = value[:512]
+
+    def _type_of(self, error: BaseException) -> str:
+        if not isinstance(error, A2AError) or (self.kind == "CLIENT" and not error.remote):
+            return type(error).__name__  # there is no reply to take it from
+        if error.code in _A2A_CODES:
+            return error.reason
+        return str(error.status if isinstance(error, HTTPError) else error.code)
+
+
+Tracer = Callable[[Span], AbstractContextManager[object]]
