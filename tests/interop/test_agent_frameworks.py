@@ -1,0 +1,83 @@
+"""The recipes for agent frameworks, as they stand in the manual, with a stub model."""
+
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from a2a_core import Client
+
+from ..envs import AGENT_FRAMEWORKS, ROOT, python_with
+from ..mock_servers import mock_servers  # noqa: F401
+from ..processes import listening
+from .manual import write_recipes
+from .stub_model import StubModel
+
+NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "OTEL_SDK_DISABLED": "true"}
+
+
+@pytest.fixture
+def model():
+    return StubModel()
+
+
+@pytest.fixture(params=["langgraph_app", "pydantic_app", "openai_app"])
+def recipe(request, tmp_path, mock, model):
+    write_recipes("agent-frameworks.md", tmp_path)
+    url = mock(model).url + "/v1"
+    env = {"PYTHONPATH": str(ROOT), "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "stub", "no_proxy": "*", **NO_TELEMETRY}
+    command = [python_with(*AGENT_FRAMEWORKS), "-m", "uvicorn", f"{request.param}:agent.asgi", "--port", "{port}"]
+
+    @contextmanager
+    def start():
+        with open(tmp_path / "log", "w") as log, listening(*command, cwd=tmp_path, env=env, stderr=log) as server:
+            try:
+                yield Client(server.url, timeout=25)
+                server.process.terminate()
+                assert server.process.wait(20) in (0, -signal.SIGTERM)
+            finally:
+                print(logged := (tmp_path / "log").read_text())
+        assert "Traceback" not in logged
+
+    return start
+
+
+def answer_all(client, task, text):
+    """LangGraph asks for each call, and the others once for all."""
+    questions = ""
+    while task.state == "input-required":
+        questions += task.text
+        assert len(questions) < 200
+        task = client.answer(task, text)
+    return questions, task.text
+
+
+def test_streaming_memory_cancel_and_approval(recipe, model):
+    """One test, since each start of a framework takes seconds."""
+    with recipe() as client:
+        stream = client.stream("one")
+        assert next(update.text for update in stream if update.text) == "> "  # the model has sent no more
+        model.go_on.set()
+        assert "".join(update.text for update in stream) == "user: one;"
+
+        context = {"context_id": stream.result.context_id}
+        assert client.send("two", **context).text == "> user: one;assistant: > user: one;;user: two;"
+        assert client.send("three").text == "> user: three;"
+
+        hanging = client.stream("hang")
+        next(update for update in hanging if update.text)
+        assert not model.hung_up.wait(0.2)
+        assert client.cancel(hanging.result).state == "canceled"
+        assert model.hung_up.wait(5)
+        hanging.close()
+
+        approved = client.send("refund A1 B2", **context)
+        declined = client.send("refund C3", **context)
+        assert (approved.state, declined.state) == ("input-required", "input-required")
+
+    with recipe() as client:
+        questions, answer = answer_all(client, approved, "yes")
+        assert (questions.count("A1"), questions.count("B2"), answer) == (1, 1, "> Refunded A1;Refunded B2;")
+        questions, answer = answer_all(client, declined, "no")
+        assert "C3" in questions
+        assert answer in ("> Declined;", "> The tool call was denied.;", "> Tool execution was not approved.;")
