@@ -16,6 +16,7 @@ from typing import Any
 from .agent import Agent
 from .endpoint.auth import BearerAuth
 from .model.limits import Limits
+from .service.lifespan import FAILURE_NOTE
 from .stores.base import HEAD_ONLY, UnusableStore
 from .stores.memory import MemoryStore
 from .support.logs import logger
@@ -106,7 +107,11 @@ def run(
     except UnusableStore as error:
         sentences = [str(error), *getattr(error, "__notes__", ())]
         sys.exit(f"Cannot start {agent.name}: {'. '.join(sentences)}")
-    except OSError as error:
+    except Exception as error:
+        if FAILURE_NOTE in getattr(error, "__notes__", ()):  # the log has its traceback
+            sys.exit(f"Cannot start {agent.name}: its lifespan raised {error!r}")
+        if not isinstance(error, OSError):
+            raise
         cause = error.strerror
         if error.errno == errno.EADDRINUSE:
             cause = "the port is already in use; choose another with --port"

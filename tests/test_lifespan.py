@@ -215,3 +215,12 @@ else:
 def test_each_process_has_its_own_and_leaves_it_at_exit():
     output = subprocess.check_output([sys.executable, "-Wignore", "-c", FORKING], cwd=ROOT, text=True, timeout=20)
     assert output.splitlines() == ["True", "True", "left True", "left True"]
+
+
+def test_the_built_in_server_does_not_take_its_failure_for_the_ports(tmp_path):
+    program = "from a2a_core import Agent\nagent = Agent('Desk', lifespan=lambda: open('missing.json'))\n"
+    (tmp_path / "desk.py").write_text(program)
+    command = [sys.executable, "-m", "a2a_core", "serve", tmp_path / "desk.py", "--port", "0"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=20)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("Cannot start Desk: its lifespan raised FileNotFoundError")

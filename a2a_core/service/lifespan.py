@@ -19,6 +19,7 @@ from ..support.logs import log_failure
 from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete, running_loop
 
 Loop = asyncio.AbstractEventLoop
+FAILURE_NOTE = "The agent's lifespan raised this"
 _ENTER_SECONDS = 60  # for which a request waits
 _LEAVE_SECONDS = 10
 _is_holder = contextvars.ContextVar("is_holder", default=False)
@@ -134,6 +135,7 @@ class Lifespan:
         except (Exception, SystemExit) as error:
             failure = error
             log_failure(error, "The agent's lifespan failed")
+            error.add_note(FAILURE_NOTE)
         finally:
             atexit.unregister(leave_at_exit)
             with self._lock:

@@ -76,7 +76,7 @@ def test_streaming_memory_cancel_and_approval(recipe, model):
         assert (approved.state, declined.state) == ("input-required", "input-required")
 
     with recipe() as client:
-        questions, answer = answer_all(client, approved, "yes")
+        questions, answer = answer_all(client, approved, "Yes\n")
         assert (questions.count("A1"), questions.count("B2"), answer) == (1, 1, "> Refunded A1;Refunded B2;")
         questions, answer = answer_all(client, declined, "no")
         assert "C3" in questions
