@@ -1,15 +1,20 @@
+import importlib
 import shutil
 import signal
 import ssl
 import subprocess
+import threading
+import uuid
+from http.server import ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from a2a_core import Agent, MemoryStore
+from a2a_core import Agent, MemoryStore, PostgresStore, SQLiteStore
 
-from .hosts import AsgiHost, WsgiHost
+from .fake_hosts import AsgiHost, WsgiHost
+from .mock_servers import Handler
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -38,9 +43,38 @@ def tls(tmp_path_factory):
     return SimpleNamespace(file=pem, key=key, server=server, trusting=ssl.create_default_context(cafile=pem))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", metavar="URL", help="run only the tests of a shared store, on this database")
+    parser.addoption("--driver", default="psycopg", help="the module that connects to it")
+
+
+def pytest_generate_tests(metafunc):
+    marker = metafunc.definition.get_closest_marker("stores")
+    if marker and "new_store" in metafunc.fixturenames:
+        metafunc.parametrize("new_store", marker.args, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if params.get("new_store") == "shared":
+            return params.get("host_kind") is not WsgiHost or item.get_closest_marker("both_hosts")
+        return not config.getoption("postgres")
+
+    items[:] = filter(is_wanted, items)
+
+
 @pytest.fixture
-def new_store():
-    return MemoryStore
+def new_store(request, tmp_path):
+    """Makes stores of the kinds that the mark `stores` names. The shared ones of a test have one database."""
+    if getattr(request, "param", "memory") == "memory":
+        return MemoryStore
+    url = request.config.getoption("postgres")
+    if url is None:
+        return lambda: SQLiteStore(tmp_path / "tasks.db")
+    driver = importlib.import_module(request.config.getoption("driver"))
+    prefix = f"t{uuid.uuid4().hex}_"
+    return lambda: PostgresStore(lambda: driver.connect(url, connect_timeout=5, tcp_user_timeout=10_000), prefix=prefix)
 
 
 @pytest.fixture
@@ -59,3 +93,27 @@ def serve(host_kind, new_store):
     for host in hosts:
         host.agent.close(0)
         host.stop()
+
+
+@pytest.fixture
+def mock():
+    """Starts servers on loopback, each with a script that answers its requests."""
+    servers = []
+
+    def start(script, tls=None):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.script = script
+        server.seen = []
+        server.headers = []
+        server.handle_error = lambda *_: None
+        server.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

@@ -94,3 +94,6 @@ def released():
         (draft / "tests").symlink_to(Path("..", "..", "tests"))
         draft.rename(folder)
     return folder
+
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,10 +1,7 @@
 """Servers on loopback that follow a script."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import pytest
+from http.server import BaseHTTPRequestHandler
 
 from a2a_core import Agent, Request
 
@@ -64,29 +61,6 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
-
-
-@pytest.fixture(name="mock")
-def mock_servers():
-    servers = []
-
-    def start(script, tls=None):
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.script = script
-        server.seen = []
-        server.headers = []
-        server.handle_error = lambda *_: None
-        server.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        servers.append(server)
-        return server
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
 
 
 def agent_with(skill, **options):

@@ -46,10 +46,7 @@ def hot_calls(store):
         return Write(base, head, turn)
 
     def new_tasks(name, total):
-        return [
-            write(Head(f"{name}{n}", "c", f"alice{n}", "s", now, 60, once_key=f"{name}{n}"))
-            for n in range(total)
-        ]
+        return [write(Head(f"{name}{n}", "c", f"alice{n}", "s", now, 60, once_key=f"{name}{n}")) for n in range(total)]
 
     def find(**fields):
         return partial(store.find, Query("alice", log_bytes=1 << 20, **fields))

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 from .envs import ROOT
-from .hosts import Host, Reply
+from .fake_hosts import Host, Reply
 from .wire import eventually
 
 EXAMPLES = ["examples.wsgiref_server", "examples.asyncio_server"]

@@ -6,9 +6,8 @@ import types
 
 import pytest
 
-from .envs import ROOT
+from .envs import PAGES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block whose first line is a comment that names a file, or says what it needs, stands apart from the page.
 RUNNABLE = re.compile(r"^```python\n(?!# (?:[\w.]+\.py|Needs))(.*?)^```", re.DOTALL | re.MULTILINE)
 

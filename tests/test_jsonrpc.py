@@ -65,12 +65,7 @@ def test_errors_name_their_cause(body, code, id, cause):
 
 
 def test_the_deepest_allowed_value_is_read():
-    assert (
-        jsonrpc.parse(
-            b'{"jsonrpc":"2.0","method":"m","params":' + b"[" * 99 + b"]" * 99 + b"}"
-        ).error
-        is None
-    )
+    assert jsonrpc.parse(b'{"jsonrpc":"2.0","method":"m","params":' + b"[" * 99 + b"]" * 99 + b"}").error is None
 
 
 def test_details_carry_the_reason_and_the_field():
@@ -87,12 +82,7 @@ def test_an_unexpected_error_is_logged_and_withheld(caplog):
 def test_notifications_run_and_get_no_reply():
     seen = []
     notification = {"jsonrpc": "2.0", "method": "note", "params": [1]}
-    assert (
-        jsonrpc.dispatch(
-            json.dumps([notification, {**notification, "method": "x"}]), {"note": seen.append}
-        )
-        is None
-    )
+    assert jsonrpc.dispatch(json.dumps([notification, {**notification, "method": "x"}]), {"note": seen.append}) is None
     assert seen == [[1]]
 
 

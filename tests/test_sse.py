@@ -18,17 +18,13 @@ def test_a_frame_with_every_field():
 @given(st.lists(texts, max_size=4), texts)
 def test_any_text_survives_framing(sent, comment):
     stream = b"".join(sse.encode(text, comment=comment) for text in sent)
-    expected = [
-        re.sub("\r\n?", "\n", text).encode("utf-8", "backslashreplace").decode() for text in sent
-    ]
+    expected = [re.sub("\r\n?", "\n", text).encode("utf-8", "backslashreplace").decode() for text in sent]
     events = sse_events(stream)
     assert [event["data"] for event in events] == expected
     assert all(event.keys() == {"data", "comment"} for event in events)
 
 
-@pytest.mark.parametrize(
-    "fields", [{"event": "a\nb"}, {"id": "a\rb"}, {"id": "a\0"}, {"retry": -1}, {"retry": "1\n"}]
-)
+@pytest.mark.parametrize("fields", [{"event": "a\nb"}, {"id": "a\rb"}, {"id": "a\0"}, {"retry": -1}, {"retry": "1\n"}])
 def test_a_field_cannot_start_another(fields):
     with pytest.raises(ValueError):
         sse.encode("x", **fields)
@@ -49,9 +45,7 @@ def test_decoding_input_split_at_any_byte(newline):
         "id: \0",
         "event: done",
     ]
-    stream = newline.join(
-        line.encode() for line in [*lines, "data: ", "", "data: never finished", ""]
-    )
+    stream = newline.join(line.encode() for line in [*lines, "data: ", "", "data: never finished", ""])
     expected = [sse.Event("é\n\n 😀", "message", "1"), sse.Event("", "done", "1")]
     for pieces in [
         *([stream[:cut], b"", stream[cut:]] for cut in range(len(stream))),
@@ -62,11 +56,7 @@ def test_decoding_input_split_at_any_byte(newline):
         assert decoder.retry == 5
 
 
-@given(
-    st.lists(
-        st.sampled_from(["data", ":", " ", "\r", "\n", "\n", "x", "\u2028", "\x0b"]), max_size=30
-    )
-)
+@given(st.lists(st.sampled_from(["data", ":", " ", "\r", "\n", "\n", "x", "\u2028", "\x0b"]), max_size=30))
 def test_the_decoder_agrees_with_the_reference_reader(pieces):
     stream = "".join(pieces).encode()
     expected = [event["data"] for event in sse_events(stream) if "data" in event]

@@ -143,9 +143,7 @@ def test_a_renamed_copy_works_inside_another_package_without(part, tmp_path):
     def is_left_out(path):
         return path in removed or path.name == "__pycache__"
 
-    shutil.copytree(
-        PACKAGE, copy, ignore=lambda at, names: [n for n in names if is_left_out(PACKAGE / at / n)]
-    )
+    shutil.copytree(PACKAGE, copy, ignore=lambda at, names: [n for n in names if is_left_out(PACKAGE / at / n)])
     program = f"from framework.vendor.agents import Agent, Request\n{GREET}"
     for path in copy.rglob("*.py"):
         if path.stem != "__main__":  # it is the command line's

@@ -85,3 +85,11 @@ def has_no_feeds(agent):
     if feeds.all():
         gc.collect()  # without the GIL, an object that another thread made is freed only then
     return not feeds.all()
+
+
+def streamed_text(results):
+    return "".join(r["artifactUpdate"]["artifact"]["parts"][0]["text"] for r in results if "artifactUpdate" in r)
+
+
+def numbers(total):
+    return "".join(f"{number}," for number in range(total))

@@ -40,9 +40,7 @@ class Fleet(ExitStack):
         command = [python_with(*TEST, *HOSTS), "-m", "uvicorn", APP, "--port", "{port}"]
         command += ["--no-access-log", "--log-level", "critical"]
         env["DATABASE"] = url or self.url
-        worker = self.enter_context(
-            listening(*command, cwd=self.folder, env=env, stderr=subprocess.DEVNULL)
-        )
+        worker = self.enter_context(listening(*command, cwd=self.folder, env=env, stderr=subprocess.DEVNULL))
         worker.first_task = worker.send(v1())["id"]
         return worker
 

@@ -9,7 +9,7 @@ import pytest
 from a2a_core import BearerAuth, Principal
 from a2a_core.gateway import ConfigError
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from ..wire import eventually, omni
 from .providers import Exchange, Providers, answer, talkative, until
 

@@ -4,7 +4,7 @@ import pytest
 
 from a2a_core import Limits
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from .providers import DONE, SECRET, answer, delta, error, event, refuse, stream, usage
 
 BREAKS = {

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from ..wire import eventually, omni, v1
 from .providers import answer, break_off, refuse, stall, stream, until
 

@@ -6,7 +6,7 @@ import pytest
 
 from a2a_core.gateway import router
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from ..wire import omni
 from .providers import DONE, answer, break_off, by_model, delta, error, refuse, stall, stream, talkative
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from a2a_core.gateway import routing
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from ..wire import eventually
 from .conftest import Rig
 from .providers import DONE, answer, delta, refuse, stall, stream, talkative, until, usage

@@ -8,7 +8,7 @@ from a2a_core import Limits
 from a2a_core.gateway import routing
 from a2a_core.gateway import usage as usage_module
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from ..wire import eventually, omni, v03, v1
 from .providers import DONE, answer, delta, event, refuse, stall, stream, talkative, until, usage
 

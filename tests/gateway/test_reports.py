@@ -1,6 +1,6 @@
 import pytest
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from .providers import answer, refuse
 
 

@@ -5,7 +5,7 @@ import pytest
 from a2a_core import Agent, Limits, Part
 from a2a_core.gateway import Gateway
 
-from ..hosts import AsgiHost, WsgiHost
+from ..fake_hosts import AsgiHost, WsgiHost
 from ..wire import echo, omni, v03, v1
 from .providers import answer, refuse
 

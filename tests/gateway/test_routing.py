@@ -7,7 +7,7 @@ import pytest
 from a2a_core.gateway import router, routing, upstream
 from a2a_core.gateway import usage as usage_module
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from ..wire import eventually
 from .providers import (
     DONE,

@@ -11,7 +11,7 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from ..hosts import Host, Reply
+from ..fake_hosts import Host, Reply
 
 
 class Function(ThreadingHTTPServer):

@@ -58,9 +58,7 @@ class Executor(AgentExecutor):
         if text.startswith("count "):
             _, total, pause = text.split()
             for number in range(int(total)):
-                await task.add_artifact(
-                    parts(f"{number},"), artifact_id="answer", append=number > 0
-                )
+                await task.add_artifact(parts(f"{number},"), artifact_id="answer", append=number > 0)
                 if float(pause):
                     await asyncio.sleep(float(pause))
         else:
@@ -92,9 +90,7 @@ about = {
 }
 if OLD:
     handler = DefaultRequestHandler(Executor(), task_store(), **push)
-    app = A2AStarletteApplication(types.AgentCard(url=f"{URL}/a2a", **about), handler).build(
-        rpc_url="/a2a"
-    )
+    app = A2AStarletteApplication(types.AgentCard(url=f"{URL}/a2a", **about), handler).build(rpc_url="/a2a")
 else:
     bindings = {"JSONRPC": "/a2a", "HTTP+JSON": "/rest"}
     interfaces = [

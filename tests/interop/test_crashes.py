@@ -19,8 +19,7 @@ import pytest
 from a2a_core import PostgresStore, SQLiteStore, TaskManager
 
 from ..processes import free_port, listening
-from ..test_streams import streamed_text
-from ..wire import NOW, eventually, state_of, text_of, v1
+from ..wire import NOW, eventually, numbers, state_of, streamed_text, text_of, v1
 
 APP = "tests.interop.worker_app"
 UVICORN = (sys.executable, "-m", "uvicorn", f"{APP}:asgi", "--port", "{port}", "--log-level", "warning")
@@ -30,10 +29,6 @@ KILLS = int(os.environ.get("KILLS", 8))
 
 def worker(database, lease=2, port=None):
     return listening(*UVICORN, port=port, env={"DATABASE": database, **({"LEASE": str(lease)} if lease else {})})
-
-
-def numbers(total):
-    return "".join(f"{number}," for number in range(total))
 
 
 @pytest.mark.parametrize(

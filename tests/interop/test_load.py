@@ -16,10 +16,8 @@ import pytest
 from a2a_core import Limits
 
 from ..envs import ROOT
-from ..test_streams import streamed_text
-from ..wire import NOW, eventually, rpc, state_of, text_of, v1
+from ..wire import NOW, eventually, numbers, rpc, state_of, streamed_text, text_of, v1
 from .loading import connect, every_server, serving, vitals
-from .test_crashes import numbers
 
 
 def back_to(server, before):

@@ -15,10 +15,10 @@ import psycopg
 import pytest
 
 from ..envs import ROOT, released
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from ..processes import environment, listening, running
 from ..receiver import receiver
-from ..test_stored_formats import VERSION_1, test_a_version_1_database_opens_whole  # noqa: F401
+from ..stored_formats import VERSION_1, check_version_1_is_whole
 from ..wire import NOW, Clock, eventually, state_of, text_of, v1
 from . import archive_app
 
@@ -230,3 +230,7 @@ def copy_of(file, url):
 def version_1(postgres, tmp_path):
     url = copy_of(shutil.copy(VERSION_1, tmp_path), postgres.new_database())
     return archive_app.new_store(url)
+
+
+def test_a_version_1_database_opens_whole(serve, version_1):
+    check_version_1_is_whole(serve, version_1)

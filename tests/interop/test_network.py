@@ -17,7 +17,7 @@ from a2a_core.stores.base import Write
 from a2a_core.support.threads import Ticker
 from a2a_core.tasks import access
 
-from ..hosts import WsgiHost
+from ..fake_hosts import WsgiHost
 from ..proxy import Proxy
 from ..wire import Clock, echo, engine, eventually, text_of
 

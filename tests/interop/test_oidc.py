@@ -10,7 +10,6 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from ..envs import ROOT, python_with
-from ..mock_servers import mock_servers  # noqa: F401
 from ..processes import listening
 from ..wire import text_of, v1
 

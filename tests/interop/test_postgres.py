@@ -1,6 +1,7 @@
-"""The store contract and the tests of several workers, on a real PostgreSQL."""
+"""The store contract and the default tests of a shared store, on a real PostgreSQL."""
 
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -13,10 +14,6 @@ from a2a_core.errors import Unavailable
 from a2a_core.stores.contract import StoreContract
 
 from ..envs import ROOT, TEST, python_with
-from ..hosts import AsgiHost
-from ..test_bad_input import test_any_text_comes_back_whole  # noqa: F401
-from ..test_races import *  # noqa: F403
-from ..test_workers import *  # noqa: F403
 
 
 @pytest.fixture(params=["direct", "pgbouncer", "sql_ascii"])
@@ -35,11 +32,6 @@ def new_store(url):
     """With the factory that the manual shows."""
     connect = partial(psycopg.connect, url, connect_timeout=5, tcp_user_timeout=10_000)
     return lambda: PostgresStore(connect)
-
-
-@pytest.fixture
-def host_kind():
-    return AsgiHost  # the default tests cover both kinds, and a store cannot tell them apart
 
 
 class TestPostgresStore(StoreContract):
@@ -88,8 +80,15 @@ def test_a_newer_or_foreign_database_is_refused_and_untouched(url, new_store, sc
         assert connection.execute("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'").fetchone() == (1,)
 
 
-def test_psycopg2():
-    python = python_with(*TEST, "psycopg2-binary")
-    command = [python, "-m", "pytest", "-q", "tests/interop/on_psycopg2.py"]
+def run_default_tests(python, url, *arguments):
+    command = [python, "-m", "pytest", "-q", "--postgres", url, *arguments]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_the_default_tests_of_a_shared_store(url):
+    run_default_tests(sys.executable, url)
+
+
+def test_the_older_driver(postgres):
+    run_default_tests(python_with(*TEST, "psycopg2-binary"), postgres.new_database(), "--driver", "psycopg2")

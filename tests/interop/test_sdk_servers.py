@@ -8,7 +8,7 @@ from a2a_core import Client, TaskFailed, Webhook, errors
 
 from ..envs import SDK_03, SDK_1, python_with
 from ..processes import free_port, listening
-from .test_crashes import numbers
+from ..wire import numbers
 
 PEERS = {"1.0": SDK_1, "1.0-rest": SDK_1, "0.3": SDK_03}
 
@@ -24,9 +24,7 @@ def client(request):
         "--port",
         port,
     )
-    with listening(
-        *command, "--log-level", "error", port=port, env={"PORT": str(port), "PUSH": "1"}
-    ) as server:
+    with listening(*command, "--log-level", "error", port=port, env={"PORT": str(port), "PUSH": "1"}) as server:
         client = Client(server.url, dialect="1.0-rest" if request.param == "1.0-rest" else None)
         assert client.dialect() == request.param
         yield client
@@ -43,9 +41,7 @@ def client(request):
     ],
 )
 def test_the_answer_is_found_wherever_it_is(client, text, answer):
-    assert (
-        client.send(text).text == "".join(update.text for update in client.stream(text)) == answer
-    )
+    assert client.send(text).text == "".join(update.text for update in client.stream(text)) == answer
 
 
 def test_failure_and_errors(client):
@@ -63,10 +59,7 @@ def test_second_turns(client):
     assert (task.text, client.answer(task, "because").text) == ("Why?", "because")
     stream = client.stream("ask")
     assert [*stream][-1].status.text == "Why?"
-    assert (
-        "".join(update.text for update in client.stream("because", task_id=stream.result.id))
-        == "because"
-    )
+    assert "".join(update.text for update in client.stream("because", task_id=stream.result.id)) == "because"
 
 
 def test_an_earlier_draft_does_not_hide_the_answer(client):
@@ -77,11 +70,7 @@ def test_an_earlier_draft_does_not_hide_the_answer(client):
 
 def test_subscribe_wait_and_cancel(client):
     task = client.send("count 30 0.02", wait=False)
-    assert (
-        "".join(update.text for update in client.subscribe(task))
-        == client.wait(task).text
-        == numbers(30)
-    )
+    assert "".join(update.text for update in client.subscribe(task)) == client.wait(task).text == numbers(30)
     assert client.cancel(client.send("count 2 20", wait=False)).state == "canceled"
 
 
@@ -98,11 +87,7 @@ def test_a_dropped_stream_resumes(client):
 def test_push_configs_and_listing(client):
     task = client.send("hi")
     config = Webhook("http://127.0.0.1:9/", "one", "token", ("Bearer",), "secret")
-    assert (
-        client.set_push_config(task, config).url
-        == client.get_push_config(task, "one").url
-        == config.url
-    )
+    assert client.set_push_config(task, config).url == client.get_push_config(task, "one").url == config.url
     assert [found.id for found in client.list_push_configs(task)] == ["one"]
     client.delete_push_config(task, "one")
     assert client.list_push_configs(task) == []

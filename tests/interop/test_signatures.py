@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.serialization import (
 
 from a2a_core import CardSigner, Client, errors
 
+from ..agents import full_agent
 from ..envs import SDK_03, SDK_1, python_with
-from ..test_card_features import full_agent
 
 VERIFY = """
 import json, sys

@@ -4,8 +4,7 @@ import os
 import re
 import subprocess
 
-from ..envs import ROOT, python_with
-from ..test_docs import PAGES
+from ..envs import PAGES, ROOT, python_with
 
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 NAMES_A_FILE = re.compile(r"# [\w.]+\.py")

@@ -1,0 +1,95 @@
+"""`GET /healthz` and `agent.health()`."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager, contextmanager
+
+import pytest
+
+from a2a_core import Agent, BearerAuth, SQLiteStore
+from a2a_core.service import engine, health
+
+from ..wire import eventually
+
+
+def status(host, **options):
+    reply = host.get("/healthz", **options)
+    assert reply.json == {"status": "Healthy" if reply.status == 200 else "Unhealthy"}
+    return reply.status
+
+
+def test_it_needs_no_credentials_and_follows_the_switch_and_closing(serve):
+    host = serve(auth=BearerAuth("t"))
+    assert (status(host), status(host, prefix="/mount"), host.agent.health()) == (200, 200, True)
+    assert host.request("HEAD", "/healthz").headers["cache-control"] == "no-store"
+    host.agent.enabled = False
+    assert (status(host), host.agent.health()) == (503, False)
+    host.agent.enabled = True
+    host.agent.close()
+    assert (status(host), host.agent.health()) == (503, False)
+
+
+def test_its_path_can_change_and_a_wrapped_app_keeps_its_own(serve):
+    assert [serve(health_path="/ping").get(path).status for path in ("/ping", "/healthz")] == [200, 404]
+    assert serve(health_path=None).get("/healthz").status == 404
+    wrapped = Agent("Desk").wsgi.wrap(lambda environ, start: ["the app's"])
+    assert wrapped({"PATH_INFO": "/healthz", "REQUEST_METHOD": "GET"}, None) == ["the app's"]
+    for path in ("healthz", "/a2a"):
+        with pytest.raises(ValueError, match="health_path"):
+            Agent("Desk", health_path=path)
+
+
+def test_it_is_503_while_the_store_fails_or_hangs(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "_FRESH_SECONDS", 0)
+    host = serve(store=SQLiteStore(tmp_path / "tasks.db"))
+    store = host.agent.tasks.store
+    assert status(host) == 200
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "read", lambda *_: 1 / 0)
+        assert status(host) == 503
+    calls = []
+    back = threading.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(health, "_PATIENCE_SECONDS", 0.05)
+        patch.setattr(store, "read", lambda *_: calls.append(1) or back.wait(10))
+        assert ([status(host) for _ in range(5)], calls) == ([503] * 5, [1])
+    back.set()
+    eventually(lambda: status(host) == 200)
+
+
+def test_many_probes_share_one_read_of_one_key(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "_FRESH_SECONDS", 60)
+    host = serve(store=SQLiteStore(tmp_path / "tasks.db"))
+    reads = []
+    monkeypatch.setattr(host.agent.tasks.store, "read", lambda wanted: reads.append(len(wanted)))
+    assert ({status(host) for _ in range(20)}, reads) == ({200}, [1])
+
+
+def test_it_is_503_until_the_lifespan_is_entered(serve):
+    attempts = []
+
+    @contextmanager
+    def lifespan():
+        attempts.append(1)
+        yield 1 / max(len(attempts) - 2, 0)
+
+    host = serve(lifespan=lifespan)
+    assert status(host) == 503
+    eventually(lambda: status(host) == 200)
+    assert len(attempts) == 3
+
+
+def test_a_probe_that_starts_the_agent_waits_for_the_lifespan_but_not_for_good(serve, monkeypatch):
+    def lifespan(is_ready, seconds):
+        @asynccontextmanager
+        async def enter():
+            await asyncio.to_thread(is_ready.wait, seconds)
+            yield
+
+        return enter
+
+    is_ready = threading.Event()
+    assert status(serve(lifespan=lifespan(is_ready, 0.05))) == 200
+    monkeypatch.setattr(engine, "_ENTER_SECONDS", 0.01)
+    assert status(serve(lifespan=lifespan(is_ready, 10))) == 503
+    is_ready.set()
