@@ -71,6 +71,7 @@ class BaseClient:
             endpoint: The URL to call, in place of the one that the card names.
             token: A bearer token or API key, or a sync or async function that gives one.
             headers: More headers, or such a function. They are guarded as credentials.
+            tracer: A function from a `Span` to a context manager, which is held for that request.
             dialect: "1.0", "1.0-rest", "0.3" or "omniroute". By default the card decides.
             extensions: The URIs of the extensions to activate.
             verify: Checks the card's signature, as `verify(signature, data)`. It refuses by

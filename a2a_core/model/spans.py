@@ -31,7 +31,7 @@ class Span:
     kind: Literal["SERVER", "CLIENT"]
     headers: dict[str, str]
     attributes: dict[str, Any] = field(default_factory=dict)
-    _held: ExitStack = field(default_factory=ExitStack, repr=False)
+    _held: ExitStack = field(default_factory=ExitStack, init=False, repr=False)
 
     def _begin(self, tracer: Tracer, card: Mapping[str, Any], dialect: str, params: Any) -> None:
         self._note("a2a.method.name", self.name)

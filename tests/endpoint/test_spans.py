@@ -10,7 +10,7 @@ import pytest
 
 from a2a_core import A2AError, Agent, AsyncClient, BearerAuth, Client, InputRequired, Webhook
 
-from ..mock_servers import agent_with, mock_servers  # noqa: F401
+from ..mock_servers import agent_with
 from ..processes import free_port
 from ..wire import NOW, echo, eventually, omni, rpc, v03, v1
 

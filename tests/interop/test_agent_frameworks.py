@@ -8,7 +8,6 @@ import pytest
 from a2a_core import Client
 
 from ..envs import AGENT_FRAMEWORKS, ROOT, python_with
-from ..mock_servers import mock_servers  # noqa: F401
 from ..processes import listening
 from .manual import write_recipes
 from .stub_model import StubModel

@@ -12,7 +12,6 @@ import pytest
 from a2a_core import Agent, Client, SQLiteStore
 
 from ..envs import HOSTS, ROOT, python_with
-from ..mock_servers import mock_servers  # noqa: F401
 from ..processes import environment, listening
 from ..wire import rpc, state_of, text_of, v1
 from .manual import write_recipes
