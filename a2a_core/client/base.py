@@ -11,7 +11,7 @@ from typing import Any, Self, Unpack
 from ..dialects.card import EXTENSION_HEADERS
 from ..model import JSONObject, Task, Webhook
 from ..model.limits import MIB
-from ..model.spans import Tracer
+from ..model.spans import Tracer, checked_tracer
 from ..service.requests import Send
 from ..service.updates import Input, MessageOptions, Updates, compose
 from ..support import jsontext
@@ -106,7 +106,7 @@ class BaseClient:
             credentials=Credentials(token, headers),
             headers=_extension_headers(extensions),
             patience=patience,
-            tracer=tracer,
+            tracer=checked_tracer(tracer),
         )
         if held is not None:
             self._session.peer = self._session.peer_for(held, url)

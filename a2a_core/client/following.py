@@ -185,8 +185,9 @@ class RemoteUpdates(Updates):
     async def _open_subscription(self, last_id: str | None) -> Reply | None:
         assert self._task
         params = (await self._call.wire()).task_params(self._task.id)
-        self._reply = await self._call.open_stream("subscribe", params, last_id)
-        if not self._reply.exchange.is_stream:  # a refusal: the task may have ended just now
+        reply = self._reply = await self._call.open_stream("subscribe", params, last_id)
+        if not reply.exchange.is_stream:  # a refusal: the task may have ended just now
+            await reply.note_refusal(self._call.waits)
             self._drop_stream()
         return self._reply
 

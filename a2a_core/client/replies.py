@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from .. import sse
-from ..errors import InvalidAgentResponse, ParseError, brief
+from ..errors import A2AError, InvalidAgentResponse, ParseError, brief
 from ..model import Message, Task
 from ..model.spans import Span
 from ..support.jsontext import loads
@@ -15,6 +16,7 @@ from ..support.waiting import Waits
 from .exchange import Exchange
 from .failures import parsing
 from .wire.base import Item, Wire
+from .wire.refusals import error_type
 
 T = TypeVar("T")
 MAX_DEPTH = 200  # a server's own limit, and the reply around it
@@ -40,6 +42,8 @@ class Reply:
         self._decoder = sse.Decoder(exchange.network.max_reply)
         self._events: deque[sse.Event] = deque()
         self._ended = False
+        if span:
+            span._end_with(self)
 
     def close(self, error: BaseException | None = None) -> None:
         """Give up the rest of the reply, if there is any, and end the request's span."""
@@ -53,6 +57,12 @@ class Reply:
             self.exchange.close()
             raise InvalidAgentResponse("The agent answered a plain request with a stream")
         return self._result(await self.exchange.read_all(waits), read)
+
+    async def note_refusal(self, waits: Waits) -> None:
+        """Read a refusal that the call goes on without, since its span needs the reason."""
+        if self._span:
+            with suppress(A2AError):
+                await self.whole(waits, bool)
 
     async def next_frame(self, waits: Waits) -> Frame | None:
         """None at the end."""
@@ -79,6 +89,8 @@ class Reply:
                 if self._span:
                     self._note(self._span, result)
                 return result
+        if self._span:
+            self._span._note_error(error_type(reply, self.exchange.status))
         raise self.exchange.describe(error)
 
     def _note(self, span: Span, result: Any) -> None:

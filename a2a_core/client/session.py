@@ -191,12 +191,21 @@ class Call:
         verb, url, body, request_id = wire.request(operation, params)
         credentials = await self._credentials(card)
         span = self._begin_span(operation, params, credentials)
+        headers = _JSON_HEADERS | wire.headers | self.session.headers | headers
         try:
+            if span:
+                # They are no credentials, so they go wherever the message may. They replace the
+                # parent's context, which may have come with the credentials.
+                headers = merge_headers(headers, checked_headers(span.headers))
+                credentials = {
+                    name: span.headers.get(name.lower(), value)
+                    for name, value in credentials.items()
+                }
             request = Outgoing(
                 verb,
                 url,
-                _JSON_HEADERS | wire.headers | self.session.headers | headers,
-                merge_headers(credentials, checked_headers(span.headers)) if span else credentials,
+                headers,
+                credentials,
                 None if body is None else dumps(body).encode(),
                 repeatable=operation in _REPEATABLE,
             )

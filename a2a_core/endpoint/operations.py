@@ -22,7 +22,7 @@ from ..jsonrpc import Call
 from ..model import JSONObject
 from ..model.events import Event, Turn
 from ..model.snapshots import Record
-from ..model.spans import Span, Tracer
+from ..model.spans import Span, Tracer, checked_tracer
 from ..service.operations import Service
 from ..service.requests import Send, check_rate_limit
 from ..skills.context import Caller
@@ -39,7 +39,7 @@ class Operations:
     def __init__(
         self, lifecycle: Lifecycle, dialects: Dialects, cards: Cards, tracer: Tracer | None
     ) -> None:
-        self._tracer = tracer
+        self._tracer = checked_tracer(tracer)
         self.enabled = True
         self.lifecycle = lifecycle
         self.dialects = dialects

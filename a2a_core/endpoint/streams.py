@@ -11,10 +11,11 @@ from ..dialects.base import Dialect, Frame
 from ..dialects.fields import write_time
 from ..errors import A2AError, Unavailable
 from ..jsonrpc import Call, public
-from ..model import WAITING, Status
+from ..model import COMPLETED, WAITING, Status
 from ..model.events import Chunk, Event
 from ..model.spans import Span
 from ..model.web import Response
+from ..service.requests import failure_of
 from ..support.jsontext import quote
 from ..support.waiting import Waits
 from ..tasks.cursors import Cursor
@@ -57,6 +58,7 @@ class EventStream:
         """Take over the request's span, to end it with the stream."""
         head = self._cursor.feed.head
         span._note_outcome(None if self._bare else head.id, head.context_id)
+        span._end_with(self)
         self._span = span
 
     @property
@@ -86,17 +88,20 @@ class EventStream:
                 if not events or monotonic() >= deadline:
                     return _heartbeat()
         except Exception as error:
-            self._end_by_error(error)
-            return self._closing_frames(error)
+            question = self._question_at_shutdown(error)
+            self._end_early(None if question else error)
+            if question:
+                return question
+            return self.encode(self._dialect.error_frame(self._call, public(error)), None)
 
     def abort(self, error: A2AError) -> bytes:
         """The frame that ends the stream, in place of frames that were read and cannot be sent."""
-        self._end_by_error(error)
+        self._end_early(error)
         self._cursor.done = False  # the caller does not have the result
         error.task_id = None if self._bare else self._cursor.feed.head.id
         return self.encode(self._dialect.error_frame(self._call, error), None)
 
-    def _end_by_error(self, error: Exception) -> None:
+    def _end_early(self, error: Exception | None) -> None:
         if self._span:
             self._span._end(error)
         self._ended = True
@@ -107,7 +112,16 @@ class EventStream:
         self._ended = True
         self._cursor.close()
         if self._span:
-            self._span._end()
+            self._span._end(self._bare_failure())
+
+    def _bare_failure(self) -> A2AError | None:
+        """The error that the caller got, if a skill that makes no task has failed."""
+        cursor = self._cursor
+        if self._bare and cursor.done:
+            last = cursor.feed.log[cursor.position - 1]
+            if type(last) is Status and last.state is not COMPLETED:
+                return failure_of(last, None)
+        return None
 
     def _opening(self) -> bytes:
         cursor = self._cursor
@@ -157,16 +171,14 @@ class EventStream:
         self._template = template.replace(b"%d" % placeholder, b"%(seq)d")
         self._template_artifact_id = artifact_id
 
-    def _closing_frames(self, error: Exception) -> bytes:
+    def _question_at_shutdown(self, error: Exception) -> bytes:
         """At shutdown, the stream of a task that waits for input ends with that state."""
         if isinstance(error, Unavailable):
             log = self._cursor.feed.log
             event = log[-1]
             if type(event) is Status and event.state in WAITING:
-                frames = self._frames(event, len(log), last=True, event_id=None)
-                if frames:
-                    return frames
-        return self.encode(self._dialect.error_frame(self._call, public(error)), None)
+                return self._frames(event, len(log), last=True, event_id=None)
+        return b""
 
     def _is_caught_up(self) -> bool:
         return self._cursor.position >= len(self._cursor.feed.log)

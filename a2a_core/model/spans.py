@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
+import threading
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..errors import A2AError, HTTPError, brief
+from ..errors import A2AError, InternalError, brief
 from ..support.logs import log_failure
 from .values import UNKNOWN, TaskState
 
-_A2A_CODES = range(-32009, -32000)
 _MOST_REFERENCES = 100
 
 
@@ -32,6 +34,7 @@ class Span:
     headers: dict[str, str]
     attributes: dict[str, Any] = field(default_factory=dict)
     _held: ExitStack = field(default_factory=ExitStack, init=False, repr=False)
+    _ended: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     def _begin(self, tracer: Tracer, card: Mapping[str, Any], dialect: str, params: Any) -> None:
         self._note("a2a.method.name", self.name)
@@ -48,12 +51,21 @@ class Span:
 
     def _end(self, error: BaseException | None = None) -> None:
         """Only the first call counts. The tracer never sees the error itself, only its type."""
-        if error is not None:
-            self._note("error.type", self._type_of(error))
+        if not self._ended.acquire(blocking=False):  # any thread may close a stream
+            return
+        if error is not None and "error.type" not in self.attributes:
+            self._note_error(self._type_of(error))
         try:
             self._held.close()
         except Exception as failure:
             log_failure(failure, "The tracer failed on %s", self.name)
+
+    def _end_with(self, stream: object) -> None:
+        """End at the latest when `stream` is dropped unclosed, as by a `break` from its loop."""
+        weakref.finalize(stream, self._end).atexit = False
+
+    def _note_error(self, error_type: str) -> None:
+        self._note("error.type", error_type)
 
     def _note_outcome(
         self, task_id: str | None, context_id: str | None, state: TaskState | None = None
@@ -70,6 +82,7 @@ class Span:
         if not isinstance(message, dict):
             if not self.name.startswith("Send"):  # whose other params are the skill's
                 self._note("a2a.task.id", params.get("taskId") or params.get("id"))
+                self._note("gen_ai.conversation.id", params.get("contextId"))
             return
         self._note("a2a.message.id", message.get("messageId"))
         self._note("a2a.task.id", message.get("taskId"))
@@ -85,11 +98,21 @@ class Span:
             self.attributes[key] = value[:512]
 
     def _type_of(self, error: BaseException) -> str:
-        if not isinstance(error, A2AError) or (self.kind == "CLIENT" and not error.remote):
-            return type(error).__name__  # there is no reply to take it from
-        if error.code in _A2A_CODES:
-            return error.reason
-        return str(error.status if isinstance(error, HTTPError) else error.code)
+        """The reason in the agent's reply. Without a reply, the exception's name."""
+        if self.kind == "CLIENT" or not isinstance(error, Exception):
+            return type(error).__name__  # a client notes a reply's error as it reads it
+        return error.reason if isinstance(error, A2AError) else InternalError.reason
 
 
 Tracer = Callable[[Span], AbstractContextManager[object]]
+
+
+def checked_tracer(tracer: Tracer | None) -> Tracer | None:
+    """`tracer`, or TypeError if it plainly cannot give a context manager."""
+    is_undecorated = inspect.isgeneratorfunction(tracer) or inspect.iscoroutinefunction(tracer)
+    if tracer is not None and (not callable(tracer) or is_undecorated):
+        raise TypeError(
+            "tracer must be a function that takes a Span and returns a context manager, "
+            "such as a generator with @contextmanager"
+        )
+    return tracer

@@ -41,6 +41,17 @@ def read_error(reply: Any, status: int) -> A2AError | None:
     return error
 
 
+def error_type(reply: Any, status: int) -> str:
+    """A span's `error.type`: A2A's reason if the reply gives one, and never one that is guessed."""
+    body = _error_body(reply, status) or {}
+    info = _error_info(body)
+    if info.get("domain") == "a2a-protocol.org" and info["reason"]:
+        return str(info["reason"])
+    if isinstance(body.get("code"), int):
+        return str(body["code"])
+    return str(status) if status >= 300 else "_OTHER"
+
+
 def _error_body(reply: Any, status: int) -> JSONObject | None:
     if not isinstance(reply, dict):
         reply = {}
