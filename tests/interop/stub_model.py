@@ -1,7 +1,8 @@
 """A model behind OpenAI's two streaming APIs, as a script for the `mock` fixture.
 
-It calls `refund` for each order in "refund A B", repeats what its tools said, falls silent after a token for "hang",
-and otherwise repeats the conversation. It stops after the first token until `go_on` is set.
+It calls `refund` for each order in "refund A B", or in turn for "queue A B", and repeats what its tools said. It falls
+silent after a token for "hang", and otherwise repeats the conversation. It stops after the first token until `go_on`
+is set.
 """
 
 import json
@@ -21,8 +22,12 @@ class StubModel:
         results = [text_of(item) for item in items if item.get("role") == "tool" or "output" in item]
         said = results or [f"{item['role']}: {text_of(item)}" for item in items]
         orders = asked.split()[1:] if asked.startswith("refund") and not results else []
+        if asked.startswith("queue"):
+            orders = asked.split()[1 + len(results) :][:1]
         calls = [(f"call_{order}", {"name": "refund", "arguments": json.dumps({"order": order})}) for order in orders]
         tokens = [] if calls else ["> ", *(f"{text};" for text in said)]
+        if calls and asked.startswith("queue"):
+            tokens = ["Next. "]
 
         handler.close_connection = True
         handler.send_response(200)
@@ -64,11 +69,11 @@ def response_events(tokens, calls):
         yield {"type": "response.output_item.added", "output_index": index, "item": item}
     if tokens:
         message = {"type": "message", "id": "msg", "role": "assistant", "status": "completed", "content": []}
-        yield {"type": "response.output_item.added", "output_index": 0, "item": message}
-        place = {"item_id": "msg", "output_index": 0, "content_index": 0}
+        yield {"type": "response.output_item.added", "output_index": len(output), "item": message}
+        place = {"item_id": "msg", "output_index": len(output), "content_index": 0}
         for token in tokens:
             yield {"type": "response.output_text.delta", "delta": token, **place}
-        output = [{**message, "content": [{"type": "output_text", "text": "".join(tokens), "annotations": []}]}]
+        output += [{**message, "content": [{"type": "output_text", "text": "".join(tokens), "annotations": []}]}]
     for index, item in enumerate(output):
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     yield {"type": "response.completed", "response": {**response, "status": "completed", "output": output}}

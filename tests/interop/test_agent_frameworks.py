@@ -1,6 +1,8 @@
 """The recipes for agent frameworks, as they stand in the manual, with a stub model."""
 
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -31,12 +33,13 @@ def recipe(request, tmp_path, mock, model):
     def start():
         with open(tmp_path / "log", "w") as log, listening(*command, cwd=tmp_path, env=env, stderr=log) as server:
             try:
-                yield Client(server.url, timeout=25)
+                yield server.url, Client(server.url, timeout=25)
                 server.process.terminate()
                 assert server.process.wait(20) in (0, -signal.SIGTERM)
             finally:
                 print(logged := (tmp_path / "log").read_text())
         assert "Traceback" not in logged
+        assert "Warning" not in logged  # as of a retired model, or a deprecated call
 
     return start
 
@@ -51,9 +54,9 @@ def answer_all(client, task, text):
     return questions, task.text
 
 
-def test_streaming_memory_cancel_and_approval(recipe, model):
+def test_streaming_memory_cancel_and_approval(recipe, model, tmp_path):
     """One test, since each start of a framework takes seconds."""
-    with recipe() as client:
+    with recipe() as (url, client):
         stream = client.stream("one")
         assert next(update.text for update in stream if update.text) == "> "  # the model has sent no more
         model.go_on.set()
@@ -74,9 +77,21 @@ def test_streaming_memory_cancel_and_approval(recipe, model):
         declined = client.send("refund C3", **context)
         assert (approved.state, declined.state) == ("input-required", "input-required")
 
-    with recipe() as client:
+    with recipe() as (url, client):
         questions, answer = answer_all(client, approved, "Yes\n")
         assert (questions.count("A1"), questions.count("B2"), answer) == (1, 1, "> Refunded A1;Refunded B2;")
         questions, answer = answer_all(client, declined, "no")
         assert "C3" in questions
         assert answer in ("> Declined;", "> The tool call was denied.;", "> Tool execution was not approved.;")
+
+        # The model speaks before each call, and an approval covers no later one.
+        task = client.answer(client.send("queue D4 E5"), "yes")
+        assert (task.state, "E5" in task.status.text, "D4" in task.status.text) == ("input-required", True, False)
+        answer = client.answer(task, "no").text
+        assert (answer.count("Next. "), "Refunded D4" in answer, "Refunded E5" in answer) == (2, True, False)
+        remembered = client.send("more", context_id=task.context_id).text
+        assert ("user: queue D4 E5" in remembered, "Refunded D4" in remembered) == (True, True)
+
+        caller = (tmp_path / "ask.py").read_text().replace("http://127.0.0.1:8000", url)
+        output = subprocess.check_output([sys.executable, "-c", caller], input="yes\n", text=True, cwd=ROOT)
+        assert ("? > Refunded A1;\n" in output, "user: refund A1;" in output) == (True, True)
