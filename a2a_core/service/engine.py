@@ -163,7 +163,7 @@ class Engine:
         """Whether it can take work: it is not closing, and has its resources and its store."""
         if self.executor.closing:
             return False
-        if self.lifespan and self.is_serving and not self.lifespan.is_entered:
+        if self.lifespan and self.lifespan.is_in_use and not self.lifespan.is_entered:
             # This probe may be the first request, or come after a failure.
             entered = self.lifespan.begin(running_loop() if waits.on_loop else None)
             if not await waits.done(entered, _ENTER_SECONDS) or entered.exception():

@@ -20,6 +20,10 @@ from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete, running_loop
 
 Loop = asyncio.AbstractEventLoop
 FAILURE_NOTE = "The agent's lifespan raised this"
+_REUSE_NOTE = (
+    "This context manager was entered before, and many can be entered only once. "
+    "Give `lifespan` the function that makes it, without calling it"
+)
 _ENTER_SECONDS = 60  # for which a request waits
 _LEAVE_SECONDS = 10
 _is_holder = contextvars.ContextVar("is_holder", default=False)
@@ -44,7 +48,9 @@ class Lifespan:
 
     def __init__(self, make: Callable[[], Any], background: Background) -> None:
         self.is_closed = False
+        self.is_in_use = False  # something has begun to enter it, with success or not
         self._make = make
+        self._manager: object = None  # the last that was made
         self._background = background
         self._lock = threading.Lock()  # the background's is taken inside it
         self._stay: _Stay | None = None
@@ -74,6 +80,7 @@ class Lifespan:
             if stay is None or (stay.loop and stay.loop.is_closed()):
                 if self.is_closed:
                     raise Unavailable("The agent is shutting down")
+                self.is_in_use = True
                 stay = self._stay = _Stay(loop or self._background_loop())
                 contextvars.Context().run(self._start, stay)  # not those of the first request
             return stay.entered
@@ -147,6 +154,16 @@ class Lifespan:
 
     async def _enter(self, stack: AsyncExitStack, waits: Waits) -> Any:
         manager = self._make()
+        is_reused = manager is self._manager
+        self._manager = manager
+        try:
+            return await self._enter_manager(manager, stack, waits)
+        except Exception as error:
+            if is_reused:
+                error.add_note(_REUSE_NOTE)
+            raise
+
+    async def _enter_manager(self, manager: Any, stack: AsyncExitStack, waits: Waits) -> Any:
         if not isinstance(manager, AbstractAsyncContextManager):
             return stack.enter_context(manager)
         if not waits.on_loop:

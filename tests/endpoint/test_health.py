@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager, contextmanager
 
 import pytest
 
-from a2a_core import Agent, BearerAuth, SQLiteStore
+from a2a_core import Agent, BearerAuth, SQLiteStore, errors
 from a2a_core.service import engine, health
 
-from ..wire import eventually
+from ..wire import echo, eventually
 
 
 def status(host, **options):
@@ -93,3 +93,20 @@ def test_a_probe_that_starts_the_agent_waits_for_the_lifespan_but_not_for_good(s
     monkeypatch.setattr(engine, "_ENTER_SECONDS", 0.01)
     assert status(serve(lifespan=lifespan(is_ready, 10))) == 503
     is_ready.set()
+
+
+def test_a_lifespan_that_failed_in_process_is_unhealthy_until_it_works():
+    attempts = []
+
+    @contextmanager
+    def lifespan():
+        attempts.append(1)
+        yield 1 / max(len(attempts) - 2, 0)
+
+    agent = Agent("Desk", lifespan=lifespan)
+    agent.skill(echo)
+    assert (agent.health(), attempts) == (True, [])  # it may be asked before a fork
+    with pytest.raises(errors.Unavailable):
+        agent.send("hi")
+    assert [agent.health(), agent.health()] == [False, True]
+    agent.close()

@@ -183,6 +183,16 @@ def test_a_lifespan_that_calls_its_own_agent_is_told_so():
         agent.start()
 
 
+def test_a_manager_that_cannot_be_entered_again_is_named_as_the_cause(resources):
+    agent = Agent("Desk", lifespan=resources.async_kind())
+    agent.start()
+    agent.close()
+    with pytest.raises(Exception) as caught:  # whichever contextlib raises
+        agent.start()
+    assert "the function that makes it" in caught.value.__notes__[0]
+    agent.close()
+
+
 def test_a_generator_without_its_decorator_is_refused():
     async def lifespan():
         yield
