@@ -76,7 +76,7 @@ class A2AError(Exception):
 
 
 class ParseError(A2AError):
-    """The body is not valid JSON, or is nested too deep."""
+    """The body is not valid JSON, or exceeds a limit on its depth, values or digits."""
 
     code = -32700
     reason = "PARSE_ERROR"
@@ -161,7 +161,7 @@ class ContentTypeNotSupported(A2AError):
 
 
 class InvalidAgentResponse(A2AError):
-    """An agent's reply is not one that the protocol allows."""
+    """An agent's reply is not one that the protocol allows, or it lacks its answer."""
 
     code = -32006
     reason = "INVALID_AGENT_RESPONSE"

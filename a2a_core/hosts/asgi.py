@@ -24,7 +24,9 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 
 class ASGI:
-    """An agent as an ASGI app. It is no method, since uvicorn would take that for ASGI 2."""
+    """An agent as an ASGI app."""
+
+    # A class, since uvicorn would take a bound method for an ASGI 2 app.
 
     def __init__(self, endpoint: Endpoint, app: App | None = None) -> None:
         self._endpoint = endpoint
