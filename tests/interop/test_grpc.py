@@ -72,6 +72,7 @@ def test_the_recipe_finishes_a_stream_at_sigterm(python, tmp_path):
     with listening(*command, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)}) as server:
         card = server.get("/.well-known/agent-card.json").json
         assert card["supportedInterfaces"][-1]["url"] == f"localhost:{port}"
+        assert server.get("/healthz").json == {"status": "Healthy"}
         done = run(python, "-c", CALL_AND_STOP, f"127.0.0.1:{port}", str(server.process.pid))
         assert done.stdout == "Hello, ada\nTASK_STATE_COMPLETED\n", done.stderr
         server.process.wait(20)
