@@ -26,7 +26,7 @@ from .service.updates import Update
 from .skills.context import Context
 from .skills.outputs import AuthRequired, InputRequired, Metadata, Progress
 from .skills.registry import Skill, SkillRegistry
-from .stores.base import Store
+from .stores.base import Store, UnusableStore
 from .stores.memory import MemoryStore
 from .support.version import __version__
 from .tasks.notices import Notice
@@ -99,6 +99,7 @@ __all__ = [
     "TaskManager",
     "TaskState",
     "Unauthorized",
+    "UnusableStore",
     "Update",
     "Webhook",
     "__version__",

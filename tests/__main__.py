@@ -5,10 +5,34 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from .envs import HOSTS, ROOT, TEST, python_with
 
-arguments, requirements = sys.argv[1:], TEST
-if arguments[:1] == ["interop"]:
-    arguments[0], requirements = "tests/interop", TEST + HOSTS
-sys.exit(subprocess.run([python_with(*requirements), "-m", "pytest", "-q", *arguments], cwd=ROOT).returncode)
+PROCESSES = 3
+
+
+def pytest(requirements, arguments, **options):
+    return subprocess.run([python_with(*requirements), "-m", "pytest", "-q", *arguments], cwd=ROOT, **options)
+
+
+def run_all_side_by_side():
+    python_with(*TEST)
+    files = sorted(file for file in ROOT.glob("tests/**/test_*.py") if "interop" not in file.relative_to(ROOT).parts)
+    print(f"Running {len(files)} test files in {PROCESSES} processes", flush=True)
+
+    def run_share(number):
+        done = pytest(TEST, files[number::PROCESSES], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        sys.stdout.buffer.write(done.stdout)
+        return done.returncode
+
+    with ThreadPoolExecutor(PROCESSES) as pool:
+        return any(list(pool.map(run_share, range(PROCESSES))))
+
+
+arguments = sys.argv[1:]
+if not arguments:
+    sys.exit(run_all_side_by_side())
+if arguments[0] == "interop":
+    sys.exit(pytest(TEST + HOSTS, ["tests/interop", *arguments[1:]]).returncode)
+sys.exit(pytest(TEST, arguments).returncode)

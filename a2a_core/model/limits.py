@@ -1,6 +1,6 @@
 """The bounds of an agent."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 MIB = 1024 * 1024
 
@@ -60,7 +60,7 @@ class Limits:
     restarts: int = 2
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in asdict(self).items():
             if name == "rate" and value is None:
                 continue
             is_number = isinstance(value, int | float) and not isinstance(value, bool)

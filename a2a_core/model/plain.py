@@ -33,8 +33,10 @@ def flatten(log: Sequence[Event]) -> Plain | None:
     (message,) = turn.messages
     if message.role != "user" or message.reference_task_ids or answer.append:
         return None
-    asked = _only_text(message)
-    answered = _only_text(answer)
+    if message.metadata or message.extensions or answer.metadata or answer.extensions:
+        return None
+    asked = _only_text(message.parts)
+    answered = _only_text(answer.parts)
     if asked is None or answered is None or end.timestamp is None:
         return None
     rest = (
@@ -63,8 +65,8 @@ def expand(plain: Plain, task_id: str, context_id: str) -> list[Event]:
     ]
 
 
-def _only_text(content: Message | Artifact) -> str | None:
-    if len(content.parts) != 1 or content.metadata or content.extensions:
+def _only_text(parts: Sequence[Part]) -> str | None:
+    if len(parts) != 1:
         return None
-    (part,) = content.parts
+    (part,) = parts
     return None if part.filename or part.media_type or part.metadata else part.text

@@ -165,7 +165,11 @@ class Content(Readable):
         return all(part.text == "" or part.is_thought for part in self.parts)
 
     def _texts(self) -> list[str]:
-        return [part.text for part in self.parts if part.text is not None and not part.is_thought]
+        texts = []
+        for part in self.parts:
+            if part.text is not None and not (part.metadata and part.is_thought):
+                texts.append(part.text)
+        return texts
 
 
 @dataclass(slots=True)

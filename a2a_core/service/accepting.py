@@ -106,7 +106,7 @@ class Acceptor:
         waits = caller.waits
         head = feed.head
         earlier = feed.checkpoint_at(known)
-        lease = Lease(known + TURN_EVENTS, journal.store.shared)
+        lease = Lease(known + TURN_EVENTS, journal.shared)
         ctx = Context(turn, caller)
         ctx._begin(head, self._lasting, resumed=known > 0)
         run = Run(journal, feed, lease, earlier, skill, ctx, caller.copy_variables())
@@ -122,7 +122,7 @@ class Acceptor:
         commit = None
         try:
             commit = journal.submit(head, partial(journal.edits.take_turn, turn, lease))
-            if journal.store.shared:
+            if journal.shared:
                 await journal.wait(waits, commit, head.id, estimate_size(turn))
         except BaseException:
             # The caller has stopped waiting. If the commit still lands, the turn must still run.

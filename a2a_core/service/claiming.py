@@ -22,7 +22,7 @@ async def run_queued_turn(engine: Engine, waits: Waits, task_id: str, grace: flo
     """False means that the task has no turn to claim. `grace` is for a stopped skill to return."""
     if not isinstance(task_id, str):
         raise TypeError(f"run takes the id that the queue was given, as a str, not {task_id!r}")
-    if not engine.journal.store.shared:
+    if not engine.journal.shared:
         raise ValueError("run needs the SQL store of the process that queued the task")
     if not engine.is_awake:
         engine.wake(restarts=False)

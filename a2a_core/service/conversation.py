@@ -37,7 +37,7 @@ class Conversations:
 
     def must_read_ahead(self, skill: Skill) -> bool:
         """Whether `before` would block a loop, so that the other tasks are needed in advance."""
-        return skill.is_async and self._journal.store.shared
+        return skill.is_async and self._journal.shared
 
     def begin_reading(self, head: Head) -> Future[list[Record | A2AError]]:
         """Start to fetch the context's other tasks."""

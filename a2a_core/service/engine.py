@@ -74,7 +74,7 @@ class Engine:
         self.lifespan = Lifespan(settings.lifespan, self.background) if settings.lifespan else None
 
         self.journal = Journal(settings.store.open(settings.name, limits), limits, settings.clock)
-        self.notices = Notices(settings.observer, own_thread=self.journal.store.shared)
+        self.notices = Notices(settings.observer, own_thread=self.journal.shared)
         if settings.observer:
             self.journal.feeds.listeners.append(self.notices.tell_states)
         self.cursors = Cursors(limits.streams, self.notices)
@@ -136,7 +136,7 @@ class Engine:
 
     def note_host_loop(self) -> None:
         """Take this thread's loop, if it has one, as the loop for restarted async skills."""
-        if self.journal.store.shared:
+        if self.journal.shared:
             self.recovery.host_loop = running_loop() or self.recovery.host_loop
 
     async def check_store(self, waits: Waits) -> None:

@@ -146,7 +146,7 @@ class Executor:
         deadline = monotonic() + grace
         await waits.until(self._changed, lambda: run not in self._runs, grace)
         steps = run.steps_under_way  # a plain step's thread may outlast its async skill
-        await waits.until(steps.changed, lambda: not steps, deadline - monotonic())
+        await waits.until(run.step_ended, lambda: not steps, deadline - monotonic())
 
     async def close(self, waits: Waits, grace: float) -> None:
         """Admit no more runs, give the others `grace` seconds, and interrupt the rest."""

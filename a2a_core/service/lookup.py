@@ -77,6 +77,6 @@ class Lookup:
     def _not_found(self, task_id: str) -> TaskNotFound:
         """The same for another's task as for none, so that the text discloses nothing."""
         error = not_found(task_id)
-        if not self._journal.store.shared and len(task_id) == _ID_LENGTH:
+        if not self._journal.shared and len(task_id) == _ID_LENGTH:
             return TaskNotFound(f"{error.message}. {_ONE_PROCESS}", task_id=task_id)
         return error

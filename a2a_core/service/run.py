@@ -20,7 +20,6 @@ from ..skills.calling import Around, SkillCall
 from ..skills.context import Caller, Context
 from ..skills.outputs import Outputs
 from ..skills.registry import Skill
-from ..skills.steps import UnderWay
 from ..support import jsontext
 from ..support.background import Background, GreenThreads
 from ..support.logs import log_failure
@@ -76,7 +75,8 @@ class Run:
         self.returned = False
         self.canceled = False
         self.cancellation = Signal()
-        self.steps_under_way = UnderWay()
+        self.steps_under_way: set[object] = set()
+        self.step_ended = Signal()
         self._earlier = earlier
         self._outputs = Outputs(earlier)
         self._ctx = ctx
@@ -129,7 +129,7 @@ class Run:
     @property
     def can_be_handed_over(self) -> bool:
         """Whether another worker could run the turn again."""
-        return self.skill.restartable and self.journal.store.shared
+        return self.skill.restartable and self.journal.shared
 
     def interrupt(self, is_hand_over: bool = False) -> None:
         """Leave the task to another worker if that is safe, or fail it.
@@ -204,11 +204,11 @@ class Run:
         """Count the step as under way. Raise `CancelledError` unless the task is this run's."""
         self.steps_under_way.add(name)
         if monotonic() >= self.leaves_at and self.can_be_handed_over:
-            self.steps_under_way.end(name)
+            self.end_step(name)
             await self._hand_over_between_steps(waits)
         # The poll may be behind, as after a freeze, and a step acts on the world.
         is_sure = monotonic() - self._confirmed_at < _JUST_NOW and self._holds_lease()
-        while self.journal.store.shared and not (is_sure or self.ended):
+        while self.journal.shared and not (is_sure or self.ended):
             is_sure = await self.journal.catch_up(waits, self.feed) and self._holds_lease()
             if not is_sure:
                 await waits.until(self.cancellation, lambda: self.canceled, 0.2)
@@ -217,9 +217,8 @@ class Run:
 
     async def _hand_over_between_steps(self, waits: Waits) -> None:
         """Let the steps that run side by side finish first, or they would run again."""
-        under_way = self.steps_under_way
-        self.cancellation.add(under_way.changed.notify)
-        await waits.until(under_way.changed, lambda: not under_way or self.canceled)
+        self.cancellation.add(self.step_ended.notify)
+        await waits.until(self.step_ended, lambda: not self.steps_under_way or self.canceled)
         self.interrupt(is_hand_over=True)
 
     def _holds_lease(self) -> bool:
@@ -242,6 +241,11 @@ class Run:
         if feed.log[length - 1 : length] != [step]:
             raise asyncio.CancelledError
         self._confirmed_at = monotonic()
+
+    def end_step(self, step: object) -> None:
+        """Count a step as under way no longer. Any thread may call it."""
+        self.steps_under_way.discard(step)
+        self.step_ended.notify()
 
     # Ending
 

@@ -16,29 +16,17 @@ from ..errors import brief
 from ..model.events import Step
 from ..support import jsontext
 from ..support.background import Background, is_async
-from ..support.waiting import Signal, Waits
+from ..support.waiting import Waits
 from .outputs import as_json
 
 _DEPTH = 100
-
-
-class UnderWay(set[object]):
-    """The steps of a run that have begun and not ended. Any thread may change it."""
-
-    def __init__(self) -> None:
-        self.changed = Signal()
-
-    def end(self, step: object) -> None:
-        """Take one out, and wake those who wait for that."""
-        self.discard(step)
-        self.changed.notify()
 
 
 class StepLog(Protocol):
     """What steps need of the run. Both waits raise `CancelledError` if the run has to stop."""
 
     background: Background
-    steps_under_way: UnderWay
+    steps_under_way: set[object]
 
     def loop(self) -> asyncio.AbstractEventLoop:
         """Where the skill's async work runs."""
@@ -51,6 +39,9 @@ class StepLog(Protocol):
 
     async def save_step(self, waits: Waits, step: Step) -> None:
         """Commit a step, and wait for that."""
+
+    def end_step(self, step: object) -> None:
+        """Count a step as under way no longer."""
 
 
 class Steps:
@@ -73,7 +64,7 @@ class Steps:
                 step = Step(name, arguments, _as_text(name, await self._result(waits, function)))
                 await self._run.save_step(waits, step)
             finally:
-                self._run.steps_under_way.end(name)
+                self._run.end_step(name)
                 if step is None:
                     self._used.discard(name)  # the skill may try it again
         elif step.arguments != arguments:
@@ -98,7 +89,7 @@ class Steps:
         if waits.on_loop and not is_async(function):
             call = self._run.background.steps.future(function)
             self._run.steps_under_way.add(call)  # the thread goes on if this wait is canceled
-            call.add_done_callback(self._run.steps_under_way.end)
+            call.add_done_callback(self._run.end_step)
             result = await waits.result(call)
         else:
             result = function()

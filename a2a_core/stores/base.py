@@ -23,7 +23,10 @@ class NotCommitted(Exception):
 
 
 class UnusableStore(NotCommitted):
-    """No retry will help. Callers see the text, so it names no path or host."""
+    """The database cannot serve this agent, and no retry will help.
+
+    Callers see the text, so it names no path or host.
+    """
 
 
 @dataclass(slots=True)

@@ -39,6 +39,7 @@ class Journal:
 
     def __init__(self, store: Store, limits: Limits, clock: Callable[[], float]) -> None:
         self.store = store
+        self.shared = store.shared
         self.limits = limits
         self.clock = clock
         self.closed = False
@@ -52,7 +53,7 @@ class Journal:
     def start(self) -> None:
         """Begin the background work, or begin it again after `close`."""
         self.closed = False
-        if self.store.shared:
+        if self.shared:
             self._committer.start()
             self._poller.start()
             self._renewer.start()
@@ -79,7 +80,7 @@ class Journal:
 
     async def commit(self, waits: Waits, base: Head, edit: Edit) -> Head:
         """Commit an edit, and give the head after it."""
-        if not self.store.shared:
+        if not self.shared:
             return self._commit_now(base, edit)
         commit = self._committer.submit(base, edit, persists=False)
         await self.wait(waits, commit, base.id)
@@ -87,7 +88,7 @@ class Journal:
 
     def submit(self, base: Head, edit: Edit, persists: bool = False) -> Future[Any]:
         """Begin to commit an edit. One that `persists` is tried until the store is back."""
-        if self.store.shared:
+        if self.shared:
             return self._committer.submit(base, edit, persists)
         self._commit_now(base, edit)
         return _COMMITTED
@@ -114,7 +115,7 @@ class Journal:
         if feed.lease is not lease:
             return
         edit = partial(self.edits.add_output, lease)
-        if not self.store.shared:
+        if not self.shared:
             try:
                 while lease.has_more_than(feed.head):
                     self._commit_now(feed.head, edit)
@@ -180,7 +181,7 @@ class Journal:
     def follow(self, record: Record) -> Feed:
         """The feed of a task that was just read whole. It is kept up to date while it is held."""
         feed = self.feeds.open(record)
-        if not self.store.shared:  # a write may have come between the read and the feed
+        if not self.shared:  # a write may have come between the read and the feed
             self._refresh([feed])
         return feed
 
@@ -202,7 +203,7 @@ class Journal:
             error = type(feed.error)(feed.error.message)
         elif self.closed:
             error = Unavailable("The agent is shutting down")
-        elif self.store.shared and (self.access.is_silent or _is_stuck(feed)):
+        elif self.shared and (self.access.is_silent or _is_stuck(feed)):
             error = store_down()
         else:
             return None
@@ -211,7 +212,7 @@ class Journal:
 
     async def outcome(self, waits: Waits, feed: Feed, after: int) -> Record:
         """Wait until the task finishes or asks a question, later than event number `after`."""
-        recheck = 1 if self.store.shared else None  # nothing signals that a store is silent
+        recheck = 1 if self.shared else None  # nothing signals that a store is silent
         while feed.settled <= after:
             error = self.error(feed)
             if error and feed.settled <= after:
