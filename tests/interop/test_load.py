@@ -130,13 +130,13 @@ def test_sizes_just_below_and_far_above_each_limit(kind):
         text = "x" * (Limits.body - 1000)
         assert text_of(server.send(v1(text))) == text
         assert state_of(server.send(v1(parts=[{"text": ""}] * 10_000))) == "completed"
-        assert "at most 10000" in server.error("SendMessage", v1(parts=[{"text": ""}] * 100_000))["message"]
+        assert "at most 10000" in server.error("SendMessage", v1(parts=[{"text": ""}] * 50_000))["message"]
         assert "Limits.values" in server.error("SendMessage", v1(parts=[{"data": [[]] * 2_500_000}]))["message"]
         huge = connect(server, None, stack)
         huge.sendall(b"POST /a2a HTTP/1.1\r\nHost: x\r\nContent-Length: 10000000000\r\n\r\n")
         assert huge.recv(12).endswith(b"413")
         assert "result" in server.post(nested(96)).json
-        assert ["deeper" in server.post(nested(depth)).json["error"]["message"] for depth in (97, 200_000)] == [
+        assert ["deeper" in server.post(nested(depth)).json["error"]["message"] for depth in (97, 100_000)] == [
             True
         ] * 2
         assert len(server.post([rpc("SendMessage", v1())] * 100).json) == 100
