@@ -109,9 +109,10 @@ export class Client {
   async #post(request, more, signal) {
     const body = JSON.stringify(request);
     while (true) {
-      const headers = { ...this.headers, ...more, ...this.#signIn.headers() };
+      const credentials = this.#signIn.headers();
+      const headers = { ...this.headers, ...more, ...credentials };
       const response = await reach(ENDPOINT, { method: "POST", headers, body, signal });
-      if (response.status !== 401 || !(await this.#signIn.ask())) return response;
+      if (response.status !== 401 || !(await this.#signIn.ask(credentials))) return response;
     }
   }
 }

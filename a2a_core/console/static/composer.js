@@ -4,8 +4,7 @@ import { Attachments } from "./attachments.js";
 import { readJSON, Unreadable } from "./controls.js";
 import { button, byId, el, fill } from "./dom.js";
 import { argumentsForm, focusIn } from "./form.js";
-import { isObject, tryParse } from "./json.js";
-import { onlyText } from "./schema.js";
+import { exampleArguments, onlyText } from "./schema.js";
 import { brief, gist } from "./words.js";
 
 const PLACE = / \(in message\.parts\[\d+\]\)$/; // beside its field, a fault needs no place
@@ -100,14 +99,8 @@ export class Composer {
 
   /** Put an example where the agent would: JSON in the fields, and text in the one for text. */
   #fillIn(example) {
-    let values = tryParse(example);
-    if (this.#form && !isObject(values)) {
-      const { properties, required = [] } = this.skill.schema;
-      const texts = required.filter((name) => properties[name].type === "string");
-      const free = texts.filter((name) => !properties[name].format && !properties[name].enum);
-      values = free.length === 1 ? { [free[0]]: example } : null;
-    }
-    if (this.#form && values) {
+    const values = this.#form && exampleArguments(this.skill.schema, example);
+    if (values) {
       this.#forms.set(this.skill, argumentsForm(this.skill.schema, values));
     } else {
       byId("text").value = example;
@@ -119,8 +112,8 @@ export class Composer {
 
   async #submit() {
     if (this.#isSending) return;
-    this.#setSending(true);
     const form = this.#form;
+    this.#setSending(true);
     form?.clearFaults();
     byId("refusal").textContent = "";
     let restore;

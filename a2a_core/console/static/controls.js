@@ -3,7 +3,7 @@
 // They judge as little as they can: what was typed goes to the agent, which words the fault.
 
 import { el } from "./dom.js";
-import { parse, pretty, tryParse, typeOf } from "./json.js";
+import { isSame, parse, pretty, tryParse, typeOf } from "./json.js";
 import { plain } from "./words.js";
 
 const SAMPLES = {
@@ -39,7 +39,7 @@ export function scalarControl(schema, initial) {
 /** The control for one of some values. */
 export function choiceControl(values, schema, initial, required) {
   const given = initial === undefined ? schema.default : initial;
-  const known = values.findIndex((value) => JSON.stringify(value) === JSON.stringify(given));
+  const known = values.findIndex((value) => isSame(value, given));
   const isFixed = required && values.length === 1;
   const options = known !== -1 || isFixed ? values : [undefined, ...values];
   const label = (value) => (value === undefined ? "" : asText(value) || JSON.stringify(value));

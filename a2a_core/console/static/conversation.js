@@ -3,10 +3,9 @@
 import { button, byId, copyButton, el, fill, growingList, setText } from "./dom.js";
 import { isObject } from "./json.js";
 import { partsView } from "./parts.js";
+import { Scroller } from "./scroller.js";
 import { isSettled } from "./task.js";
 import { brief, plain, stateName } from "./words.js";
-
-const NEAR_THE_END = 40; // pixels
 
 /** A view of the state of a task, as a coloured badge. */
 export function stateBadge(task) {
@@ -22,30 +21,15 @@ export function stateBadge(task) {
 export class Conversation {
   #actions;
   #views = new Map();
-  #followsEnd = true;
+  #scroller = new Scroller(byId("scroller"), byId("conversation"));
 
   constructor(actions) {
     this.#actions = actions;
-    const scroller = byId("scroller");
-    let lastTop = 0;
-    scroller.addEventListener("scroll", () => {
-      const below = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
-      if (below < NEAR_THE_END) this.#followsEnd = true;
-      else if (scroller.scrollTop < lastTop) this.#followsEnd = false;
-      lastTop = scroller.scrollTop;
-    });
-    const resizes = new ResizeObserver(() => {
-      if (this.#followsEnd && this.#views.size) scroller.scrollTop = scroller.scrollHeight;
-    });
-    resizes.observe(scroller);
-    resizes.observe(byId("conversation"));
   }
 
   /** Bring a task into view. If it is the last, the view stays at the end as it grows. */
   reveal(task) {
-    const node = this.#views.get(task).node;
-    this.#followsEnd = !node.nextSibling;
-    node.scrollIntoView({ block: this.#followsEnd ? "end" : "start" });
+    this.#scroller.reveal(this.#views.get(task).node);
   }
 
   /** Show these tasks. `shown` is the one whose details are open. */
@@ -111,12 +95,15 @@ function sentView({ parts }) {
   const rows = Object.entries(named?.data ?? {}).map(([name, value]) => {
     return [el("dt", {}, name), el("dd", {}, brief(plain(value), 500))];
   });
+  const others = parts.filter((part) => part !== named);
+  const isEmpty = rows.length === 0 && others.length === 0;
   return el(
     "div",
     { class: "sent" },
     el("span", { class: "unseen" }, "You: "),
-    named && (rows.length ? el("dl", {}, rows) : el("p", { class: "hint" }, "No arguments")),
-    partsView(parts.filter((part) => part !== named)).node,
+    rows.length && el("dl", {}, rows),
+    isEmpty && el("p", { class: "hint" }, "No arguments"),
+    partsView(others).node,
   );
 }
 
@@ -151,7 +138,7 @@ function progressView(task) {
     node.hidden = !task.progress || isSettled(task.state);
     if (node.hidden) return;
     const percent = task.progress.percent;
-    const hasPercent = typeof percent === "number";
+    const hasPercent = percent !== undefined;
     if (hasPercent) bar.value = percent;
     else bar.removeAttribute("value");
     const words = [hasPercent && `${Math.round(percent)}%`, task.progress.text];

@@ -190,6 +190,7 @@ export class Follower {
     if (task.turns.length === 0) delete message.taskId; // the agent added it
     const streams = this.#client.card.capabilities.streaming;
     task.startTurn(message, this.#client.messageRequest(message, streams));
+    task.turns.at(-1).isRebuilt = true;
   }
 }
 

@@ -5,8 +5,8 @@
 
 import { choiceControl, jsonControl, scalarControl, Unreadable } from "./controls.js";
 import { button, el, fill, icon } from "./dom.js";
-import { isObject } from "./json.js";
-import { choices, fits, hint, members, resolve, steps, typeName } from "./schema.js";
+import { choices, fits, hint, members, resolve, steps, typeName, valueIn } from "./schema.js";
+import { plain } from "./words.js";
 
 const SCALARS = ["string", "integer", "number"];
 const DEEPEST = 6; // below this a group opens only when asked, since a type may hold itself
@@ -112,7 +112,7 @@ function makeControl(schema, initial, required, context) {
 function objectControl(schema, initial, context) {
   const fields = new Map();
   for (const [name, inner] of Object.entries(schema.properties)) {
-    const value = isObject(initial) && Object.hasOwn(initial, name) ? initial[name] : undefined;
+    const value = valueIn(initial, name);
     fields.set(name, field(name, inner, value, schema.required?.includes(name), context));
   }
   function read() {
@@ -170,7 +170,7 @@ function readItem(item, schema) {
 
 function unionControl(schema, initial, required, context) {
   const all = members(schema, context.root);
-  const name = (member) => choices(member)?.map(String).join(", ") ?? typeName(member);
+  const name = (member) => choices(member)?.map(plain).join(", ") ?? typeName(member);
   const options = all.map((member) => el("option", {}, name(member)));
   const change = () => choose();
   const select = el("select", { "aria-label": "Type", change }, options);

@@ -4,7 +4,7 @@ import { codeBlock, jsonBlock } from "./code.js";
 import { stateBadge } from "./conversation.js";
 import { byId, copyButton, el, fill, growingList, setText } from "./dom.js";
 import { parse } from "./json.js";
-import { curl, httpHead, python } from "./snippets.js";
+import { curl, httpHead, python, TASK_VARIABLE } from "./snippets.js";
 import { brief, clock, count, duration, gist, stateName } from "./words.js";
 
 // Each tab's view, from the task and the client.
@@ -115,18 +115,28 @@ function eventView(event, task) {
 function requestView(task, client) {
   const bodies = task.turns.map((turn, index) => jsonBlock(turnName(index), turn.request));
   const head = codeBlock("Headers", httpHead(client), "plain");
-  return { node: el("div", { class: "stack" }, head, bodies) };
+  return { node: el("div", { class: "stack" }, skillNote(task, client), head, bodies) };
 }
 
 function curlView(task, client) {
   const blocks = task.turns.map((turn, index) => {
     return codeBlock(turnName(index), curl(client, turn.request), "shell");
   });
-  return { node: el("div", { class: "stack" }, blocks) };
+  const advice = `Before an answer, set ${TASK_VARIABLE} to the task's id in the first reply.`;
+  const notes = [skillNote(task, client), blocks.length > 1 && el("p", { class: "hint" }, advice)];
+  return { node: el("div", { class: "stack" }, notes, blocks) };
 }
 
 function pythonView(task, client) {
-  return { node: codeBlock("Python", python(client, task), "python") };
+  const block = codeBlock("Python", python(client, task), "python");
+  return { node: el("div", { class: "stack" }, skillNote(task, client), block) };
+}
+
+/** A task's history has its messages, but not a skill that was named beside one. */
+function skillNote(task, client) {
+  const mayLackSkill = task.turns[0].isRebuilt && !task.skill && client.card.skills.length > 1;
+  const words = "This is rebuilt from the task's history. If the call named a skill, add it.";
+  return mayLackSkill && el("p", { class: "hint" }, words);
 }
 
 function turnName(index) {

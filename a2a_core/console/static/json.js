@@ -1,14 +1,25 @@
 // JSON that keeps every digit, as the agent's does.
 
-const MAY_NOT_FIT = /\d[\d.]{15}|\de[+-]?\d{3}/i;
-
-/** Like `JSON.parse`, but a number that a double may not hold is kept as it was written. */
+/**
+ * Like `JSON.parse`, but a number that JavaScript would write otherwise is kept as it was written.
+ *
+ * So a large integer is not rounded, and 1.0 stays a float. Use `toNumber` to compute with one.
+ */
 export function parse(text) {
-  if (!MAY_NOT_FIT.test(text)) return JSON.parse(text);
   return JSON.parse(text, (key, value, { source }) => {
     const isChanged = typeof value === "number" && String(value) !== source;
-    return isChanged && MAY_NOT_FIT.test(source) ? JSON.rawJSON(source) : value;
+    return isChanged ? JSON.rawJSON(source) : value;
   });
+}
+
+/** A number from `parse` as a double, or undefined for any other value. */
+export function toNumber(value) {
+  return typeOf(value) === "number" ? Number(JSON.stringify(value)) : undefined;
+}
+
+/** Whether two values are written the same in JSON. */
+export function isSame(one, other) {
+  return JSON.stringify(one) === JSON.stringify(other);
 }
 
 /** The value of a text, or undefined if that is not JSON. */

@@ -1,6 +1,6 @@
 // Reading the JSON Schema of a typed skill's arguments.
 
-import { isObject, typeOf } from "./json.js";
+import { isObject, isSame, tryParse, typeOf } from "./json.js";
 
 const BOUNDS = {
   minimum: "at least #",
@@ -42,13 +42,37 @@ export function choices(schema) {
 
 /** Whether a value is of this schema's kind, which is enough to pick a union's member. */
 export function fits(schema, value) {
-  if (choices(schema)) return choices(schema).includes(value);
-  if (schema.type === "integer") return Number.isInteger(value) || JSON.isRawJSON(value);
+  if (choices(schema)) return choices(schema).some((choice) => isSame(choice, value));
+  if (schema.type === "integer") return /^-?\d+$/.test(JSON.stringify(value));
   if (typeOf(value) !== schema.type) return !schema.type;
   return Object.entries(schema.properties ?? {}).every(([name, inner]) => {
-    if (!Object.hasOwn(value, name)) return !schema.required?.includes(name);
-    return choices(inner)?.includes(value[name]) ?? true;
+    const given = valueIn(value, name);
+    if (given === undefined) return !schema.required?.includes(name);
+    return !choices(inner) || fits(inner, given);
   });
+}
+
+/** What an object gives for a property. As for the agent, camelCase and snake_case both do. */
+export function valueIn(object, name) {
+  if (!isObject(object)) return undefined;
+  const snake = name.replace(/(?<=[a-z\d])[A-Z]+/g, (capitals) => `_${capitals.toLowerCase()}`);
+  const camel = name.replace(/(?<=[^_])_([^_])/g, (_, letter) => letter.toUpperCase());
+  const key = [name, camel, snake].find((spelling) => Object.hasOwn(object, spelling));
+  return key === undefined ? undefined : object[key];
+}
+
+/** The arguments that the agent would read from an example, or null if it gives none. */
+export function exampleArguments({ properties, required = [] }, example) {
+  const values = tryParse(example);
+  if (isObject(values)) {
+    // The fields of the only argument may come without its name.
+    const [only, ...others] = Object.keys(properties);
+    const isBare = only && others.length === 0 && valueIn(values, only) === undefined;
+    const takesFields = isBare && (properties[only].type ?? "object") === "object";
+    return takesFields ? { [only]: values } : values;
+  }
+  const texts = required.filter((name) => isText(properties[name]));
+  return texts.length === 1 ? { [texts[0]]: example } : null;
 }
 
 /** A short name for a schema's type. */
@@ -73,6 +97,9 @@ export function hint(schema) {
 /** The schema of the one argument, if that is a required string: plain text then fills it. */
 export function onlyText(schema) {
   const [only, ...others] = Object.values(schema.properties);
-  const isText = only?.type === "string" && typeName(only) === "string" && !choices(only);
-  return isText && others.length === 0 && schema.required?.length ? only : null;
+  return schema.required?.length && others.length === 0 && isText(only) ? only : null;
+}
+
+function isText(schema) {
+  return schema.type === "string" && typeName(schema) === "string" && !choices(schema);
 }

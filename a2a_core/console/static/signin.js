@@ -2,6 +2,7 @@
 
 import { tokenSchemes } from "./card.js";
 import { byId, el, fill } from "./dom.js";
+import { isSame } from "./json.js";
 
 const PRINTABLE_ASCII = /^[ -~]+$/;
 
@@ -26,8 +27,10 @@ export class SignIn {
     return this.scheme && { [this.scheme.header]: this.scheme.prefix + this.#token };
   }
 
-  /** Ask for a token after a refusal, and tell whether one was given. Calls share the dialog. */
-  ask() {
+  /** Ask for a token after these headers were refused, and tell whether there is a new one. */
+  async ask(refused) {
+    if (this.scheme && !isSame(refused, this.headers())) return true; // given since that call
+    // Calls share the dialog.
     this.#asking ??= new Promise((resolve) => {
       byId("sign-in-fault").textContent = this.scheme ? "The agent refused that token." : "";
       this.#set(null, null);

@@ -1,5 +1,6 @@
 // What the console knows of one task: the fold of the frames that it has read.
 
+import { isSame, toNumber } from "./json.js";
 import { gist } from "./words.js";
 
 const WAITING = ["input-required", "auth-required"];
@@ -42,7 +43,9 @@ export class Task {
   state = "sending";
   time = Date.now();
   metadata = {};
-  turns = []; // each has a `message`, its `request`, and the `artifacts` and `endings` after it
+  // Each has a `message`, its `request`, and the `artifacts` and `endings` after it. One that comes
+  // from the task's history `isRebuilt`.
+  turns = [];
   timeline = [];
   frames = [];
   progress = null; // the latest `text` and `percent` of a task that works
@@ -113,8 +116,7 @@ export class Task {
     this.metadata = metadata;
     for (const artifact of artifacts) {
       const known = this.#artifacts.get(artifact.artifactId);
-      const isSame = JSON.stringify(known?.parts) === JSON.stringify(joined([], artifact.parts));
-      if (!isSame) this.#applyArtifact(artifact, false);
+      if (!isSame(known?.parts, joined([], artifact.parts))) this.#applyArtifact(artifact, false);
     }
     const isNews = stateOf(status) !== this.state || status.timestamp !== this.#statusTime;
     if (isNews) this.#applyStatus(status);
@@ -138,7 +140,7 @@ export class Task {
     if (isSettled(state)) {
       if (parts.length) this.addEnding(state, parts);
     } else if (status.message) {
-      const percent = status.message.metadata?.percent;
+      const percent = toNumber(status.message.metadata?.percent);
       this.progress = { text: event.detail, percent };
       event.label = percent === undefined ? "Progress" : `Progress ${Math.round(percent)}%`;
     }

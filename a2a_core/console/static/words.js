@@ -68,7 +68,7 @@ export function gist(parts) {
     if (!("data" in part)) return part.filename ?? "A file";
     if (!isObject(part.data)) return JSON.stringify(part.data);
     const pairs = Object.entries(part.data).map(([name, value]) => `${name}: ${plain(value)}`);
-    return pairs.join(", ") || "No arguments";
+    return pairs.join(", ") || (parts.length === 1 ? "No arguments" : "");
   });
   return brief(pieces.join(" "));
 }

@@ -259,6 +259,33 @@ def test_ten_thousand_chunks_make_a_small_page(page, show, separator):
     assert page.locator("*").count() < 2000
 
 
+@pytest.mark.parametrize("way", ["Home", "ArrowUp", "wheel", "scrollbar"])
+def test_a_reader_can_scroll_away_from_a_fast_stream_and_back(page, show, way):
+    def flood(ctx):
+        yield "line\n" * 100
+        while not ctx.wait(0.005):
+            yield "line\n"
+
+    show(agent_with(flood))
+    task = say(page, "go", until="Working")
+    scroller = page.locator("#scroller")
+    eventually(lambda: scroller.evaluate("(node) => node.scrollTop") > 1000)
+    if way == "wheel":
+        page.mouse.move(600, 200)
+        page.mouse.wheel(0, -10)
+    elif way == "scrollbar":
+        scroller.evaluate("(node) => node.scrollTop -= 10")
+    else:
+        scroller.press(way)
+    below = "(node) => node.scrollHeight - node.scrollTop - node.clientHeight"
+    eventually(lambda: scroller.evaluate(below) > 3000)
+
+    scroller.press("End")
+    height = scroller.evaluate("(node) => node.scrollHeight")
+    eventually(lambda: scroller.evaluate("(node) => node.scrollTop") > height)
+    expect(task.locator("footer")).to_be_in_viewport()
+
+
 def test_ten_thousand_values_artifacts_and_notes_are_shown_a_page_at_a_time(page, show):
     def flood(ctx):
         for number in range(3334):

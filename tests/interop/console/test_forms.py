@@ -5,16 +5,17 @@ import os
 import re
 import subprocess
 import sys
+from typing import Literal
 
 import pytest
 from playwright.sync_api import expect
 
-from a2a_core import ApiKeyAuth, BearerAuth
+from a2a_core import ApiKeyAuth, BearerAuth, InputRequired, Message, Part, Progress
 
 from ...envs import ROOT
 from ...wire import sse_events
-from .actions import data_of, press, say, send, sign_in, tab, use
-from .agents import agent_with, measure, mirror, order, travel_desk
+from .actions import data_of, last_task, press, say, send, sign_in, tab, use
+from .agents import Order, agent_with, measure, mirror, order, travel_desk
 
 DEFAULTS = {
     "order": {"lines": [], "tags": []},
@@ -125,13 +126,59 @@ def test_an_example_fills_the_whole_form(page, show):
     assert data_of(send(page)) == values
 
 
+@pytest.mark.parametrize("key", ["first_name", "firstName"])
+def test_an_example_may_spell_a_name_as_the_agent_allows(page, show, key):
+    def greet(first_name: str, times: int = 1):
+        return first_name
+
+    show(agent_with(greet, examples=[json.dumps({key: "Ada"})]))
+    page.locator("#examples button").click()
+    expect(field(page, "first_name")).to_have_value("Ada")
+
+
+def test_an_example_may_give_the_fields_of_the_only_argument(page, show):
+    def place(order: Order):
+        return order
+
+    show(agent_with(place, examples=['{"lines": [{"sku": "A"}]}']))
+    page.locator("#examples button").click()
+    assert data_of(send(page)) == {"lines": [{"sku": "A", "count": 1}], "tags": []}
+
+
+def test_a_number_stays_as_it_was_written(page, show):
+    large = 12345678901234567891
+
+    def numbers(extra: dict, pick: Literal[1, large] | str = large, ratio: int | float = 2.0):
+        yield Progress(100 / 8_100_001, "Reading")
+        yield {"seen": repr([extra, pick, ratio]), "whole": 3.0}
+        yield InputRequired("More?")
+
+    show(agent_with(numbers))
+    field(page, "extra").fill('{"a": 1.0, "b": 1}')
+    task = send(page, until="Needs input")
+    assert repr(data_of(task)) == repr({"seen": repr([{"a": 1.0, "b": 1}, large, 2.0]), "whole": 3.0})
+    expect(page.locator("#panel")).to_contain_text("Progress 0%")
+
+
+def test_a_short_arguments_name_is_on_one_line(page, show):
+    def greet(name: str, times: int = 1):
+        return name
+
+    show(agent_with(greet))
+    field(page, "name").fill("A")
+    assert send(page).locator(".sent dt").bounding_box()["height"] < 30
+
+
 def test_a_missing_file_is_named(page, show):
     show(agent_with(measure))
     expect(page.locator("#composer-about")).to_contain_text("photo (one file, required)")
     page.locator("#send").click()
     expect(page.locator("#refusal")).to_have_text("photo is required, as a file part of the message")
     page.set_input_files("#files", [{"name": "a", "mimeType": "x/y", "buffer": b"abc"}])
-    expect(send(page).locator(".artifact")).to_have_text("3 bytes")
+    task = send(page)
+    expect(task.locator(".artifact")).to_have_text("3 bytes")
+    expect(task).not_to_contain_text("No arguments")
+    expect(page.locator("#tasks strong")).to_have_text("a")
 
 
 @pytest.mark.parametrize(
@@ -180,3 +227,55 @@ def test_the_python_answers_the_question_too(page, show):
     say(page, "Rome")
     code = tab(page, "Python").locator("pre").text_content()
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "Two days in Rome\n"
+
+
+@pytest.mark.parametrize("dialect", ["1.0", "0.3"])
+def test_the_curl_of_an_answer_goes_to_the_task_that_the_first_curl_made(page, show, dialect):
+    agent = show(travel_desk(console=True, dialects=[dialect]))
+    use(page, "Plan")
+    say(page, "A weekend", until="Needs input")
+    say(page, 'Rome, "taskId":"$TASK_ID"')
+    first, answer = tab(page, "curl").locator("pre").all_text_contents()
+
+    def run(code, **variables):
+        output = subprocess.check_output(["sh", "-c", code], env=os.environ | {"no_proxy": "*"} | variables)
+        return [json.loads(event["data"])["result"] for event in sse_events(output) if "data" in event]
+
+    [made, *_] = run(first)
+    task_id = made.get("task", made)["id"]
+    run(answer, TASK_ID=task_id)
+    assert agent.tasks.get(task_id).text == 'Two days in Rome, "taskId":"$TASK_ID"'
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [Part("a"), Part(data=[1]), Part("b"), Part(data={"c": 2})],
+        [Part(data=None)],
+        [Part(data={"a": 1}, media_type="application/x+json")],
+    ],
+    ids=["several", "null", "typed"],
+)
+def test_the_python_repeats_a_message_from_elsewhere(page, show, parts):
+    def report(ctx):
+        return repr([ctx.message.parts, ctx.metadata])
+
+    agent = show(agent_with(report))
+    task = agent.send(Message(parts, metadata={"team": "a"}))
+    page.locator("#task-id").fill(task.id)
+    page.locator("#task-id").press("Enter")
+    last_task(page, "Completed")
+    code = tab(page, "Python").locator("pre").text_content()
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == task.text + "\n"
+
+
+def test_a_call_that_may_have_lost_its_skill_says_so(page, show):
+    agent = show(travel_desk(console=True))
+    say(page, "Rome")
+    page.reload()
+    last_task(page, "Completed")
+    expect(tab(page, "Python")).not_to_contain_text("named a skill")
+    page.locator("#task-id").fill(agent.send("A weekend", skill="plan").id)
+    page.locator("#task-id").press("Enter")
+    for name in ("Request", "curl", "Python"):
+        expect(tab(page, name)).to_contain_text("named a skill")

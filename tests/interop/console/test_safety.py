@@ -111,6 +111,21 @@ def test_without_a_token_it_shows_the_card_and_asks_again_at_a_send(page, show):
     expect(page.locator("#refusal")).to_contain_text("scope")
 
 
+def test_a_late_refusal_does_not_drop_a_newer_token(page, listen):
+    held = []
+    page.route("**/a2a", lambda route: held.append(route), times=1)
+    with page.expect_request("**/a2a"):  # the list of tasks, asked for without a token
+        page.goto(listen(agent_with(echo, auth=BearerAuth("s3cret"))))
+    page.locator("#text").fill("hi")
+    page.locator("#send").click()
+    sign_in(page, "s3cret")
+    last_task(page, "Completed")
+    expect(page.locator("#token")).to_have_text("Sign out")
+    with page.expect_request(lambda request: "authorization" in request.headers):
+        held[0].continue_()
+    expect(page.locator("#sign-in")).to_be_hidden()
+
+
 def test_a_rebound_name_and_a_neighbouring_port_cannot_call(page, listen):
     agent = agent_with(echo)
     url = listen(agent)

@@ -1,0 +1,54 @@
+// Keeping the end of the conversation in view as it grows, until the reader scrolls away.
+
+const NEAR_THE_END = 40; // pixels
+const ROUNDING = 2; // pixels, on a zoomed page
+const UPWARD_KEYS = ["ArrowUp", "PageUp", "Home"];
+
+/** A pane that scrolls, and the content that grows in it. */
+export class Scroller {
+  #pane;
+  #content;
+  #followsEnd = true;
+  #lastTop = 0;
+
+  constructor(pane, content) {
+    this.#pane = pane;
+    this.#content = content;
+    pane.addEventListener("scroll", () => this.#scrolled());
+    // The browser animates these, and the next chunk would stop that before it had moved.
+    pane.addEventListener("wheel", ({ deltaY }) => deltaY < 0 && this.#leave(), { passive: true });
+    pane.addEventListener("keydown", ({ key }) => {
+      if (UPWARD_KEYS.includes(key)) this.#leave();
+      if (key === "End") this.#followsEnd = true; // the end moves on while the browser goes there
+    });
+    const resizes = new ResizeObserver(() => this.#follow());
+    resizes.observe(pane);
+    resizes.observe(content);
+  }
+
+  /** Bring a child of the content into view. If it is the last, follow it as it grows. */
+  reveal(node) {
+    this.#followsEnd = !node.nextSibling;
+    node.scrollIntoView({ block: this.#followsEnd ? "end" : "start" });
+    this.#lastTop = this.#pane.scrollTop;
+  }
+
+  #leave() {
+    if (this.#pane.scrollTop > 0) this.#followsEnd = false;
+  }
+
+  #scrolled() {
+    const { scrollTop, scrollHeight, clientHeight } = this.#pane;
+    const below = scrollHeight - scrollTop - clientHeight;
+    // Content that shrinks also moves the pane up, but leaves nothing below.
+    if (scrollTop < this.#lastTop && below > ROUNDING) this.#followsEnd = false;
+    if (scrollTop > this.#lastTop && below < NEAR_THE_END) this.#followsEnd = true;
+    this.#lastTop = scrollTop;
+  }
+
+  #follow() {
+    if (!this.#followsEnd || !this.#content.hasChildNodes()) return;
+    this.#pane.scrollTop = this.#pane.scrollHeight;
+    this.#lastTop = this.#pane.scrollTop;
+  }
+}
