@@ -17,10 +17,7 @@ export class Scroller {
     pane.addEventListener("scroll", () => this.#scrolled());
     // The browser animates these, and the next chunk would stop that before it had moved.
     pane.addEventListener("wheel", ({ deltaY }) => deltaY < 0 && this.#leave(), { passive: true });
-    pane.addEventListener("keydown", ({ key }) => {
-      if (UPWARD_KEYS.includes(key)) this.#leave();
-      if (key === "End") this.#followsEnd = true; // the end moves on while the browser goes there
-    });
+    pane.addEventListener("keydown", (event) => this.#pressed(event));
     const resizes = new ResizeObserver(() => this.#follow());
     resizes.observe(pane);
     resizes.observe(content);
@@ -31,6 +28,14 @@ export class Scroller {
     this.#followsEnd = !node.nextSibling;
     node.scrollIntoView({ block: this.#followsEnd ? "end" : "start" });
     this.#lastTop = this.#pane.scrollTop;
+  }
+
+  #pressed(event) {
+    if (UPWARD_KEYS.includes(event.key)) this.#leave();
+    if (event.key !== "End") return;
+    event.preventDefault(); // the browser would glide to where the end was
+    this.#followsEnd = true;
+    this.#follow();
   }
 
   #leave() {
