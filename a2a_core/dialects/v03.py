@@ -51,8 +51,10 @@ class V03(Official):
         fields = _PART.read(value, where)
         metadata = fields.pop("metadata", None)
         # The content shows the kind. Some callers leave it out, and older ones call it `type`.
-        declared = fields.pop("kind", value.get("type"))
-        if declared in _KINDS and declared not in fields:
+        declared = fields.pop("kind", None)
+        if declared is None and value.get("type") is not None:
+            declared = _KIND(value["type"], f"{where}.type")
+        if declared and declared not in fields:
             raise invalid(f"{where}.{declared}", "is required")
         if len(fields) != 1:
             raise invalid(where, "must have exactly one of text, file and data")

@@ -75,6 +75,13 @@ def test_a_0_3_part_needs_no_kind(serve, key):
     assert task["history"][0]["parts"] == [{"kind": k, k: c} for k, c in contents.items()]
 
 
+@pytest.mark.parametrize("key", ["kind", "type"])
+@pytest.mark.parametrize("kind", ["video", "file", ["text"]])
+def test_a_0_3_part_that_claims_another_kind_is_refused(serve, key, kind):
+    error = serve(echo).error("message/send", v03(parts=[{key: kind, "text": "a"}]))
+    assert error["code"] == -32602 and "message.parts[0]." in error["message"]
+
+
 @pytest.mark.parametrize("key", ["skill", "skillId", "skill_id"])
 def test_metadata_chooses_the_skill(serve, key):
     host = serve(other)

@@ -150,7 +150,9 @@ def test_a_silent_run_is_failed_by_its_own_worker_though_its_lease_is_renewed(se
         "UPDATE @events SET events = '[{\"Turn\": 1}]' WHERE task = ?",
     ],
 )
-def test_a_damaged_task_stops_no_sweep_list_or_stream(serve, damage, caplog):
+def test_a_damaged_task_stops_no_sweep_list_or_stream(serve, damage, caplog, pytestconfig):
+    if "'text'" in damage and pytestconfig.getoption("postgres"):
+        pytest.skip("only SQLite lets text into a column of numbers")
     clock = Clock()
     host = serve(count, clock=clock, auth=BearerAuth("t"))
     bad, good = (host.send(v1(contextId="c"), token="t")["id"] for _ in range(2))
