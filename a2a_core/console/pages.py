@@ -52,7 +52,7 @@ class Console:
     """
 
     def __init__(self, endpoint: Endpoint, local_only: bool = False) -> None:
-        self.origins = OwnOrigins(endpoint.cards.url, endpoint.allowed_origins, local_only)
+        self._origins = OwnOrigins(endpoint.cards.url, endpoint.allowed_origins, local_only)
         self._local_only = local_only
         self._folder = f"{endpoint.path}/console"
         self._files = {
@@ -69,9 +69,13 @@ class Console:
         is_home = request.path in ("/", "") and request.method in self._route.verbs
         return self._route if is_home or request.path in self.paths else None
 
+    def sent(self, request: Request) -> bool:
+        """Whether the request comes from the console's own page."""
+        return self._origins.sent(request)
+
     async def _serve(self, exchange: Exchange) -> Response:
         request = exchange.request
-        if not self.origins.shows_page(request):
+        if not self._origins.shows_page(request):
             raise self._foreign_host(request)
         file = self._files.get(request.path, self._page)
         body = file.read_bytes()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ..jsonrpc import public
 from ..model.identity import check_scopes, scope_choices
@@ -12,13 +12,22 @@ from ..model.web import ReadBody, Request, Response, check_length
 from ..support.waiting import Waits
 from . import checks, rpc, tenants
 from .access import Access, Auth
-from .exchange import Exchange, with_error_headers
+from .exchange import Exchange, Route, with_error_headers
 from .operations import Operations
 from .router import Router
 from .transfers import Transfers, may_be_large
 
-if TYPE_CHECKING:
-    from ..console import Console
+
+class Pages(Protocol):
+    """What the endpoint needs of the console."""
+
+    paths: set[str]
+
+    def route(self, request: Request) -> Route | None:
+        """The console's route, if the request is for it."""
+
+    def sent(self, request: Request) -> bool:
+        """Whether the request comes from the console's own page."""
 
 
 class Endpoint:
@@ -38,7 +47,7 @@ class Endpoint:
         self.header_filter = access.header_filter
         self.path = router.path
         self.allowed_origins = access.origins
-        self.console: Console | None = None
+        self.console: Pages | None = None
         self._access = access
         self._router = router
         self._transfers = Transfers(self.limits)
@@ -63,7 +72,7 @@ class Endpoint:
                 if found := self._tenants.find(request, route, path_params):
                     name, tenant_request = found
                     return await self._by_tenant[name].handle(tenant_request, waits, read_body)
-            if route.public or not (self.console and self.console.origins.sent(request)):
+            if route.public or not (self.console and self.console.sent(request)):
                 headers = self._access.cors_headers(request, route.public)
             serve = route.verbs.get(request.method)
             if serve is None:
