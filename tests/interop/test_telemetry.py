@@ -101,6 +101,23 @@ def test_one_trace_across_two_agents_has_the_conventions_spans(rig, agent_a):
     assert (stream_server["a2a.task.id"], stream_server.get("a2a.task.state")) == (search["a2a.task.id"], None)
 
 
+def test_the_manuals_wiring_works_with_no_sdk_set_up(rig):
+    url = rig.serve("traced_app:b.asgi").url
+    app = rig.folder / "traced.py"
+    app.write_text(app.read_text().replace("http://127.0.0.1:8001", url))
+    extend(app, "@agent.skill\nasync def plan(ctx):\n    return (await agent_b.send(ctx.text)).text\n")
+    assert Client(rig.serve("traced:agent.asgi").url).send("hi").text == "x" * 50
+    assert list(tree(rig.spans(2))) == nested("SERVER SendMessage", "INTERNAL run search")
+
+
+def test_a_break_from_a_stream_is_no_error(rig):
+    command = [rig.python, "traced_app.py", "peek", rig.serve("traced_app:b.asgi").url]
+    subprocess.run(command, cwd=rig.folder, env=environment(**rig.env), check=True)
+    spans = rig.spans(3)
+    assert [span["status"]["status_code"] for span in spans] == ["UNSET"] * 3
+    assert len({span["attributes"]["a2a.task.id"] for span in spans}) == 1
+
+
 def test_the_trace_goes_on_through_a_queue_a_question_and_a_crash(rig, agent_a):
     task_id, _ = rig.call(agent_a, "queued")
     assert Client(agent_a.url, timeout=40).answer(task_id, "yes").text == "x" * 50  # it sends no trace

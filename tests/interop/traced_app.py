@@ -71,5 +71,10 @@ def call(url, skill):
     print(task.id, task.context_id)
 
 
+def peek(url):
+    for _ in Client(url, tracer=trace_request).stream("hi"):
+        break
+
+
 if __name__ == "__main__":
-    {"work": a.run, "call": call}[sys.argv[1]](*sys.argv[2:])
+    {"work": a.run, "call": call, "peek": peek}[sys.argv[1]](*sys.argv[2:])
