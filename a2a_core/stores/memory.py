@@ -62,8 +62,11 @@ class MemoryStore(Store):
         return self
 
     def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
+        outcomes: list[Head | Refusal] = []
         with self._lock:
-            return list(map(self._write, writes))
+            for write in writes:
+                outcomes.append(self._write(write))
+        return outcomes
 
     def read(
         self, after: Mapping[str, int], news_only: bool = False
