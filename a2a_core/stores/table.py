@@ -30,7 +30,7 @@ STATE = HEAD_FIELDS.index("state")
 _SEQ = HEAD_FIELDS.index("seq")
 SIZE = HEAD_FIELDS.index("size")
 _KEY = HEAD_FIELDS.index("once_key")
-_RECENT = 32  # finished tasks that are not packed yet, since most reads come soon after the end
+_RECENT = 16  # finished tasks that are not packed yet, since most reads come soon after the end
 
 
 class _Shards(Generic[T]):

@@ -72,9 +72,9 @@ def loads(body: bytes | str, max_depth: int = 100, max_values: int | None = None
     except ValueError as error:
         problem = str(error).partition(";")[0] if body.strip() else "the body is empty"
         raise ParseError(f"Parse error: {problem}") from None
-    # Most bodies have too few brackets to be deep, and counting those is cheaper than a walk.
-    is_shallow = isinstance(body, bytes) and body.count(b"{") + body.count(b"[") <= max_depth
-    if not is_shallow and _deeper_than(value, max_depth):
+    # Most bodies are too short, or have too few brackets, to be deep. They need no walk.
+    may_be_deep = len(text) > 2 * max_depth and text.count("{") + text.count("[") > max_depth
+    if may_be_deep and _deeper_than(value, max_depth):
         raise _too_deep(max_depth)
     return value
 

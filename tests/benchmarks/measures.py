@@ -33,8 +33,7 @@ def requests(order):
         sent = ours.call("SendMessage", message()).json["result"]
         replies = json.dumps({"SendMessage": sent, "GetTask": sent["task"]})
         floor, sdk, fasta2a = (stack.enter_context(started(n, REPLIES=replies)) for n in ("floor", "sdk", "fasta2a"))
-        release = stack.enter_context(started("0.1"))
-        servers = list(order([floor, ours, release, sdk, fasta2a]))
+        servers = list(order([floor, ours, sdk, fasta2a]))
         first = {
             server: {"id": server.call("SendMessage", message()).json["result"]["task"]["id"]} for server in servers
         }
@@ -52,13 +51,23 @@ def requests(order):
             growth = measure("send", server, "SendMessage", message())
             if server is not floor:
                 figures["task memory", server.name] = growth
-        for server in order([ours, release]):
-            measure("plain send", server, "SendMessage", message(skill="plain"))
+        measure("plain send", ours, "SendMessage", message(skill="plain"))
         for server in order([floor, ours]):  # by now, ours has packed that task
             measure("older get", server, "GetTask", first[server])
-        for server in order([ours, release, sdk]):  # an async generator of three chunks
+        for server in order([ours, sdk]):  # an async generator of three chunks
             measure("yielding send", server, "SendMessage", message("count 3 0"))
     return figures
+
+
+def release(order):
+    """Server CPU per send beside release 0.1, in microseconds."""
+    kinds = {"async": message(), "plain": message(skill="plain"), "yielding": message("count 3 0")}
+    runs = defaultdict(list)
+    with started("ours") as ours, started("0.1") as old:
+        for kind, params in kinds.items():
+            for server in list(order([ours, old])) * 5:  # short turns, as the difference is less than the drift
+                runs[f"{kind} skill", server.name].append(server.load("SendMessage", params, 1).cpu_microseconds)
+    return {key: median(values[1:]) for key, values in runs.items()}  # the first warms up
 
 
 def typed(order):
@@ -170,5 +179,6 @@ async def fill(agent, total):
 
 
 MEASURES = {
-    measure.__name__: measure for measure in (requests, typed, streams, subscribers, imports, sqlite, stored_tasks)
+    measure.__name__: measure
+    for measure in (requests, release, typed, streams, subscribers, imports, sqlite, stored_tasks)
 }
