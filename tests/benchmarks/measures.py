@@ -12,7 +12,7 @@ import time
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
-from statistics import median
+from statistics import mean, median
 
 from a2a_core import Agent, SQLiteStore
 
@@ -60,14 +60,14 @@ def requests(order):
 
 
 def release(order):
-    """Server CPU per send beside release 0.1, in microseconds."""
+    """Server CPU per send beside release 0.1, in microseconds. The turns are short: the machine drifts by more."""
     kinds = {"async": message(), "plain": message(skill="plain"), "yielding": message("count 3 0")}
     runs = defaultdict(list)
-    with started("ours") as ours, started("0.1") as old:
+    with started("ours") as ours, started("0.1") as old, ours.callers() as first, old.callers() as second:
         for kind, params in kinds.items():
-            for server in list(order([ours, old])) * 5:  # short turns, as the difference is less than the drift
-                runs[f"{kind} skill", server.name].append(server.load("SendMessage", params, 1).cpu_microseconds)
-    return {key: median(values[1:]) for key, values in runs.items()}  # the first warms up
+            for server, callers in list(order([(ours, first), (old, second)])) * 60:
+                runs[f"{kind} skill", server.name].append(server.burst(callers, rpc("SendMessage", params)))
+    return {key: mean(values[5:]) for key, values in runs.items()}  # the first ones warm up
 
 
 def typed(order):

@@ -2,9 +2,12 @@
 
 import json
 import os
+import socket
 import subprocess
+import sys
 import tempfile
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,6 +66,33 @@ class Contestant:
             * os.sysconf("SC_PAGE_SIZE")
             / 1024
         )
+
+    @contextmanager
+    def callers(self):
+        with ExitStack() as stack:
+            address = ("127.0.0.1", self.remote.port)
+            yield [stack.enter_context(socket.create_connection(address, 20)) for _ in range(32)]
+
+    def burst(self, callers, request, turns=8):
+        """CPU per request in microseconds, over a few from each caller. wrk cannot run so briefly."""
+        body = json.dumps(request)
+        headers = {"Host": "127.0.0.1", **VERSION, "Content-Length": len(body)}
+        lines = [f"POST {self.path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", body]
+        sent = "\r\n".join(lines).encode()
+        before = self.cpu_nanoseconds()
+        for caller in callers:
+            caller.sendall(sent)
+        for turn in range(1, turns + 1):
+            for caller in callers:
+                reply = b""
+                while b"TASK_STATE_COMPLETED" not in reply:
+                    reply += caller.recv(65536) or sys.exit(f"{self.name} hung up after {reply}")
+                if turn < turns:
+                    caller.sendall(sent)
+        return (self.cpu_nanoseconds() - before) / turns / len(callers) / 1000
+
+    def cpu_nanoseconds(self):
+        return time.clock_gettime_ns((~self.remote.process.pid << 3) | 2)  # Linux's id for a process's CPU clock
 
     def load(self, method, params, seconds):
         # fasta2a answers a send before the task has run, so that is all that can be asked of it.
