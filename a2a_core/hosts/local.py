@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping
-from copy import deepcopy
 
 from ..endpoint import Endpoint
 from ..endpoint.checks import active_extensions
@@ -17,6 +16,7 @@ from ..service.operations import Service
 from ..service.requests import Send, as_message
 from ..service.updates import Input, MessageOptions, Updates, compose
 from ..skills.context import Caller
+from ..support.jsontext import clone
 from ..support.waiting import ON_THREAD, Waits, running_loop
 from ..tasks.cursors import Cursor
 
@@ -66,7 +66,7 @@ class LocalCall:
         service, caller = self.connect(waits)
         self.request.wait = wait
         record, bare = await service.send(caller, self.request)
-        task = deepcopy(record.task())
+        task = clone(record.task())
         task._set_cause(caller.failure)
         return self.as_message(task) if bare else task
 
@@ -110,7 +110,7 @@ class LocalUpdates(Updates):
         event = self._ready.popleft()
         if type(event) is Chunk:  # it holds only strings, and needs no copy
             return event
-        return deepcopy(event)
+        return clone(event)
 
     def close(self) -> None:
         self._closed = True

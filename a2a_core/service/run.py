@@ -50,7 +50,7 @@ class Run:
     host_loop: asyncio.AbstractEventLoop | None
     resources: Any = None
     leaves_at = inf  # from then on it is handed over between steps, since the agent is closing
-    _confirmed_at = -inf  # when the store last showed that the task is this run's
+    _confirmed_at: float  # when the store last showed that the task is this run's
 
     def __init__(
         self,
@@ -90,6 +90,7 @@ class Run:
         self.lease.size += self.feed.head.size
         self.lease.active_at = self.journal.clock()
         self.lease.on_loss = self.stop
+        self._confirmed_at = monotonic()
         if not self.feed.hold(self.lease):  # the turn was refused, or the task is canceled already
             self.lease.lose()
         elif self.ended and self.lease.output:  # the agent closed meanwhile, and failed the run

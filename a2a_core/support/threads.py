@@ -138,6 +138,11 @@ class Batcher(Generic[T]):
         self._lock = threading.Lock()
         self._items: deque[T] = deque()
 
+    @property
+    def has_items(self) -> bool:
+        """Whether any wait for the next batch."""
+        return bool(self._items)
+
     def put(self, item: T) -> None:
         """Queue an item."""
         with self._lock:

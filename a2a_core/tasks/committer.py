@@ -87,7 +87,7 @@ class Committer:
 
     def _commit_usual(self, commits: list[_Commit]) -> None:
         self._commit(commits)
-        if len(commits) < 8 and all(map(_is_more_output, commits)):
+        if self._usual.has_items and len(commits) < 8 and all(map(_is_more_output, commits)):
             # A lone stream would take SQLite's write lock again at once, and starve other workers.
             time.sleep(_YIELD_PAUSE)
 

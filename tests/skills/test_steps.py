@@ -225,7 +225,8 @@ def test_a_canceled_run_starts_no_further_step(serve):
 
 
 @pytest.mark.stores("shared")
-def test_a_run_asks_the_store_before_a_step_and_does_not_trust_its_poll(worker):
+def test_a_run_asks_the_store_before_a_step_and_does_not_trust_its_poll(worker, monkeypatch):
+    monkeypatch.setattr(run, "_JUST_NOW", 0)
     calls = []
     go_on = threading.Event()
     first = worker(lambda ctx: go_on.wait(10) and ctx.step("pay", calls.append, 1))
