@@ -1,4 +1,4 @@
-"""The Celery recipe on either database, with a skill that waits. Run as a program, it prints the tasks per second."""
+"""Celery workers on either database, with a skill that waits. Run as a program, it prints the tasks per second."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ from ..wire import eventually
 DATABASE = os.environ["DATABASE"]
 store = PostgresStore(lambda: psycopg.connect(DATABASE)) if "://" in DATABASE else SQLiteStore(DATABASE)
 celery = Celery(broker=os.environ["REDIS_URL"])
-celery.conf.update(task_publish_retry=False, worker_disable_prefetch=True)
+celery.conf.update(task_publish_retry=False)  # it prefetches, or a free slot would wait up to a second for a task
 agent = Agent("Waits", store=store, queue=lambda task_id: work.delay(task_id))
 
 

@@ -14,25 +14,32 @@ from statistics import median
 from ..databases import running_postgres
 from ..envs import QUEUES, ROOT, program, python_with
 from ..processes import environment, listening, running
+from .steps_apps import APPS
 
 
 def summary(values, digits=2):
     return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
-def cost_of(name):
+def take_turn(app, callers):
     """The CPU and the time of one run, in ms."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [python_with("dbos==3.9.0"), "-m", "tests.benchmarks.steps_apps", name, f"{folder}/steps.db"]
-        return [seconds * 1000 for seconds in json.loads(subprocess.check_output(command, cwd=ROOT))]
+    print(callers, file=app.stdin, flush=True)
+    return json.loads(app.stdout.readline())
 
 
 def steps(rounds):
-    costs = [(cost_of("ours"), cost_of("dbos")) for _ in range(rounds)]
-    for index, what in enumerate(["CPU", "Time"]):
-        ours, dbos = ([pair[side][index] for pair in costs] for side in (0, 1))
-        ratios = [mine / theirs for mine, theirs in zip(ours, dbos, strict=True)]
-        print(f"{what}, ms: a2a_core {summary(ours)}, DBOS {summary(dbos)}, ratio {summary(ratios)}")
+    command = (python_with("dbos==3.9.0"), "-m", "tests.benchmarks.steps_apps")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        apps = {name: stack.enter_context(running(*command, name, f"{folder}/{name}.db", **pipes)) for name in APPS}
+        for callers in (1, 16):
+            # In short turns, because the machine's speed drifts. The first warms up.
+            turns = [{name: take_turn(app, callers) for name, app in apps.items()} for _ in range(5 * rounds + 1)][1:]
+            for name in apps:
+                cpu, time = zip(*(turn[name] for turn in turns), strict=True)
+                ratios = [turn["ours"][0] / turn[name][0] for turn in turns]
+                print(f"{callers:2} at once, {name:9} CPU {summary(cpu)}, time {summary(time)} ms", end="")
+                print(f"; our CPU over theirs {summary(ratios)}" * (name != "ours"))
 
 
 def rate_of(count, postgres):
@@ -45,7 +52,7 @@ def rate_of(count, postgres):
         env = {"DATABASE": database, "REDIS_URL": f"redis://127.0.0.1:{redis.port}"}
         for number in range(count):
             command = f"celery -q -A {app} worker --pool threads --concurrency 4 --hostname w{number}"
-            stack.enter_context(running(python, "-m", *command.split(), env=env))
+            stack.enter_context(running(python, "-m", *command.split(), env=env, stderr=subprocess.DEVNULL))
         return float(subprocess.check_output([python, "-m", app, str(count)], cwd=ROOT, env=environment(**env)))
 
 

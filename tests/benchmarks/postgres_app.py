@@ -6,7 +6,7 @@ import time
 
 import psycopg
 
-from a2a_core import Agent, InputRequired, PostgresStore, Push
+from a2a_core import Agent, InputRequired, Limits, PostgresStore, Push
 
 URL = os.environ["DATABASE"]
 AHEAD = float(os.environ.get("AHEAD", 0))  # seconds by which its clock is fast
@@ -15,6 +15,7 @@ agent = Agent(
     store=PostgresStore(lambda: psycopg.connect(URL, connect_timeout=5, tcp_user_timeout=10_000)),
     auth=lambda request: request.headers.get("x-caller", "alice"),
     push=Push(allow=["127.0.0.1"], backoff=600),
+    limits=Limits(running=2000),  # one caller's share must hold the 1,000 tasks to recover
     clock=lambda: time.time() + AHEAD,
 )
 

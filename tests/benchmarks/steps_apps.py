@@ -1,10 +1,12 @@
-"""The programs that long_work.py measures. `python -m tests.benchmarks.steps_apps NAME FILE` prints its costs."""
+"""The programs that long_work.py measures: `python -m tests.benchmarks.steps_apps NAME FILE`."""
 
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-RUNS = 300
+RUNS = 48
 
 
 def add_one(number):
@@ -25,14 +27,15 @@ def ours(path):
     return lambda number: agent.send(data={"number": number}).text, agent.close
 
 
-def dbos(path):
+def dbos(path, wal=False):
     import sqlalchemy
     from dbos import DBOS
 
     @sqlalchemy.event.listens_for(sqlalchemy.Engine, "connect")
     def as_durable_as_ours(connection, _):
-        assert connection.execute("PRAGMA journal_mode = WAL").fetchone() == ("wal",)
-        connection.execute("PRAGMA synchronous = FULL")
+        if wal:
+            assert connection.execute("PRAGMA journal_mode = WAL").fetchone() == ("wal",)
+        assert connection.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
 
     DBOS(config={"name": "steps", "system_database_url": f"sqlite:///{path}", "log_level": "ERROR"})
     step = DBOS.step()(add_one)
@@ -47,15 +50,18 @@ def dbos(path):
     return three_steps, DBOS.destroy
 
 
-def measure(call, close):
-    for number in range(30):
-        call(number)
-    cpu, wall = time.process_time(), time.perf_counter()
-    for number in range(RUNS):
-        assert call(number) == str(number + 3)
-    print(json.dumps([(time.process_time() - cpu) / RUNS, (time.perf_counter() - wall) / RUNS]))
+def serve_turns(call, close):
+    """Each line of input is a number of callers, and gets the CPU and the time of one run, in ms."""
+    with ThreadPoolExecutor(16) as pool:
+        for line in sys.stdin:
+            each = map if int(line) == 1 else pool.map
+            cpu, wall = time.process_time(), time.perf_counter()
+            assert list(each(call, range(RUNS))) == [str(number + 3) for number in range(RUNS)]
+            costs = (time.process_time() - cpu, time.perf_counter() - wall)
+            print(json.dumps([seconds / RUNS * 1000 for seconds in costs]), flush=True)
     close()
 
 
+APPS = {"ours": ours, "dbos": dbos, "dbos-wal": partial(dbos, wal=True)}
 if __name__ == "__main__":
-    measure(*{"ours": ours, "dbos": dbos}[sys.argv[1]](sys.argv[2]))
+    serve_turns(*APPS[sys.argv[1]](sys.argv[2]))
