@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 from celery import Celery
@@ -36,8 +37,8 @@ def completed():
 
 def tasks_per_second(workers, seconds=10):
     eventually(lambda: len(celery.control.ping(limit=workers)) == workers, 60)
-    for _ in range(workers * 8 * (seconds + 4)):  # so that there is a backlog to the end
-        agent.send("", wait=False)
+    with ThreadPoolExecutor(16) as pool:  # so many, and so quickly, that there is a backlog to the end
+        list(pool.map(lambda _: agent.send("", wait=False), range(workers * 8 * seconds * 2)))
     time.sleep(1)
     before, began = completed(), time.monotonic()
     time.sleep(seconds)
