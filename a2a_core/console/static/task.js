@@ -55,7 +55,7 @@ export class Task {
   past = null; // during a replay: the `answers` by question, and whether the task `hasFinished`
   isLoading = false;
   #artifacts = new Map();
-  #statusTime;
+  #status;
 
   constructor(summary) {
     Object.assign(this, summary);
@@ -118,7 +118,11 @@ export class Task {
       const known = this.#artifacts.get(artifact.artifactId);
       if (!isSame(known?.parts, joined([], artifact.parts))) this.#applyArtifact(artifact, false);
     }
-    const isNews = stateOf(status) !== this.state || status.timestamp !== this.#statusTime;
+    // Two statuses can fall in one millisecond, so the time alone does not tell them apart.
+    const isNews =
+      stateOf(status) !== this.state ||
+      status.timestamp !== this.#status?.timestamp ||
+      status.message?.messageId !== this.#status?.message?.messageId;
     if (isNews) this.#applyStatus(status);
   }
 
@@ -145,7 +149,7 @@ export class Task {
       event.label = percent === undefined ? "Progress" : `Progress ${Math.round(percent)}%`;
     }
     this.state = state;
-    this.#statusTime = status.timestamp;
+    this.#status = status;
     this.#note(event, Date.parse(status.timestamp));
   }
 

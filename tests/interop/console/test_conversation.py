@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 import threading
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -100,6 +101,20 @@ def test_progress_shows_and_a_cancel_keeps_the_output(page, show, options):
     press(task, "Cancel")
     expect(last_task(page, "Canceled").locator(".artifact")).to_have_text("so far")
     assert agent.stats()["counts"]["canceled"] == 1
+
+
+def test_a_poll_shows_progress_that_has_the_time_of_the_status_before_it(page, show):
+    go_on = threading.Event()
+
+    def late(ctx):
+        go_on.wait(30)
+        yield from hold(ctx)
+
+    now = time.time()
+    show(agent_with(late, streaming=False, clock=lambda: now))
+    task = say(page, "go", until="Working")
+    go_on.set()
+    expect(task.locator(".progress")).to_have_text("40% · Digging")
 
 
 def test_a_question_that_is_canceled_or_has_failed_says_so(page, show):
