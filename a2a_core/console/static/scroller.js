@@ -32,10 +32,15 @@ export class Scroller {
 
   #pressed(event) {
     if (UPWARD_KEYS.includes(event.key)) this.#leave();
-    if (event.key !== "End") return;
-    event.preventDefault(); // the browser would glide to where the end was
-    this.#followsEnd = true;
-    this.#follow();
+    // The browser would glide, and a change in the content's height would leave it short.
+    if (event.key === "Home") {
+      event.preventDefault();
+      this.#pane.scrollTop = 0;
+    } else if (event.key === "End") {
+      event.preventDefault();
+      this.#followsEnd = true;
+      this.#follow();
+    }
   }
 
   #leave() {
