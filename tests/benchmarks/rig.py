@@ -57,8 +57,7 @@ class Contestant:
         return self.remote.call(method, params, path=self.path, headers=VERSION)
 
     def cpu_seconds(self):
-        fields = Path(f"/proc/{self.remote.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return time.clock_gettime((~self.remote.process.pid << 3) | 2)  # Linux's id for a process's CPU clock
 
     def resident_kib(self):
         return (
@@ -79,7 +78,7 @@ class Contestant:
         headers = {"Host": "127.0.0.1", **VERSION, "Content-Length": len(body)}
         lines = [f"POST {self.path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", body]
         sent = "\r\n".join(lines).encode()
-        before = self.cpu_nanoseconds()
+        before = self.cpu_seconds()
         for caller in callers:
             caller.sendall(sent)
         for turn in range(1, turns + 1):
@@ -89,10 +88,7 @@ class Contestant:
                     reply += caller.recv(65536) or sys.exit(f"{self.name} hung up after {reply}")
                 if turn < turns:
                     caller.sendall(sent)
-        return (self.cpu_nanoseconds() - before) / turns / len(callers) / 1000
-
-    def cpu_nanoseconds(self):
-        return time.clock_gettime_ns((~self.remote.process.pid << 3) | 2)  # Linux's id for a process's CPU clock
+        return (self.cpu_seconds() - before) / turns / len(callers) * 1e6
 
     def load(self, method, params, seconds):
         # fasta2a answers a send before the task has run, so that is all that can be asked of it.

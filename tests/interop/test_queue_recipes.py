@@ -13,16 +13,16 @@ from ..envs import QUEUES, ROOT, program, python_with
 from ..processes import free_port, listening, running
 from ..wire import NOW, eventually, state_of, text_of, v1
 from .lambda_service import FunctionURL, lambda_function
+from .manual import page, write_recipes
 
-MANUAL = (ROOT / "docs" / "queue-recipes.md").read_text(encoding="utf-8")
+PAGE = "queue-recipes.md"
 
 
 class Site:
     """A folder with the recipes, a database, and the processes that run there. They all write to one log."""
 
     def __init__(self, folder, database, stack):
-        for source, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", MANUAL, re.DOTALL):
-            (folder / name).write_text(source)
+        write_recipes(PAGE, folder)
         self.folder, self.database, self.stack = folder, database, stack
         self.env = {"PYTHONPATH": str(ROOT), "HOME": str(folder), "DATABASE_URL": database}
         self.output = stack.enter_context((folder / "log").open("a"))
@@ -111,7 +111,7 @@ def start_redis(site):
 
 def test_celery(site, start_redis):
     start_redis()
-    command = re.search(r"^celery -A .*", MANUAL, re.MULTILINE)[0] + " --loglevel debug"
+    command = re.search(r"^celery -A .*", page(PAGE), re.MULTILINE)[0] + " --loglevel debug"
     ids = deploy_crash_and_failed_delivery(site, site.web("on_celery"), lambda **env: site.python(command, **env))
     assert [len(re.findall(rf"TaskPool: Apply .*{task_id}", site.log)) for task_id in ids] == [3, 2]
 

@@ -96,8 +96,8 @@ def test_an_answer_to_one_question_is_not_taken_for_the_next(serve):
     assert reply.result().get("error", {}).get("code") == -32004
 
 
-def test_a_worker_that_comes_back_just_in_time_is_not_restarted(serve):
-    deaths = Deaths(serve, restartable=True)
+def come_back_just_in_time(deaths):
+    """A worker that seemed dead writes just before another's sweep does. Gives the task as the other sees it."""
     first = deaths.worker()
     task_id = first.send(v1(configuration=NOW))["id"]
     second = deaths.worker()
@@ -105,7 +105,12 @@ def test_a_worker_that_comes_back_just_in_time_is_not_restarted(serve):
         first.clock.now = deaths.now
         first.give("back")
         eventually(lambda: text_of(first.task(task_id)))
-    assert (text_of(second.task(task_id)), len(deaths.runs)) == ("back", 1)
+    return second.task(task_id)
+
+
+def test_a_worker_that_comes_back_just_in_time_is_not_restarted(serve):
+    deaths = Deaths(serve, restartable=True)
+    assert (text_of(come_back_just_in_time(deaths)), len(deaths.runs)) == ("back", 1)
 
 
 def test_a_restarted_skill_does_not_see_the_variables_of_whoever_noticed(serve):
@@ -121,15 +126,7 @@ def test_a_restarted_skill_does_not_see_the_variables_of_whoever_noticed(serve):
 
 
 def test_a_worker_that_comes_back_just_in_time_is_not_failed(serve):
-    deaths = Deaths(serve)
-    first = deaths.worker()
-    task_id = first.send(v1(configuration=NOW))["id"]
-    second = deaths.worker()
-    with held_at_its_next_write(second, second.agent.tasks.sweep):
-        first.clock.now = deaths.now
-        first.give("back")
-        eventually(lambda: text_of(first.task(task_id)))
-    assert state_of(second.task(task_id)) == "working"
+    assert state_of(come_back_just_in_time(Deaths(serve))) == "working"
 
 
 def test_a_worker_that_closes_late_does_not_give_up_another_workers_lease(serve):
