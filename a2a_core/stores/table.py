@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import marshal
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, Generic, TypeVar
 
@@ -43,6 +43,34 @@ class _Shards(Generic[T]):
         return self.all[hash(key) % 64]
 
 
+class _Contexts:
+    """The ids of each context's tasks."""
+
+    def __init__(self) -> None:
+        # Most contexts have one task, and a bare id is smaller than a collection.
+        self.shards = _Shards[str | dict[str, None]]()
+
+    def tasks(self, context_id: str) -> Iterable[str]:
+        ids = self.shards.of(context_id).get(context_id, ())
+        return [ids] if isinstance(ids, str) else ids
+
+    def add(self, context_id: str, task_id: str) -> None:
+        shard = self.shards.of(context_id)
+        siblings = shard.setdefault(context_id, task_id)
+        if isinstance(siblings, dict):
+            siblings[task_id] = None
+        elif siblings != task_id:
+            shard[context_id] = {siblings: None, task_id: None}
+
+    def remove(self, context_id: str, task_id: str) -> None:
+        shard = self.shards.of(context_id)
+        siblings = shard[context_id]
+        if isinstance(siblings, dict) and len(siblings) > 1:
+            del siblings[task_id]
+        else:
+            del shard[context_id]
+
+
 class Table:
     """Heads and logs, with their number and total size."""
 
@@ -52,8 +80,7 @@ class Table:
         self._unpacked: dict[str, Record] = {}
         self._packed = _Shards[Row]()
         self._recent: deque[str] = deque()
-        # Most contexts have one task, and a bare id is smaller than a collection.
-        self._by_context = _Shards[str | dict[str, None]]()
+        self._contexts: _Contexts | None = None  # many agents never look a context up
         self._by_key: dict[str, str] = {}
 
     def head(self, task_id: str) -> Head | None:
@@ -84,8 +111,11 @@ class Table:
         if context_id is None:
             packed = chain.from_iterable(map(dict.values, self._packed.all))
             return [*packed, *map(self.row, self._unpacked)]
-        ids = self._by_context.of(context_id).get(context_id, ())
-        return list(map(self.row, [ids] if isinstance(ids, str) else ids))
+        if self._contexts is None:
+            self._contexts = _Contexts()
+            for row in self.rows():
+                self._contexts.add(row[CONTEXT], row[ID])
+        return list(map(self.row, self._contexts.tasks(context_id)))
 
     @staticmethod
     def head_of(row: Row) -> Head:
@@ -122,12 +152,8 @@ class Table:
         self._unpacked[head.id] = Record(head, list(events))
         self.count += 1
         self.size += head.size
-        contexts = self._by_context.of(head.context_id)
-        siblings = contexts.setdefault(head.context_id, head.id)
-        if isinstance(siblings, dict):
-            siblings[head.id] = None
-        elif siblings != head.id:
-            contexts[head.context_id] = {siblings: None, head.id: None}
+        if self._contexts:
+            self._contexts.add(head.context_id, head.id)
         if head.once_key:
             self._by_key[head.once_key] = head.id
 
@@ -157,17 +183,15 @@ class Table:
         self.count -= 1
         self.size -= row[SIZE]
         self._by_key.pop(row[_KEY], None)
-        contexts = self._by_context.of(row[CONTEXT])
-        siblings = contexts[row[CONTEXT]]
-        if isinstance(siblings, dict) and len(siblings) > 1:
-            del siblings[task_id]
-        else:
-            del contexts[row[CONTEXT]]
+        if self._contexts:
+            self._contexts.remove(row[CONTEXT], task_id)
 
     def shrink(self) -> None:
         """Free the dicts that are empty: until it is cleared, a dict keeps its largest table."""
-        tables: list[dict[str, Any]] = [self._unpacked, self._by_key]
-        for table in tables + self._packed.all + self._by_context.all:
+        tables: list[dict[str, Any]] = [self._unpacked, self._by_key, *self._packed.all]
+        if self._contexts:
+            tables += self._contexts.shards.all
+        for table in tables:
             if not table:
                 table.clear()
 

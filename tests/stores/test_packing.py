@@ -8,6 +8,7 @@ import pytest
 from a2a_core import Agent, Artifact, MemoryStore, Message, Part, Progress, Push, SkillError
 from a2a_core.errors import TaskNotCancelable
 from a2a_core.stores import table
+from a2a_core.stores.base import Query
 from a2a_core.stores.contract import StoreContract
 
 from ..wire import echo, v1
@@ -68,3 +69,19 @@ def test_a_packed_task_refuses_a_cancel_and_takes_a_webhook(serve):
     assert ([config["id"] for config in configs], host.task(task["id"])) == (["hook"], task)
     store.purge(float("inf"))
     assert (store._table.count, store._table.size) == (0, 0)
+
+
+def test_a_context_has_the_tasks_from_before_and_after_the_first_look_at_it(agent):
+    agent.skill(echo)
+    store = agent.tasks.store
+
+    def found():
+        return {record.head.id for record in store.find(Query(None, "ours"))}
+
+    sent = {agent.send("a", context_id="ours").id for _ in range(2)}
+    agent.send("a", context_id="theirs")
+    assert found() == sent
+    sent.add(agent.send("a", context_id="ours").id)
+    assert found() == sent
+    store.purge(float("inf"))
+    assert found() == set()
