@@ -150,7 +150,7 @@ class Official(Dialect):
         params: Any = call.params
         fields = self._send.read(params, "")
         turn = Turn((fields["message"],), None, fields.get("metadata"))
-        if not params.keys() <= _PROTOCOL_PARAMS:
+        if not _PROTOCOL_PARAMS.issuperset(params):
             turn.params = {name: params[name] for name in params if name not in _PROTOCOL_PARAMS}
         send = Send(turn, fields.get("skill") or None)
         if options := fields.get("configuration"):

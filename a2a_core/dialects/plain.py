@@ -9,10 +9,20 @@ from __future__ import annotations
 from typing import Any
 
 from ..model import Message, Part
+from ..model.events import Turn
 from ..model.plain import flatten
 from ..model.snapshots import Record
+from ..service.requests import Send
 from ..support.jsontext import JSONText, quote_exact, well_formed
 from .fields import MAX_ID, write_time
+
+
+def read_send(params: Any) -> Send | None:
+    """A send that has a plain message, and no options."""
+    if type(params) is not dict or len(params) != 1:
+        return None
+    message = read_message(params.get("message"))
+    return Send(Turn((message,))) if message else None
 
 
 def read_message(value: Any) -> Message | None:
@@ -32,11 +42,12 @@ def read_message(value: Any) -> Message | None:
 
 
 def write_task(record: Record) -> JSONText | None:
-    """A task of one turn, whose skill was given a text and returned a text."""
+    """A task of one turn, whose skill was given a text, and returned or yielded text."""
     plain = flatten(record.log)
     if plain is None:
         return None
-    message_id, asked, artifact_id, answered, _, ended, _ = plain
+    message_id, asked, artifact_id, texts, ended, _ = plain
+    answered = "".join(texts)
     task_id = quote_exact(record.head.id)
     context_id = quote_exact(record.head.context_id)
     text = (

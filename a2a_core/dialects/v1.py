@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import invalid
+from ..jsonrpc import Call
 from ..model import JSONObject, Message, Part, TaskState, Webhook
 from ..model.events import Head
 from ..model.snapshots import Record
@@ -94,6 +95,9 @@ class V1(Official):
     user_role = "ROLE_USER"
     agent_role = "ROLE_AGENT"
     states = _STATES
+
+    def read_send(self, call: Call) -> Send:
+        return plain.read_send(call.params) or super().read_send(call)
 
     def read_message(self, value: Any, where: str) -> Message:
         return plain.read_message(value) or super().read_message(value, where)

@@ -1,4 +1,4 @@
-"""The commonest task, one text in and one text out, as a flat tuple.
+"""The commonest task, one text in and one text out, whole or in chunks, as a flat tuple.
 
 The memory store packs that, and version 1.0 writes it, in place of the log. Together that saves
 about a tenth of a send. A test holds both to what the general code does.
@@ -9,26 +9,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .events import Event, Turn
+from .events import Chunk, Event, Turn
 from .values import COMPLETED, WORKING, Artifact, Message, Part, Status
 
-# The message's id and text, the answer's id and text, the times of the start and of the end, and
-# then the other fields of the turn.
-Plain = tuple[str, str, str, str, float | None, float, tuple[Any, ...]]
+# The message's id and text, the answer's id and its chunks of text, the time of the end, and then
+# what no reply shows.
+Plain = tuple[str, str, str, list[str], float, tuple[Any, ...]]
 
 
 def flatten(log: Sequence[Event]) -> Plain | None:
     """None unless the tuple would hold all that the log does."""
-    if len(log) != 4:
+    if len(log) < 4:
         return None
-    turn, start, answer, end = log
+    turn, start, answer, *chunks, end = log
     if type(turn) is not Turn or len(turn.messages) != 1:
         return None
     if type(start) is not Status or start.state is not WORKING or start.message or start.metadata:
         return None
     if type(end) is not Status or end.state is not COMPLETED or end.message or end.metadata:
         return None
-    if type(answer) is not Artifact or answer.name or answer.description or not answer.last_chunk:
+    if type(answer) is not Artifact or answer.name or answer.description:
         return None
     (message,) = turn.messages
     if message.role != "user" or message.reference_task_ids or answer.append:
@@ -37,9 +37,16 @@ def flatten(log: Sequence[Event]) -> Plain | None:
         return None
     asked = _only_text(message.parts)
     answered = _only_text(answer.parts)
-    if asked is None or answered is None or end.timestamp is None:
+    if asked is None or not answered or end.timestamp is None:
         return None
+    texts = [answered]
+    for chunk in chunks:
+        if type(chunk) is not Chunk or chunk.artifact_id != answer.artifact_id:
+            return None
+        texts.append(chunk.text)
     rest = (
+        start.timestamp,
+        answer.last_chunk,
         turn.params,
         turn.metadata,
         turn.output_modes,
@@ -49,18 +56,19 @@ def flatten(log: Sequence[Event]) -> Plain | None:
         turn.claims,
         turn.trace,
     )
-    started = start.timestamp
-    return message.message_id, asked, answer.artifact_id, answered, started, end.timestamp, rest
+    return message.message_id, asked, answer.artifact_id, texts, end.timestamp, rest
 
 
 def expand(plain: Plain, task_id: str, context_id: str) -> list[Event]:
     """The reverse of `flatten`."""
-    message_id, asked, artifact_id, answered, started, ended, rest = plain
+    message_id, asked, artifact_id, texts, ended, rest = plain
+    started, last_chunk, *of_turn = rest
     message = Message([Part(asked)], "user", message_id, task_id, context_id)
     return [
-        Turn([message], *rest),
+        Turn([message], *of_turn),
         Status(WORKING, started),
-        Artifact([Part(answered)], artifact_id, last_chunk=True),
+        Artifact([Part(texts[0])], artifact_id, last_chunk=last_chunk),
+        *[Chunk(artifact_id, text) for text in texts[1:]],
         Status(COMPLETED, ended),
     ]
 

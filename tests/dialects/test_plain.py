@@ -4,12 +4,14 @@ from dataclasses import fields, replace
 
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from a2a_core import Artifact, Message, Part, Status, TaskState
 from a2a_core.dialects import plain
 from a2a_core.dialects.official import Official
 from a2a_core.dialects.v1 import V1
-from a2a_core.model.events import Head, Turn
+from a2a_core.jsonrpc import Call
+from a2a_core.model.events import Chunk, Head, Turn
 from a2a_core.model.plain import expand, flatten
 from a2a_core.model.snapshots import Record
 from a2a_core.support.jsontext import dumps
@@ -30,11 +32,25 @@ def record_of(log):
 
 
 @given(texts)
-def test_a_plain_exchange(text):
+def test_a_plain_message(text):
     value = {**MESSAGE, "parts": [{"text": text}]}
     assert plain.read_message(value) == Official.read_message(V1(), value, "message")
-    record = record_of(log_of(text))
+    params = {"message": value}
+    assert plain.read_send(params) == Official.read_send(V1(), Call("SendMessage", params))
+
+
+@given(texts.filter(bool), st.lists(texts, max_size=3), st.booleans())
+def test_a_plain_answer_whole_or_in_chunks(text, chunks, is_last):
+    turn, start, answer, end = log_of(text)
+    log = [turn, start, replace(answer, last_chunk=is_last), *(Chunk(text, chunk) for chunk in chunks), end]
+    record = record_of(log)
     assert plain.write_task(record) == dumps(V1().write_task(record.task()))
+    assert repr(expand(flatten(log), "t", text)) == repr(log)  # `==` does not look at `last_chunk`
+
+
+@pytest.mark.parametrize("params", [None, [MESSAGE], {}, {"skill": "a"}, {"message": MESSAGE, "skill": "a"}])
+def test_any_other_send_is_left_to_the_general_code(params):
+    assert plain.read_send(params) is None
 
 
 @pytest.mark.parametrize(
@@ -59,7 +75,7 @@ def variations():
     contents += [{"metadata": {"a": 1}}, {"extensions": ["e"]}]
     for change in (*contents, {"role": "agent"}, {"role": "system"}, {"reference_task_ids": ["r"]}):
         yield [Turn([replace(message, **change)]), start, answer, end]
-    for change in (*contents, {"name": "n"}, {"description": "d"}, {"append": True}, {"last_chunk": False}):
+    for change in (*contents, {"name": "n"}, {"description": "d"}, {"append": True}, {"parts": [Part("")]}):
         yield [turn, start, replace(answer, **change), end]
     for change in ({"state": TaskState.FAILED}, {"message": message}, {"metadata": {"a": 1}}, {"timestamp": None}):
         yield [turn, start, answer, replace(end, **change)]
@@ -69,6 +85,8 @@ def variations():
     yield [turn, answer, start, end]
     yield [turn, start, start, end]
     yield [turn, start, answer]
+    yield [turn, start, answer, Chunk("another", "b"), end]
+    yield [turn, start, answer, answer, end]
 
 
 @pytest.mark.parametrize("log", list(variations()))
