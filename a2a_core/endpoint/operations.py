@@ -124,6 +124,7 @@ class Operations:
         send = dialect.read_send(call)
         send.turn.extensions = caller.extensions
         send.turn.request_id = call.id
+        call.params = None  # they may be large, and the call lives until the turn ends
         return send
 
     async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:

@@ -14,14 +14,12 @@ from ..errors import InvalidAgentResponse, TaskFailed
 T = TypeVar("T")
 JSONObject = dict[str, Any]
 COPY_MARK = "copy_of_data"
-_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
 
 
 def new_id() -> str:
-    """A random UUID of version 4. With `uuid.uuid4`, a send would cost 4% more."""
-    digits = os.urandom(16).hex()
-    variant = _VARIANTS[digits[16]]
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
+    """A UUID of version 4, with 120 random bits. With `uuid.uuid4`, a send would cost 4% more."""
+    digits = os.urandom(15).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-a{digits[15:18]}-{digits[18:]}"
 
 
 class TaskState(StrEnum):

@@ -10,7 +10,7 @@ from ..model import WAITING, Delivery
 from ..model.events import Head, Turn
 from ..model.sizes import estimate_size
 from ..model.snapshots import Record
-from ..skills.context import Caller, Context
+from ..skills.context import Caller
 from ..skills.registry import Queue, Skill
 from ..stores.base import Query
 from ..support.waiting import running_loop
@@ -42,14 +42,10 @@ class Acceptor:
     The one exception is an error that names the task and says that the store has not answered.
     """
 
-    def __init__(
-        self, journal: Journal, executor: Executor, conversations: Conversations, lasting: bool
-    ) -> None:
-        """Tasks that are not `lasting` only stand in for a message, and show no id."""
+    def __init__(self, journal: Journal, executor: Executor, conversations: Conversations) -> None:
         self._journal = journal
         self._executor = executor
         self._conversations = conversations
-        self._lasting = lasting
 
     async def new_task(self, caller: Caller, send: Send, skill: Skill) -> Accepted:
         """Make a task, unless the message is a retry of one that has."""
@@ -57,7 +53,7 @@ class Acceptor:
         context_id = turn.messages[-1].context_id
         head = self._journal.new_head(context_id, caller.principal, skill.id, skill.ttl)
         head.restartable = skill.restartable
-        if send.webhook and self._lasting:
+        if send.webhook and self._journal.lasting:
             # The turn itself is no news, and a web process that is frozen next must not hold it.
             head.webhooks = (replace(send.webhook, delivery=Delivery(seq=1)),)
         if skill.once:
@@ -107,9 +103,7 @@ class Acceptor:
         head = feed.head
         earlier = feed.checkpoint_at(known)
         lease = Lease(known + TURN_EVENTS, journal.shared)
-        ctx = Context(turn, caller)
-        ctx._begin(head, self._lasting, resumed=known > 0)
-        run = Run(journal, feed, lease, earlier, skill, ctx, caller.copy_variables())
+        run = Run(journal, feed, lease, earlier, skill, turn, caller, caller.copy_variables())
         if not (known or turn.messages[-1].context_id):
             run.other_tasks = []  # the context is new
         elif earlier.turns >= journal.limits.conversation:

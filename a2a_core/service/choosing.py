@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -33,11 +33,15 @@ class SkillChooser:
     input_modes: Sequence[str] = ()
     extended_card: object = False  # the agent's option, which says who sees hidden skills
 
-    async def choose(self, caller: Caller, send: Send, background: Background) -> Skill:
+    def choose(self, caller: Caller, send: Send, background: Background) -> Awaitable[Skill]:
         """The skill that the request names or hints at, or `choose_skill` picks, or the default."""
         name = _named_skill(send)
-        if name is None and self.skills.by_media_type:
-            name = await self._hinted(caller, send, background)
+        if name is None and (self.skills.by_media_type or self.choose_skill):
+            return self._guess(caller, send, background)
+        return self.named(caller, name, background)
+
+    async def _guess(self, caller: Caller, send: Send, background: Background) -> Skill:
+        name = await self._hinted(caller, send, background)
         if name is None and self.choose_skill:
             ctx = Context(send.turn, caller)
             name = await background.call(caller.waits, self.choose_skill, ctx, caller.variables)

@@ -83,16 +83,16 @@ class Engine:
             limits.running, settings.around, self.background, conversations, self.lifespan
         )
         self.queueing = Queueing(self.journal, self.background)
-        self.acceptor = Acceptor(self.journal, self.executor, conversations, lasting=True)
+        self.acceptor = Acceptor(self.journal, self.executor, conversations)
         self.recovery = Recovery(self.journal, skills, self.executor, self.queueing)
         self.lookup = Lookup(self.journal, self.recovery)
 
         # A skill that answers with a message runs as a task too, in a store that nobody can read.
         scratch_store = MemoryStore(retention=0).open(settings.name, limits)
-        self._scratch = Journal(scratch_store, limits, settings.clock)
+        self._scratch = Journal(scratch_store, limits, settings.clock, lasting=False)
         if settings.observer:
             self._scratch.feeds.listeners.append(self.notices.tell_message)
-        self.scratch_acceptor = Acceptor(self._scratch, self.executor, conversations, lasting=False)
+        self.scratch_acceptor = Acceptor(self._scratch, self.executor, conversations)
         self._scratch_recovery = Recovery(self._scratch, skills, self.executor, self.queueing)
 
         self._probe = StoreProbe(self.journal.access)
@@ -172,6 +172,7 @@ class Engine:
 
     def sweep(self) -> None:
         """Expire, recover and delete what is due."""
+        self.executor.sweep()
         self._scratch_recovery.sweep()
         self.recovery.sweep()
 

@@ -17,13 +17,12 @@ from ..model.fairness import reserve
 from ..skills.calling import Around
 from ..support.background import Background
 from ..support.threads import Pool
-from ..support.waiting import Signal, Waits, call_on, complete, running_loop
+from ..support.waiting import Loop, Signal, Waits, call_on, complete, running_loop
 from ..tasks.access import out_of_threads
 from .conversation import Conversations
 from .lifespan import Lifespan
 from .run import Run
 
-Loop = asyncio.AbstractEventLoop
 _CLEAN_UP_SECONDS = 1
 
 
@@ -121,13 +120,19 @@ class Executor:
                 raise out_of_threads() from error
             self._runs[run] = None
 
-    def start(self, run: Run) -> None:
-        """Call the skill if the run's turn was committed. If not, give up the run's place."""
+    def start(self, run: Run, is_awaited: bool = False) -> None:
+        """Call the skill if the run's turn was committed. If not, give up the run's place.
+
+        `is_awaited` says that the caller is on a loop, and will now wait there for the outcome.
+        """
+        here = running_loop()
+        if is_awaited and not run.journal.shared:  # a shared store has a thread to commit for it
+            run.waiting_loop = here
         if not run.take_lease():
             self._finish(run)
         elif not run.skill.is_async:
-            self._threads.submit(partial(self._on_thread, run))
-        elif (loop := run.loop()) is running_loop():
+            self._start_thread(run)
+        elif (loop := run.loop()) is here:
             self._create_task(run, loop)
         elif not call_on(loop, self._create_task, run, loop):
             self._finish(run)
@@ -139,6 +144,12 @@ class Executor:
         else:
             commit.add_done_callback(lambda _: self.start(run))
 
+    def sweep(self) -> None:
+        """End the runs that were canceled before their first step: they reach no `finally`."""
+        for run, task in self._runs.copy().items():
+            if task and task.done():
+                self._finish(run)
+
     async def wait_for(self, waits: Waits, run: Run, grace: float) -> None:
         """Wait until a run's skill returns, but only `grace` seconds once it was told to stop."""
         run.cancellation.add(self._changed.notify)
@@ -146,7 +157,7 @@ class Executor:
         deadline = monotonic() + grace
         await waits.until(self._changed, lambda: run not in self._runs, grace)
         steps = run.steps_under_way  # a plain step's thread may outlast its async skill
-        await waits.until(run.step_ended, lambda: not steps, deadline - monotonic())
+        await waits.until(steps.ended, steps.is_empty, deadline - monotonic())
 
     async def close(self, waits: Waits, grace: float) -> None:
         """Admit no more runs, give the others `grace` seconds, and interrupt the rest."""
@@ -181,6 +192,15 @@ class Executor:
         owners = [run.feed.head.owner for run in self._all() if not run.returned]
         return len(owners) + 1 + reserve(owner, owners.count(owner) + 1) <= self._limit
 
+    def _start_thread(self, run: Run) -> None:
+        work = partial(self._on_thread, run)
+        if run.waiting_loop:
+            # At the loop's next turn, after the other requests that are ready. Otherwise the two
+            # threads would trade the GIL in each of those, and a send would cost 7% more.
+            run.waiting_loop.call_soon(self._threads.submit, work)
+        else:
+            self._threads.submit(work)
+
     def _on_thread(self, run: Run) -> None:
         try:
             run.variables.run(complete, run.main(self._around))
@@ -188,22 +208,17 @@ class Executor:
             self._finish(run)
 
     def _create_task(self, run: Run, loop: Loop) -> None:
-        finish = partial(self._finish, run)
-        task = loop.create_task(self._on_loop(run, finish), context=run.variables)
+        task = loop.create_task(self._on_loop(run), context=run.variables)
         if run in self._runs:  # an eager task factory may have run it to its end already
             self._runs[run] = task
-            task.add_done_callback(finish)  # for a loop that cancels it before its first step
 
-    async def _on_loop(self, run: Run, finish: partial[None]) -> None:
-        task = self._runs[run]
-        if task:  # that callback would cost a turn of the loop
-            task.remove_done_callback(finish)
+    async def _on_loop(self, run: Run) -> None:
         try:
             await run.main(self._around)
         finally:
-            finish()
+            self._finish(run)
 
-    def _finish(self, run: Run, task: Any = None) -> None:
+    def _finish(self, run: Run) -> None:
         """The run keeps its place until the skill returns, even if its task has ended."""
         if run not in self._runs:
             return
@@ -211,6 +226,6 @@ class Executor:
             run.interrupt()
         if not run.skill.is_async:
             self._threads.release()
-        del self._runs[run]
+        self._runs.pop(run, None)
         if self._changed:
             self._changed.notify()

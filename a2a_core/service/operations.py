@@ -41,23 +41,29 @@ class Service:
             The task, and whether it only stands in for a bare message.
         """
         accepted = await self._accept(caller, send)
-        if accepted.run:
-            self.engine.executor.start(accepted.run)
-        elif accepted.queue:
-            await self._hand_over(caller.waits, accepted.feed.head, accepted.queue)
-
+        run = accepted.run
         journal = accepted.journal
         feed = accepted.feed
-        is_bare = journal is not self.engine.journal
+        if run:
+            self.engine.executor.start(run, is_awaited=send.wait and caller.waits.on_loop)
+        elif accepted.queue:
+            await self._hand_over(caller.waits, feed.head, accepted.queue)
+
+        is_bare = not journal.lasting
         if caller.request and not is_bare:
             caller.task_ids += (feed.head.id,)
         if not (send.wait or is_bare):
             return feed.record(), False
         try:
-            if caller.waits.on_loop:
+            if run and run.waiting_loop and run.skill.is_async:
                 await asyncio.sleep(0)  # enough for a quick skill, and cheaper than being woken
-            record = await journal.outcome(caller.waits, feed, accepted.after)
+            if feed.settled <= accepted.after:
+                await journal.wait_for_outcome(caller.waits, feed, accepted.after)
+        except GeneratorExit:  # from the garbage collector, which may run while a lock is held
+            raise
         except BaseException:
+            if run:
+                run.stop_waiting()
             if is_bare:  # nobody else could ever read the answer
                 _abandon(accepted)
             raise
@@ -65,7 +71,7 @@ class Service:
             caller.results += (feed.head.id,)  # the reply may yet be refused, so not released here
         else:
             journal.store.release(feed.head.id)
-        return record, is_bare
+        return feed.record(feed.settled), is_bare
 
     async def stream(
         self, caller: Caller, send: Send, cancel_on_leave: bool = False
@@ -82,7 +88,7 @@ class Service:
         if accepted.run:
             self.engine.executor.start(accepted.run)
 
-        is_bare = accepted.journal is not self.engine.journal
+        is_bare = not accepted.journal.lasting
         if is_bare or cancel_on_leave:
             cursor.on_abandon = partial(_abandon, accepted)
         cursor.open(accepted.journal, accepted.feed, accepted.after)
@@ -178,44 +184,39 @@ class Service:
         engine = self.engine
         if engine.rates and caller.request:
             engine.rates.count(caller.principal)
-        if caller.identity:
-            send.turn.scopes = sorted(caller.identity.scopes)
-            send.turn.claims = dict(caller.identity.claims)
-        if "traceparent" in caller.headers.keys():  # noqa: SIM118 (it skips a slow `in`)
-            send.turn.trace = trace_of(caller.headers)
-        # An answer that came with no trace goes on with its question's.
-        if caller.span and (send.turn.trace or not send.turn.messages[-1].task_id):
-            send.turn.trace = trace_of(caller.span.headers)
+        _note_sender(send.turn, caller)
         if engine.lifespan:
             await engine.prepare(caller.waits)
         if task_id := send.turn.messages[-1].task_id:
             return await self._accept_answer(caller, send, task_id)
+
         skill = await engine.chooser.choose(caller, send, engine.background)
         try:
-            return await self._accept_first(caller, send, skill)
+            engine.chooser.check_modes(skill, send)
+            arguments = await self._read_arguments(caller, send, skill) if skill.contract else None
+            if send.webhook:
+                await self.push_configs().check(caller, send.webhook)
+            acceptor = engine.acceptor
+            if not (skill.task or send.needs_task):
+                acceptor = engine.scratch_acceptor
+                caller.await_message()
+            accepted = await acceptor.new_task(caller, send, skill)
         except A2AError as refusal:
             refusal.skill = skill.id
             raise
-
-    async def _accept_first(self, caller: Caller, send: Send, skill: Skill) -> Accepted:
-        engine = self.engine
-        engine.chooser.check_modes(skill, send)
-        arguments = None
-        if skill.contract and caller.body_size > _LARGE_BODY:  # the loop serves others meanwhile
-            read = partial(skill.contract.arguments.read, send.turn)
-            arguments = await engine.background.call(caller.waits, read, engine.limits)
-        elif skill.contract:
-            arguments = skill.contract.arguments.read(send.turn, engine.limits)
-        if send.webhook:
-            await self.push_configs().check(caller, send.webhook)
-        acceptor = engine.acceptor
-        if not (skill.task or send.needs_task):
-            acceptor = engine.scratch_acceptor
-            caller.await_message()
-        accepted = await acceptor.new_task(caller, send, skill)
         if accepted.run:
             accepted.run.checked_arguments = arguments
         return accepted
+
+    async def _read_arguments(self, caller: Caller, send: Send, skill: Skill) -> dict[str, Any]:
+        assert skill.contract
+        engine = self.engine
+        read = partial(skill.contract.arguments.read, send.turn)
+        if caller.body_size <= _LARGE_BODY:
+            return read(engine.limits)
+        # The loop serves others meanwhile.
+        arguments: dict[str, Any] = await engine.background.call(caller.waits, read, engine.limits)
+        return arguments
 
     async def _accept_answer(self, caller: Caller, send: Send, task_id: str) -> Accepted:
         engine = self.engine
@@ -232,6 +233,18 @@ class Service:
         if send.webhook:
             await self.push_configs().put(caller, task_id, send.webhook)
         return await engine.acceptor.answer(caller, send.turn, skill, feed, known)
+
+
+def _note_sender(turn: Turn, caller: Caller) -> None:
+    """Keep with a turn what a later run needs to know of its sender."""
+    if caller.identity:
+        turn.scopes = sorted(caller.identity.scopes)
+        turn.claims = dict(caller.identity.claims)
+    if "traceparent" in caller.headers.keys():  # noqa: SIM118 (it skips a slow `in`)
+        turn.trace = trace_of(caller.headers)
+    # An answer that came with no trace goes on with its question's.
+    if caller.span and (turn.trace or not turn.messages[-1].task_id):
+        turn.trace = trace_of(caller.span.headers)
 
 
 def _abandon(accepted: Accepted) -> None:

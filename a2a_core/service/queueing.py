@@ -15,9 +15,8 @@ from ..skills.registry import Queue
 from ..support.background import Background, is_async
 from ..support.logs import log_failure
 from ..support.threads import Pool
-from ..support.waiting import Signal, Waits
+from ..support.waiting import Loop, Signal, Waits
 from ..tasks.journal import Journal
-from .executor import Loop
 
 # A process may be frozen once it has replied, so a reply waits this long for the queue's function.
 HAND_OVER_SECONDS = 2

@@ -17,12 +17,12 @@ from ..model.snapshots import Record, without_restarted_output
 from ..skills.registry import Queue, SkillRegistry
 from ..stores.base import HEAD_ONLY, Write
 from ..support.logs import logger
-from ..support.waiting import ON_THREAD, Waits, complete
+from ..support.waiting import ON_THREAD, Loop, Waits, complete
 from ..tasks import access
 from ..tasks.edits import Edit
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease, crashes, has_lapsed
-from .executor import Executor, Loop
+from .executor import Executor
 from .queueing import Queueing
 from .run import run_of_stored_turn
 

@@ -20,10 +20,12 @@ from ..skills.calling import Around, SkillCall
 from ..skills.context import Caller, Context
 from ..skills.outputs import Outputs
 from ..skills.registry import Skill
+from ..skills.steps import StepsUnderWay
 from ..support import jsontext
 from ..support.background import Background, GreenThreads
+from ..support.lazy import cached_property
 from ..support.logs import log_failure
-from ..support.waiting import ON_THREAD, Signal, Waits, complete
+from ..support.waiting import ON_THREAD, Loop, Signal, Waits, call_on, complete, running_loop
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease, has_lapsed
@@ -47,10 +49,11 @@ class Run:
     # The executor sets these when it admits the run.
     background: Background
     conversations: Conversations
-    host_loop: asyncio.AbstractEventLoop | None
+    host_loop: Loop | None
     resources: Any = None
     leaves_at = inf  # from then on it is handed over between steps, since the agent is closing
     _confirmed_at: float  # when the store last showed that the task is this run's
+    _outputs: Outputs  # from the start of the skill on
 
     def __init__(
         self,
@@ -59,10 +62,11 @@ class Run:
         lease: Lease,
         earlier: Checkpoint,
         skill: Skill,
-        ctx: Context,
+        turn: Turn,
+        caller: Caller,
         variables: contextvars.Context,
     ) -> None:
-        """`earlier` covers the turns before this one. The skill runs with `variables`."""
+        """`earlier` covers the turns before `turn`. The skill runs with `variables`."""
         self.journal = journal
         self.feed = feed
         self.lease = lease
@@ -74,12 +78,11 @@ class Run:
         self.ended = False  # its last event is in the output, or its lease is lost
         self.returned = False
         self.canceled = False
-        self.cancellation = Signal()
-        self.steps_under_way: set[object] = set()
-        self.step_ended = Signal()
+        self.waiting_loop: Loop | None = None  # where its caller awaits the outcome
+        self._commit_is_due = False
         self._earlier = earlier
-        self._outputs = Outputs(earlier)
-        self._ctx = ctx
+        self._turn = turn
+        self._caller = caller
         self._call: SkillCall | None = None
         self._lock = threading.Lock()
 
@@ -89,21 +92,21 @@ class Run:
         """Once the turn is committed, take the lease. False means that the skill must not run."""
         self.lease.size += self.feed.head.size
         self.lease.active_at = self.journal.clock()
-        self.lease.on_loss = self.stop
+        self.lease.holder = self
         self._confirmed_at = monotonic()
         if not self.feed.hold(self.lease):  # the turn was refused, or the task is canceled already
             self.lease.lose()
         elif self.ended and self.lease.output:  # the agent closed meanwhile, and failed the run
-            self.journal.flush(self.feed, self.lease)
+            self._commit()
         elif self.ended:  # or left it to another worker
             self.give_up(is_hand_over=True)
         return not self.ended
 
     async def main(self, around: Around | None) -> None:
         """Call the skill, and end the turn with its outcome."""
-        ctx = self._ctx
-        del self._ctx  # without a cycle between the two, the log is freed as soon as the run ends
-        ctx._run = self
+        ctx = Context(self._turn, self._caller)
+        ctx._begin(self, self.feed.head, self.journal.lasting, resumed=self._earlier.length > 0)
+        self._outputs = Outputs(self._earlier)
         self._call = SkillCall(self.skill, ctx, self)
         try:
             if not self.ended:
@@ -121,9 +124,21 @@ class Run:
         finally:
             self._call = None
         self.returned = True
-        self._end(last)
+        if self._end(last):
+            self._commit_outcome()
 
-    def loop(self) -> asyncio.AbstractEventLoop:
+    def stop_waiting(self) -> None:
+        """The caller waits no more. Its loop may never turn again, so leave no commit to it."""
+        if self.waiting_loop:
+            self.waiting_loop = None
+            self._commit()
+
+    @cached_property
+    def cancellation(self) -> Signal:
+        """Notified when `canceled` is set."""
+        return Signal()
+
+    def loop(self) -> Loop:
         """Where the skill's async work runs."""
         return self.host_loop or self.background.loop()
 
@@ -164,7 +179,7 @@ class Run:
         if not fits:
             self._fail(self._too_large())
         elif not last:
-            self.journal.flush(self.feed, self.lease)
+            self._commit_chunk()
 
     def arguments(self) -> dict[str, Any]:
         """A typed skill's arguments. In every run they are those of the task's first message."""
@@ -196,6 +211,11 @@ class Run:
                 if complete(ON_THREAD.until(self.cancellation, lambda: self.canceled, 0.2)):
                     raise
 
+    @cached_property
+    def steps_under_way(self) -> StepsUnderWay:
+        """The steps that have begun and not ended."""
+        return StepsUnderWay()
+
     def saved_steps(self) -> dict[str, Step]:
         """The steps that earlier runs have finished, by name."""
         earlier = self.feed.log[: self.lease.start]
@@ -203,9 +223,9 @@ class Run:
 
     async def before_step(self, waits: Waits, name: str) -> None:
         """Count the step as under way. Raise `CancelledError` unless the task is this run's."""
-        self.steps_under_way.add(name)
+        self.steps_under_way.begin(name)
         if monotonic() >= self.leaves_at and self.can_be_handed_over:
-            self.end_step(name)
+            self.steps_under_way.end(name)
             await self._hand_over_between_steps(waits)
         # The poll may be behind, as after a freeze, and a step acts on the world.
         is_sure = monotonic() - self._confirmed_at < _JUST_NOW and self._holds_lease()
@@ -218,8 +238,9 @@ class Run:
 
     async def _hand_over_between_steps(self, waits: Waits) -> None:
         """Let the steps that run side by side finish first, or they would run again."""
-        self.cancellation.add(self.step_ended.notify)
-        await waits.until(self.step_ended, lambda: not self.steps_under_way or self.canceled)
+        steps = self.steps_under_way
+        self.cancellation.add(steps.ended.notify)
+        await waits.until(steps.ended, lambda: steps.is_empty() or self.canceled)
         self.interrupt(is_hand_over=True)
 
     def _holds_lease(self) -> bool:
@@ -237,16 +258,38 @@ class Run:
             raise asyncio.CancelledError
         feed = self.feed
         self.cancellation.add(feed.grew.notify)
-        self.journal.flush(feed, self.lease)
+        self._commit()
         await waits.until(feed.grew, lambda: len(feed.log) >= length or self.canceled)
         if feed.log[length - 1 : length] != [step]:
             raise asyncio.CancelledError
         self._confirmed_at = monotonic()
 
-    def end_step(self, step: object) -> None:
-        """Count a step as under way no longer. Any thread may call it."""
-        self.steps_under_way.discard(step)
-        self.step_ended.notify()
+    # Committing
+
+    def _commit(self) -> None:
+        self._commit_is_due = False
+        self.journal.flush(self.feed, self.lease)
+
+    def _commit_chunk(self) -> None:
+        """On the waiting loop, the chunks up to the skill's next pause share one commit.
+
+        No reader there could run sooner, and a send of three chunks costs a tenth less.
+        """
+        loop = self.waiting_loop
+        if loop is None or loop is not running_loop():
+            self._commit()
+        elif not self._commit_is_due:
+            self._commit_is_due = True
+            loop.call_soon(self._commit)
+
+    def _commit_outcome(self) -> None:
+        """A plain skill's thread has to wake the waiting loop anyway, and leaves the commit to it.
+
+        The store's objects then stay with one core, and a send costs 4% less.
+        """
+        loop = None if self.skill.is_async else self.waiting_loop
+        if not (loop and call_on(loop, self._commit)):
+            self._commit()
 
     # Ending
 
@@ -262,6 +305,8 @@ class Run:
         return self._too_large()
 
     def _failure(self, error: BaseException) -> Status:
+        if self._caller.request is None and isinstance(error, Exception):  # it is in this process
+            self._caller.failure = error
         if isinstance(error, RateLimited) and not error.remote:
             return rate_limited(error)
         is_callers_fault = isinstance(error, InvalidParams) and not error.remote
@@ -295,13 +340,13 @@ class Run:
             elif not self._add(last):
                 self.lease.add(self._too_large(), 0)
             self.ended = True
-        self.lease.on_loss = None
-        self.journal.flush(self.feed, self.lease)
+        self.lease.holder = None
         return True
 
     def _fail(self, last: Status) -> None:
         """End the turn while the skill still runs."""
         if self._end(last):
+            self._commit()
             self._cancel_skill()
 
     def stop(self) -> bool:
@@ -330,7 +375,6 @@ def run_of_stored_turn(
     place = last_turn(record.log)
     turn = record.log[place]
     assert type(turn) is Turn
-    ctx = Context(turn, Caller.local(ON_THREAD, head.owner))
-    ctx._begin(head, lasting=True, resumed=place > 0)
+    caller = Caller.local(ON_THREAD, head.owner)
     lease = Lease(head.seq + 1, shared=True)
-    return Run(journal, feed, lease, feed.checkpoint_at(place), skill, ctx, variables)
+    return Run(journal, feed, lease, feed.checkpoint_at(place), skill, turn, caller, variables)

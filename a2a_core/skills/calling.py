@@ -8,11 +8,12 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from contextvars import Context as Variables
 from contextvars import copy_context
 from time import monotonic
+from types import AsyncGeneratorType
 from typing import Any, Protocol
 
 from ..support.generators import Generators
@@ -25,6 +26,9 @@ Around = Callable[[Context], Any]
 # Seconds for which a generator that never awaits may keep the loop. It is above the interpreter's
 # switch interval: a thread that drops the GIL more often, and at once retakes it, starves others.
 _LOOP_SHARE = 0.007
+# The usual results are known by their type, since a test for an abstract class is slow.
+_NOT_AWAITABLE = (str, AsyncGeneratorType)
+_ITERATORS = (AsyncGeneratorType, AsyncIterator, Iterator)
 
 
 class Sink(Protocol):
@@ -32,6 +36,7 @@ class Sink(Protocol):
 
     ended: bool
     question: Any  # None until the skill asks one
+    waiting_loop: Any  # not None if the caller reads nothing before the end
 
     def emit(self, value: object, last: bool = False) -> None:
         """Take a value. `last` says that the skill returned it."""
@@ -55,21 +60,13 @@ class SkillCall:
         self._canceled = False
         self._cancelable: asyncio.Task[Any] | None = None  # none once its clean-up has begun
 
-    async def run(self, around: Around | None) -> None:
+    def run(self, around: Around | None) -> Awaitable[None]:
         """Call the skill within `around`, up to its end, its question, or the end of its task."""
         if self._skill.is_async:
             self._enter_loop()
-        try:
-            if around is None:
-                await self._call()
-            else:
-                await self._call_within(around(self._ctx))
-        except Exception as error:
-            if self._ctx._caller.request is None:
-                self._ctx._caller.failure = error
-            raise
-        finally:
-            self._cancelable = None
+        if around is None:
+            return self._call()
+        return self._call_within(around(self._ctx))
 
     def cancel(self) -> None:
         """Interrupt what the skill awaits. Any thread may call it."""
@@ -128,11 +125,16 @@ class SkillCall:
         held.result()
         returned.result()
 
-    async def _call(self) -> None:
+    def _call(self) -> Coroutine[Any, Any, None]:
+        if not self._skill.is_async:
+            return self._call_plain()
+        return self._consume_on_loop(self._skill.signature.call(self._ctx, self._sink.arguments()))
+
+    async def _call_plain(self) -> None:
         try:
             result = self._skill.signature.call(self._ctx, self._sink.arguments())
-            if self._skill.is_async:
-                await self._consume_on_loop(result)
+            if type(result) is str:
+                self._hand_over(result, last=True)
             elif inspect.isawaitable(result) or isinstance(result, AsyncIterator):
                 # A decorator's plain wrapper around an async skill returns such work.
                 loop = self._sink.loop()
@@ -152,20 +154,20 @@ class SkillCall:
         sink.emit(value, last)
 
     async def _move_to_loop(self, result: Any) -> None:
-        try:
-            self._enter_loop()
-            await self._consume_on_loop(result)
-        except SystemExit as error:
-            raise _TriedToExit from error
+        self._enter_loop()
+        await self._consume_on_loop(result)
 
     async def _consume_on_loop(self, result: Any) -> None:
         generators = Generators()
-        while type(result) is not str and inspect.isawaitable(result):
-            result = await result
-        if type(result) is not str and isinstance(result, AsyncIterator | Iterator):
-            await self._drain(result, on_loop=True)
-        else:
-            self._hand_over(result, last=True)
+        try:
+            while type(result) not in _NOT_AWAITABLE and inspect.isawaitable(result):
+                result = await result
+            if type(result) is not str and isinstance(result, _ITERATORS):
+                await self._drain(result, on_loop=True)
+            else:
+                self._hand_over(result, last=True)
+        except SystemExit as error:
+            raise _TriedToExit from error
         self._cancelable = None
         # The answer may come at once, so what the skill's own generators save must be saved first.
         if self._sink.question:
@@ -173,9 +175,9 @@ class SkillCall:
             await generators.wait_for_dropped()
 
     async def _drain(self, values: Any, on_loop: bool) -> None:
-        is_async = isinstance(values, AsyncIterator)
+        is_async = hasattr(values, "__anext__")
         sink = self._sink
-        shared_at = 0.0
+        shared_at = monotonic() if sink.waiting_loop else 0  # a stream's first chunk must not wait
         try:
             while not (sink.ended or sink.question):
                 try:

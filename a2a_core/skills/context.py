@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol
 
 from ..errors import InvalidParams
 from ..model import JSONObject, Message, Part
@@ -16,11 +16,10 @@ from ..model.identity import Principal, principal_name
 from ..model.spans import Span
 from ..model.web import Request
 from ..support.jsontext import clone
+from ..support.lazy import cached_property
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
 from .headers import HeaderFilter
 from .steps import StepLog, Steps
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -81,26 +80,15 @@ class _Params(dict[str, Any]):
         raise MissingParameter(f"Invalid params: {key} is required", field=key)
 
 
-class _cached_property(Generic[T]):
-    """`functools.cached_property`, without the lock that 3.11 shares between instances."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute = compute
-        self.__doc__ = compute.__doc__
-
-    def __get__(self, instance: object, owner: type) -> T:
-        if instance is None:  # as `help` and `mock.create_autospec` ask
-            return self  # type: ignore[return-value]
-        value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
-        return value
-
-
 class RunAccess(StepLog, Protocol):
     """What a context needs of the run behind it."""
 
     canceled: bool
-    cancellation: Signal
     resources: Any
+
+    @property
+    def cancellation(self) -> Signal:
+        """Notified when `canceled` is set."""
 
     def emit(self, value: object) -> None:
         """Add a value to the task's output."""
@@ -143,7 +131,8 @@ class Context:
         self._turn = turn
         self._caller = caller
 
-    def _begin(self, head: Head, lasting: bool, resumed: bool) -> None:
+    def _begin(self, run: RunAccess, head: Head, lasting: bool, resumed: bool) -> None:
+        self._run = run
         self.task_id = head.id if lasting else None
         self.context_id = head.context_id
         self.skill = head.skill
@@ -169,7 +158,7 @@ class Context:
         """
         self._running.emit(value)
 
-    @_cached_property
+    @cached_property
     def message(self) -> Message:
         """The message to answer."""
         return clone(self._turn.messages[-1])
@@ -184,34 +173,34 @@ class Context:
         """The message's file parts."""
         return list(self.message.files)
 
-    @_cached_property
+    @cached_property
     def params(self) -> JSONObject:
         """The call's params that the protocol does not define. A missing key is invalid params."""
         return _Params(clone(self._turn.params or {}))
 
-    @_cached_property
+    @cached_property
     def metadata(self) -> JSONObject:
         """The message's metadata, with the request's over it."""
         of_message = self._turn.messages[-1].metadata or {}
         of_request = self._turn.metadata or {}
         return clone(of_message | of_request)
 
-    @_cached_property
+    @cached_property
     def history(self) -> list[Message]:
         """This task's messages and questions so far."""
         return clone(self._running.history())
 
-    @_cached_property
+    @cached_property
     def conversation(self) -> list[Message]:
         """The earlier messages and answers of this context, oldest first."""
         return clone(self._running.conversation())
 
-    @_cached_property
+    @cached_property
     def state(self) -> JSONObject:
         """A dict of JSON values that is kept from a question to the next turn."""
         return dict(json.loads(self._running.saved_state()))
 
-    @_cached_property
+    @cached_property
     def headers(self) -> dict[str, str]:
         """The HTTP headers, with names in lower case, and without those that carry credentials.
 
@@ -229,7 +218,7 @@ class Context:
         """The scopes of whoever sent this turn's message."""
         return frozenset(self._turn.scopes)
 
-    @_cached_property
+    @cached_property
     def claims(self) -> JSONObject:
         """The claims of whoever sent this turn's message."""
         return clone(self._turn.claims or {})
@@ -268,7 +257,7 @@ class Context:
             return self._steps.call(ON_LOOP, name, call)
         return complete(self._steps.call(ON_THREAD, name, call))
 
-    @_cached_property
+    @cached_property
     def _steps(self) -> Steps:
         return Steps(self._running)
 

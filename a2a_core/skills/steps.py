@@ -16,17 +16,41 @@ from ..errors import brief
 from ..model.events import Step
 from ..support import jsontext
 from ..support.background import Background, is_async
-from ..support.waiting import Waits
+from ..support.waiting import Signal, Waits
 from .outputs import as_json
 
 _DEPTH = 100
+
+
+class StepsUnderWay:
+    """The steps of a run that have begun and not ended. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self.ended = Signal()
+        self._steps: set[object] = set()
+
+    def begin(self, step: object) -> None:
+        """Count a step, by its name or by the future of its thread."""
+        self._steps.add(step)
+
+    def end(self, step: object) -> None:
+        """Count it no longer."""
+        self._steps.discard(step)
+        self.ended.notify()
+
+    def is_empty(self) -> bool:
+        """Whether all have ended."""
+        return not self._steps
 
 
 class StepLog(Protocol):
     """What steps need of the run. Both waits raise `CancelledError` if the run has to stop."""
 
     background: Background
-    steps_under_way: set[object]
+
+    @property
+    def steps_under_way(self) -> StepsUnderWay:
+        """What a hand-over waits for."""
 
     def loop(self) -> asyncio.AbstractEventLoop:
         """Where the skill's async work runs."""
@@ -40,15 +64,13 @@ class StepLog(Protocol):
     async def save_step(self, waits: Waits, step: Step) -> None:
         """Commit a step, and wait for that."""
 
-    def end_step(self, step: object) -> None:
-        """Count a step as under way no longer."""
-
 
 class Steps:
     """The steps of one run. Any thread or task of the skill's may call them."""
 
     def __init__(self, run: StepLog) -> None:
         self._run = run
+        self._under_way = run.steps_under_way
         self._saved = run.saved_steps()
         self._lock = threading.Lock()
         self._used: set[str] = set()
@@ -64,7 +86,7 @@ class Steps:
                 step = Step(name, arguments, _as_text(name, await self._result(waits, function)))
                 await self._run.save_step(waits, step)
             finally:
-                self._run.end_step(name)
+                self._under_way.end(name)
                 if step is None:
                     self._used.discard(name)  # the skill may try it again
         elif step.arguments != arguments:
@@ -88,8 +110,8 @@ class Steps:
     async def _result(self, waits: Waits, function: Callable[[], Any]) -> Any:
         if waits.on_loop and not is_async(function):
             call = self._run.background.steps.future(function)
-            self._run.steps_under_way.add(call)  # the thread goes on if this wait is canceled
-            call.add_done_callback(self._run.end_step)
+            self._under_way.begin(call)  # the thread goes on if this wait is canceled
+            call.add_done_callback(self._under_way.end)
             result = await waits.result(call)
         else:
             result = function()

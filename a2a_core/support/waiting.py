@@ -9,13 +9,14 @@ from __future__ import annotations
 import asyncio
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Loop = asyncio.AbstractEventLoop
 
 
 class Signal(set[Callable[[], object]]):
@@ -62,9 +63,10 @@ class _LoopSleeper:
         elif not self._woken.done():
             self._woken.set_result(by_signal)
 
-    async def sleep(self, seconds: float | None) -> bool:
-        if seconds is None:
-            return await self._woken
+    def sleep(self, seconds: float | None) -> Awaitable[bool]:
+        return self._woken if seconds is None else self._sleep_at_most(seconds)
+
+    async def _sleep_at_most(self, seconds: float) -> bool:
         timer = self._loop.call_later(seconds, self.wake, False)
         try:
             return await self._woken
@@ -127,7 +129,7 @@ def complete(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a coroutine suspended on a thread that has no event loop")
 
 
-def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> bool:
+def call_on(loop: Loop, callback: Callable[..., object], *args: Any) -> bool:
     """Schedule `callback` from any thread. False means that the loop is closed."""
     try:
         loop.call_soon_threadsafe(callback, *args)
@@ -136,7 +138,7 @@ def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *a
     return True
 
 
-def running_loop() -> asyncio.AbstractEventLoop | None:
+def running_loop() -> Loop | None:
     """This thread's event loop, if it is running one."""
     try:
         return asyncio.get_running_loop()

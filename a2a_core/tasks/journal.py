@@ -37,8 +37,11 @@ class Journal:
     and polled for what other workers write.
     """
 
-    def __init__(self, store: Store, limits: Limits, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, store: Store, limits: Limits, clock: Callable[[], float], lasting: bool = True
+    ) -> None:
         self.store = store
+        self.lasting = lasting  # if not, its tasks only stand in for messages, and show no id
         self.shared = store.shared
         self.limits = limits
         self.clock = clock
@@ -210,17 +213,16 @@ class Journal:
         error.task_id = feed.head.id
         return error
 
-    async def outcome(self, waits: Waits, feed: Feed, after: int) -> Record:
+    async def wait_for_outcome(self, waits: Waits, feed: Feed, after: int) -> None:
         """Wait until the task finishes or asks a question, later than event number `after`."""
         recheck = 1 if self.shared else None  # nothing signals that a store is silent
         while feed.settled <= after:
-            error = self.error(feed)
-            if error and feed.settled <= after:
-                raise error
             await waits.until(
                 feed.stopped, lambda: feed.settled > after or self.error(feed), recheck
             )
-        return feed.record(feed.settled)
+            error = self.error(feed)
+            if error and feed.settled <= after:
+                raise error
 
     def _poll(self) -> None:
         """Fetch what other workers wrote: one query, however many feeds there are."""

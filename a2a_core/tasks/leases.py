@@ -12,9 +12,9 @@ that begins it shows that the database is back. In a private store, leases never
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
+from typing import Protocol
 
 from ..model import new_id
 from ..model.events import Event, Head
@@ -26,6 +26,13 @@ FORGIVEN = -1  # `Head.crashes` once a run has finished a step: its own death wi
 _numbers = count()  # for leases that no other process sees
 
 
+class Holder(Protocol):
+    """What a lease needs of its run."""
+
+    def stop(self) -> object:
+        """End with no last event, as the task is no longer this run's."""
+
+
 class Lease:
     """A run's right to write to its task, and the output that it has handed over."""
 
@@ -33,8 +40,8 @@ class Lease:
         "_sizes",
         "active_at",
         "flushing_since",
+        "holder",
         "id",
-        "on_loss",
         "output",
         "size",
         "start",
@@ -47,7 +54,7 @@ class Lease:
         self.size = 0  # the task's, with all the output
         self.flushing_since: float | None = None  # while a write of output is under way
         self.active_at = 0.0  # when the run began, or last heard that its output was stored
-        self.on_loss: Callable[[], object] | None = None
+        self.holder: Holder | None = None  # while the run has not ended
         self._sizes: list[int] = []
 
     def add(self, event: Event, size: int) -> None:
@@ -73,10 +80,10 @@ class Lease:
 
     def lose(self) -> None:
         """Tell the run that its task has ended, or is another run's."""
-        on_loss = self.on_loss
-        self.on_loss = None
-        if on_loss:
-            on_loss()
+        holder = self.holder
+        self.holder = None
+        if holder:
+            holder.stop()
 
 
 @dataclass(frozen=True)

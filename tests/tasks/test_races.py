@@ -171,7 +171,9 @@ def test_a_run_that_its_loop_cancels_before_its_first_step_ends_its_task():
             other.cancel()
         return task.id
 
-    assert agent.tasks.get(asyncio.run(leave())).state == "failed"
+    task_id = asyncio.run(leave())
+    agent.tasks.sweep()
+    assert (agent.tasks.get(task_id).state, agent.running) == ("failed", 0)
     agent.close()
 
 
