@@ -126,8 +126,6 @@ class Agent:
         clock: Callable[[], float] = time.time,
         **card: Unpack[CardOptions],
     ) -> None:
-        if unknown := card.keys() - CardOptions.__annotations__:
-            raise TypeError(f"Agent has no option {unknown.pop()!r}")
         if not re.fullmatch(r"/|(/[\w.~-]+)+/?", path, re.ASCII):
             raise ValueError(f'path must look like "/a2a", not {path!r}')
         if health_path is not None and not re.fullmatch(r"(/[\w.~-]+)+", health_path, re.ASCII):
@@ -150,18 +148,19 @@ class Agent:
             schemes=access.schemes,
             push=bool(push),
             extended=extended_card is not False,
-            **card,
+            options=card,
         )
+        input_modes = card.get("input_modes", ())
         settings = Settings(
             # Tenants may well share a name and a database.
-            name=f"{profile.tenant}/{name}" if profile.tenant else name,
+            name=f"{card['tenant']}/{name}" if card.get("tenant") else name,
             store=store,
             limits=self.limits,
             clock=clock,
             observer=observer,
             around=around and taking_one(around),
             lifespan=None if lifespan is None else lifespan_maker(lifespan, self),
-            chooser=SkillChooser(self.skills, choose_skill, profile.input_modes, extended_card),
+            chooser=SkillChooser(self.skills, choose_skill, input_modes, extended_card),
         )
         cards = Cards(profile, self.skills, served, url, self.path, extended_card, signer)
         by_tenant = _by_tenant(tenants)
@@ -370,7 +369,7 @@ def _new_engine(settings: Settings, push: Push | bool, dialects: Dialects) -> En
 def _by_tenant(agents: Iterable[Agent]) -> dict[str, Endpoint]:
     endpoints: dict[str, Endpoint] = {}
     for agent in agents:
-        tenant = agent._endpoint.cards.profile.tenant if isinstance(agent, Agent) else None
+        tenant = isinstance(agent, Agent) and agent._endpoint.cards.profile.options.get("tenant")
         if not tenant or tenant in endpoints:
             raise ValueError("tenants must be a list of agents, each with a tenant=... of its own")
         endpoints[tenant] = agent._endpoint

@@ -13,6 +13,7 @@ from a2a_core.dialects.schemas import SkillSchema
 from a2a_core.hosts.asgi import ASGI
 from a2a_core.hosts.wsgi import WSGI
 from a2a_core.service.updates import Updates
+from a2a_core.skills.registry import SkillOptions
 
 from .envs import ROOT
 
@@ -80,12 +81,14 @@ def named(doc):
 
 
 def parameters(function):
-    """The names of a function's parameters, and the keys of its `**options: Unpack[...]`."""
+    """The names of a function's parameters, and the keys of its `**options`."""
     function = inspect.unwrap(function)
     names, keys = [], []
     for name, parameter in list(inspect.signature(function).parameters.items()):
         if unpacked := re.fullmatch(r"Unpack\[(\w+)\]", str(parameter.annotation)):
             keys += function.__globals__[unpacked[1]].__annotations__
+        elif name == "options" and function is a2a_core.SkillRegistry.register:
+            keys += SkillOptions.__annotations__
         elif name not in ("self", "cls", "_cls"):
             names.append(name)
     return names, keys

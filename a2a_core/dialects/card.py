@@ -43,7 +43,7 @@ def write_card(
 
 def check_interfaces(profile: Profile, dialects: Dialects, url: str | None) -> None:
     """Raise ValueError for a further interface that does not fit the agent's other options."""
-    for interface in profile.interfaces:
+    for interface in profile.options.get("interfaces", ()):
         if interface.version not in dialects.names:
             raise ValueError(
                 f"The interface at {interface.url} speaks {interface.version}, "
@@ -57,28 +57,29 @@ def check_interfaces(profile: Profile, dialects: Dialects, url: str | None) -> N
 
 
 def _common_keys(profile: Profile, skills: Sequence[Skill], shown: Set[str]) -> JSONObject:
-    declared = [*profile.extensions, *schemas.extensions(skills)]
+    options = profile.options
+    declared = [*options.get("extensions", ()), *schemas.extensions(skills)]
     extensions = [present(**vars(extension)) for extension in declared]
     card: JSONObject = {
         "name": profile.name,
         "description": profile.description,
         "version": profile.version,
         "capabilities": {
-            "streaming": profile.streaming,
+            "streaming": profile.streams,
             "pushNotifications": profile.push,
             **present(extensions=extensions),
         },
-        "defaultInputModes": profile.input_modes or ["text/plain"],
-        "defaultOutputModes": profile.output_modes or ["text/plain"],
+        "defaultInputModes": options.get("input_modes") or ["text/plain"],
+        "defaultOutputModes": options.get("output_modes") or ["text/plain"],
         "skills": [_skill(skill, profile, shown) for skill in skills],
     }
     card |= present(
-        provider=dict(profile.provider or {}),
-        documentationUrl=profile.documentation_url,
-        iconUrl=profile.icon_url,
+        provider=dict(options.get("provider") or {}),
+        documentationUrl=options.get("documentation_url"),
+        iconUrl=options.get("icon_url"),
     )
     any_scheme: Requirements = [{name: []} for name in profile.schemes]
-    card |= _security(profile.security or any_scheme, shown)
+    card |= _security(options.get("security") or any_scheme, shown)
     if profile.schemes and shown & {"1.0", "0.3"}:
         schemes = profile.schemes.items()
         card["securitySchemes"] = {name: _scheme(scheme, shown) for name, scheme in schemes}
@@ -109,8 +110,10 @@ def _typed_modes(skill: Skill, profile: Profile) -> JSONObject:
     contract = skill.contract
     if contract is None:
         return {}
-    taken = skill.input_modes or profile.input_modes or _implied(bool(contract.arguments.files))
-    given = skill.output_modes or profile.output_modes or _implied(contract.results.gives_files)
+    taken = skill.input_modes or profile.options.get("input_modes")
+    taken = taken or _implied(bool(contract.arguments.files))
+    given = skill.output_modes or profile.options.get("output_modes")
+    given = given or _implied(contract.results.gives_files)
     return {
         "inputModes": list(dict.fromkeys([*taken, *contract.input_modes])),
         "outputModes": list(dict.fromkeys(filter(None, [*given, contract.output_type]))),
@@ -125,7 +128,8 @@ def _needed(skill: Skill, profile: Profile) -> Requirements:
     """A skill's `security`, with its `scopes` in every entry."""
     if not skill.scopes:
         return skill.security
-    entries = [entry for entry in skill.security or profile.security if entry]
+    security = skill.security or profile.options.get("security", ())
+    entries = [entry for entry in security if entry]
     return [
         {name: list(dict.fromkeys([*scopes, *skill.scopes])) for name, scopes in entry.items()}
         for entry in entries or [{name: []} for name in profile.schemes]
@@ -163,19 +167,22 @@ def _interfaces(profile: Profile, dialects: Dialects, url: str) -> list[JSONObje
     listed = [(url, "JSONRPC", "1.0"), (rest_url, "HTTP+JSON", "1.0")]
     if "0.3" in dialects.names:
         listed.append((url, "JSONRPC", "0.3"))
-    listed += [(entry.url, entry.binding, entry.version) for entry in profile.interfaces]
+    further = profile.options.get("interfaces", ())
+    listed += [(entry.url, entry.binding, entry.version) for entry in further]
+    tenant = profile.options.get("tenant")
     interfaces = []
     for address, binding, version in dict.fromkeys(listed):
         interface = {"url": address, "protocolBinding": binding, "protocolVersion": version}
-        if profile.tenant and version == "1.0":  # 0.3 has no tenants
-            interface["tenant"] = profile.tenant
+        if tenant and version == "1.0":  # 0.3 has no tenants
+            interface["tenant"] = tenant
         interfaces.append(interface)
     return interfaces
 
 
 def _interfaces_of_03(profile: Profile, url: str) -> list[JSONObject]:
     """Its entries name no version, so a caller would speak 0.3 to any that is listed."""
-    further = [(entry.url, entry.binding) for entry in profile.interfaces if entry.version == "0.3"]
+    declared = profile.options.get("interfaces", ())
+    further = [(entry.url, entry.binding) for entry in declared if entry.version == "0.3"]
     if not further:
         return []
     listed = dict.fromkeys([(url, "JSONRPC"), *further])  # 0.3 asks for the main one here too

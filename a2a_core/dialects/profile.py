@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypedDict
 
 from ..model import JSONObject
 from ..model.identity import Requirements, check_requirements
@@ -93,7 +93,7 @@ class Interface:
 
 
 class CardOptions(TypedDict, total=False):
-    """The fields of `Profile` that `Agent` passes on. Typing cannot derive them from there."""
+    """The options of `Agent` that go on its card as they are."""
 
     provider: Mapping[str, str]
     documentation_url: str
@@ -114,51 +114,67 @@ class Profile:
     name: str
     description: str
     version: str
-    provider: Mapping[str, str] | None = None
-    documentation_url: str | None = None
-    icon_url: str | None = None
-    input_modes: Sequence[str] = ()
-    output_modes: Sequence[str] = ()
-    extensions: Sequence[Extension] = ()
-    interfaces: Sequence[Interface] = ()
-    schemes: Mapping[str, JSONObject] = field(default_factory=dict)
-    security: Requirements = ()
-    tenant: str | None = None
-    streaming: bool = True
-    push: bool = False
-    extended: bool = False
+    schemes: Mapping[str, JSONObject]
+    push: bool
+    extended: bool
+    options: CardOptions
 
     def __post_init__(self) -> None:
         for name in ("name", "description", "version"):
             value = getattr(self, name)
             if not isinstance(value, str) or not value:
                 raise ValueError(f"The agent's {name} must be a non-empty string, not {value!r}")
-        if isinstance(self.input_modes, str) or isinstance(self.output_modes, str):
-            raise ValueError("input_modes and output_modes must be lists of media types")
-        if self.tenant is not None and not re.fullmatch(r"[\w.~-]+", self.tenant, re.ASCII):
-            raise ValueError(
-                "tenant goes into paths, so it takes letters, digits and ._~- only, "
-                f"not {self.tenant!r}"
-            )
-        if self.provider is not None and set(self.provider) != {"organization", "url"}:
-            raise ValueError('provider must be a dict with "organization" and "url"')
-        for extension in self.extensions:
-            if not isinstance(extension, Extension) or not _EXTENSION_URI.fullmatch(extension.uri):
-                raise ValueError(
-                    "extensions must be a list of Extension(uri), each URI without spaces or commas"
-                )
-        is_list = isinstance(self.interfaces, Sequence)
-        if not is_list or not all(isinstance(entry, Interface) for entry in self.interfaces):
-            raise ValueError("interfaces must be a list of Interface(url, binding)")
+        _check_options(self.options)
         for name, scheme in self.schemes.items():
             _check_scheme(name, scheme)
-        check_requirements(self.security, "the agent")
-        named = {name for requirement in self.security for name in requirement}
+        security = self.options.get("security", ())
+        check_requirements(security, "the agent")
+        named = {name for requirement in security for name in requirement}
         if unknown := named - self.schemes.keys():
             raise ValueError(
                 f"security names {unknown.pop()!r}, "
                 f"which is not one of the schemes {list(self.schemes)}"
             )
+
+    @property
+    def streams(self) -> bool:
+        """Whether the agent serves streams."""
+        return self.options.get("streaming", True)
+
+    def changed(self, changes: Mapping[str, Any]) -> Profile:
+        """A copy with other values for some of its fields or options."""
+        options: Any = dict(self.options)
+        own = {}
+        for name, value in changes.items():
+            if name in vars(self):
+                own[name] = value
+            else:
+                options[name] = value
+        return replace(self, options=options, **own)
+
+
+def _check_options(options: CardOptions) -> None:
+    if unknown := options.keys() - CardOptions.__annotations__:
+        raise TypeError(f"Agent has no option {unknown.pop()!r}")
+    if isinstance(options.get("input_modes"), str) or isinstance(options.get("output_modes"), str):
+        raise ValueError("input_modes and output_modes must be lists of media types")
+    tenant = options.get("tenant")
+    if tenant is not None and not re.fullmatch(r"[\w.~-]+", tenant, re.ASCII):
+        raise ValueError(
+            f"tenant goes into paths, so it takes letters, digits and ._~- only, not {tenant!r}"
+        )
+    provider = options.get("provider")
+    if provider is not None and set(provider) != {"organization", "url"}:
+        raise ValueError('provider must be a dict with "organization" and "url"')
+    for extension in options.get("extensions", ()):
+        if not isinstance(extension, Extension) or not _EXTENSION_URI.fullmatch(extension.uri):
+            raise ValueError(
+                "extensions must be a list of Extension(uri), each URI without spaces or commas"
+            )
+    interfaces = options.get("interfaces", ())
+    is_list = isinstance(interfaces, Sequence)
+    if not is_list or not all(isinstance(entry, Interface) for entry in interfaces):
+        raise ValueError("interfaces must be a list of Interface(url, binding)")
 
 
 def _check_scheme(name: str, scheme: JSONObject) -> None:

@@ -6,7 +6,6 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Protocol
 from urllib.parse import quote, urlsplit
@@ -56,7 +55,7 @@ class Cards:
             )
         check_interfaces(profile, dialects, url)
         if isinstance(extended, Mapping):  # a mistake shows now, not at the first request
-            check_interfaces(replace(profile, **extended), dialects, url)
+            check_interfaces(profile.changed(extended), dialects, url)
         self.profile = profile
         self._skills = skills
         self._dialects = dialects
@@ -73,7 +72,7 @@ class Cards:
         version = self._skills.version
         if self._extensions[0] != version:
             typed = schemas.extensions(skill for skill in self._skills if skill.public)
-            self._extensions = (version, [*self.profile.extensions, *typed])
+            self._extensions = (version, [*self.profile.options.get("extensions", ()), *typed])
         return self._extensions[1]
 
     def plain(self, request: Request | None) -> JSONObject:
@@ -106,7 +105,7 @@ class Cards:
             raise ExtendedAgentCardNotConfigured("No extended card is configured for you")
         profile = self.profile
         if changes is not True:
-            profile = replace(profile, **changes)
+            profile = profile.changed(changes)
         only = "1.0" if dialect == "1.0" else ""  # some callers of 1.0 parse it strictly
         return await self._card(caller, background, profile, only)
 

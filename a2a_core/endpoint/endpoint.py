@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Protocol
 
 from ..jsonrpc import public
@@ -112,7 +111,7 @@ class Endpoint:
         if not self._access.checks:
             self._access = Access(auth, None, self._access.origins, self._access.readable_headers)
             schemes = self._access.schemes
-            self.cards.profile = replace(self.cards.profile, schemes=schemes, security=())
+            self.cards.profile = self.cards.profile.changed({"schemes": schemes, "security": ()})
         for tenant in self._by_tenant.values():
             tenant.protect(auth)
 
@@ -130,7 +129,8 @@ class Endpoint:
         if not await self._access.identify(exchange, request, background, with_body):
             return False
         if exchange.identity:  # a plain name has no scopes to be asked for
-            choices = scope_choices(self.cards.profile.security, exchange.scheme)
+            security = self.cards.profile.options.get("security", ())
+            choices = scope_choices(security, exchange.scheme)
             check_scopes(exchange.identity.scopes, choices, "this agent")
         return True
 

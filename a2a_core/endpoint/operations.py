@@ -46,7 +46,7 @@ class Operations:
         self.cards = cards
         self.limits = lifecycle.engine.limits
         self.skills = lifecycle.engine.chooser.skills
-        extensions = cards.profile.extensions
+        extensions = cards.profile.options.get("extensions", ())
         self.required_extensions = tuple(entry.uri for entry in extensions if entry.required)
 
     @property
@@ -61,7 +61,7 @@ class Operations:
         if self._tracer and not caller.span:
             return self._perform_in_span(operation, dialect, call, caller)
         tenant = dialect.tenant(call.params)
-        if tenant and tenant != self.cards.profile.tenant:
+        if tenant and tenant != self.cards.profile.options.get("tenant"):
             raise invalid("tenant", f"is {brief(tenant)}, which is not served here")
         if self.required_extensions:
             self.check_extensions(caller)
@@ -116,7 +116,7 @@ class Operations:
 
     def check_streaming(self) -> None:
         """Refuse a stream if the agent has none."""
-        if not self.cards.profile.streaming:
+        if not self.cards.profile.streams:
             raise UnsupportedOperation("This agent does not stream")
 
     def read_send(self, dialect: Dialect, call: Call, caller: Caller) -> Send:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
 from ..errors import UnknownSkill, brief
 from ..model import JSONObject
@@ -24,49 +24,19 @@ if TYPE_CHECKING:
     from .typed.contract import Contract
 
 F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
 CATALOGUE = "list-capabilities"
 Queue = Callable[[str], Any]  # gets a task's id to a worker, which calls `Agent.run` with it
 
 
-class SkillOptions(TypedDict, total=False):
-    """The fields of `Skill` that `register` takes. Typing cannot derive them from there."""
-
-    id: str
-    name: str
-    description: str
-    tags: Sequence[str]
-    examples: Sequence[str]
-    aliases: Sequence[str]
-    input_modes: Sequence[str]
-    output_modes: Sequence[str]
-    default: bool
-    task: bool
-    ttl: float
-    restartable: bool
-    once: bool
-    queue: Queue | None
-    public: bool
-    scopes: Sequence[str]
-    security: Requirements
-
-
 @dataclass(frozen=True, kw_only=True)
-class Skill:
-    """A registered function. Its options are those of `SkillRegistry.register`.
+class SkillOptions:
+    """What `SkillRegistry.register` takes beside the function. It derives the first four."""
 
-    Attributes:
-        function: What runs.
-        signature, contract, is_async: Internal: how to call it, and how to check its values.
-    """
-
-    function: Callable[..., Any]
-    signature: Signature
-    contract: Contract | None
-    is_async: bool
-    id: str
-    name: str
-    description: str
-    tags: Sequence[str]
+    id: str = ""
+    name: str = ""
+    description: str = ""
+    tags: Sequence[str] = ()
     examples: Sequence[str] = ()
     aliases: Sequence[str] = ()
     input_modes: Sequence[str] = ()
@@ -80,6 +50,21 @@ class Skill:
     public: bool = True
     scopes: Sequence[str] = ()
     security: Requirements = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skill(SkillOptions):
+    """A registered function. Its options are those of `SkillRegistry.register`.
+
+    Attributes:
+        function: What runs.
+        signature, contract, is_async: Internal: how to call it, and how to check its values.
+    """
+
+    function: Callable[..., Any]
+    signature: Signature
+    contract: Contract | None
+    is_async: bool
 
     @property
     def full_description(self) -> str:
@@ -111,6 +96,18 @@ class Skill:
             )
 
 
+class _Decorator(Protocol[P]):
+    @overload
+    def __call__(self, function: F, /, *args: P.args, **options: P.kwargs) -> F: ...
+    @overload
+    def __call__(self, /, *args: P.args, **options: P.kwargs) -> Callable[[F], F]: ...
+
+
+def _with_options(kind: Callable[P, object]) -> Callable[[Any], _Decorator[P]]:
+    """Tell type checkers that a decorator's options are the arguments of `kind`."""
+    return lambda method: method
+
+
 class SkillRegistry:
     """The skills of one agent. Thread-safe: skills may come and go while it serves.
 
@@ -132,11 +129,8 @@ class SkillRegistry:
         self._catalogue = _describe(self._list_capabilities, {"id": CATALOGUE})
         self._index()
 
-    @overload
-    def register(self, function: F, /, **options: Unpack[SkillOptions]) -> F: ...
-    @overload
-    def register(self, /, **options: Unpack[SkillOptions]) -> Callable[[F], F]: ...
-    def register(self, function: Any = None, /, **options: Unpack[SkillOptions]) -> Any:
+    @_with_options(SkillOptions)
+    def register(self, function: Any = None, /, **options: Any) -> Any:
         """Add a function as a skill. It is a decorator, with or without options.
 
         Args:
@@ -278,7 +272,7 @@ def catalogue_entry(skill: Skill) -> JSONObject:
     return entry
 
 
-def _describe(function: Any, options: SkillOptions) -> Skill:
+def _describe(function: Any, options: dict[str, Any]) -> Skill:
     if not callable(function):
         raise TypeError(
             f"A skill is a function, not {function!r}. To name one, write @agent.skill(id=...)"

@@ -30,6 +30,10 @@ def act(ctx: Context) -> str:
 def add(first: int, second: int = 1) -> int:
     return first + second
 
+agent.skill(add, id="plus", tags=["sum"], ttl=1)
+agent.skill(once="yes")  # type: ignore[call-overload]
+agent.skill(add, no_such_option=1)  # type: ignore[call-overload]
+Agent("Typed", streaming="no")  # type: ignore[arg-type]
 assert_type(add(1, second=2), int)
 add("1")  # type: ignore[arg-type]
 assert_type(agent.tasks.get("id").parse(list[int]), list[int])

@@ -1,12 +1,9 @@
-from dataclasses import fields
 from functools import partial
 
 import pytest
 
-from a2a_core import Agent, Skill, SkillRegistry
-from a2a_core.dialects.profile import CardOptions, Profile
+from a2a_core import Agent, SkillRegistry
 from a2a_core.errors import UnknownSkill
-from a2a_core.skills.registry import SkillOptions
 
 from ..wire import echo
 
@@ -84,17 +81,8 @@ def test_mistakes_are_named_at_registration(function, options, cause):
     assert len(skills) == 1
 
 
-@pytest.mark.parametrize(
-    ("options", "holder", "given_otherwise"),
-    [
-        (SkillOptions, Skill, {"function", "is_async", "signature", "contract"}),
-        (CardOptions, Profile, {"name", "description", "version", "schemes", "push", "extended"}),
-    ],
-)
-def test_the_typed_options_are_the_fields_that_hold_them(options, holder, given_otherwise):
-    assert options.__annotations__.keys() == {field.name for field in fields(holder)} - given_otherwise
-
-
 def test_an_unknown_agent_option_is_named():
     with pytest.raises(TypeError, match="Agent has no option 'schemes'"):
         Agent("Desk", schemes={})
+    with pytest.raises(TypeError, match="Agent has no option 'icon'"):
+        Agent("Desk", extended_card={"icon": "https://example.com/icon.png"})
