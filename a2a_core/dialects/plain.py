@@ -18,11 +18,14 @@ from .fields import MAX_ID, write_time
 
 
 def read_send(params: Any) -> Send | None:
-    """A send that has a plain message, and no options."""
-    if type(params) is not dict or len(params) != 1:
+    """A send that has a plain message, and nothing beside it but metadata."""
+    if type(params) is not dict:
+        return None
+    metadata = params.get("metadata")
+    if len(params) != (2 if type(metadata) is dict else 1):
         return None
     message = read_message(params.get("message"))
-    return Send(Turn((message,))) if message else None
+    return Send(Turn((message,), None, metadata)) if message else None
 
 
 def read_message(value: Any) -> Message | None:

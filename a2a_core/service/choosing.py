@@ -141,7 +141,7 @@ def _named_skill(send: Send) -> str | None:
 def _skill_in(metadata: JSONObject) -> str | None:
     for key in ("skill", "skillId", "skill_id"):
         name = metadata.get(key)
-        if not isinstance(name, str | None):
+        if name is not None and not isinstance(name, str):
             raise invalid(f"metadata.{key}", "must be a string")
         if name:
             return name

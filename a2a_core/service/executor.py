@@ -145,9 +145,10 @@ class Executor:
             commit.add_done_callback(lambda _: self.start(run))
 
     def sweep(self) -> None:
-        """End the runs that were canceled before their first step: they reach no `finally`."""
+        """Start or end the runs that were left to a loop, which then stopped or canceled them."""
+        self._threads.wake()
         for run, task in self._runs.copy().items():
-            if task and task.done():
+            if task and task.done():  # canceled before it began, so its `finally` never ran
                 self._finish(run)
 
     async def wait_for(self, waits: Waits, run: Run, grace: float) -> None:
@@ -163,6 +164,7 @@ class Executor:
         """Admit no more runs, give the others `grace` seconds, and interrupt the rest."""
         with self._lock:
             self.closing = True
+        self.sweep()
         deadline = monotonic() + grace
         for run in self._all():
             run.leaves_at = deadline - grace / 2  # a later step might be cut off, and run twice
@@ -193,13 +195,13 @@ class Executor:
         return len(owners) + 1 + reserve(owner, owners.count(owner) + 1) <= self._limit
 
     def _start_thread(self, run: Run) -> None:
-        work = partial(self._on_thread, run)
-        if run.waiting_loop:
-            # At the loop's next turn, after the other requests that are ready. Otherwise the two
-            # threads would trade the GIL in each of those, and a send would cost 7% more.
-            run.waiting_loop.call_soon(self._threads.submit, work)
-        else:
-            self._threads.submit(work)
+        is_first = self._threads.put(partial(self._on_thread, run))
+        if run.waiting_loop is None:
+            self._threads.wake()
+        elif is_first:
+            # After the other requests that are ready. Otherwise the two threads would trade the
+            # GIL in each of those, and a send would cost 7% more.
+            run.waiting_loop.call_soon(self._threads.wake)
 
     def _on_thread(self, run: Run) -> None:
         try:

@@ -59,11 +59,7 @@ class Service:
                 await asyncio.sleep(0)  # enough for a quick skill, and cheaper than being woken
             if feed.settled <= accepted.after:
                 await journal.wait_for_outcome(caller.waits, feed, accepted.after)
-        except GeneratorExit:  # from the garbage collector, which may run while a lock is held
-            raise
         except BaseException:
-            if run:
-                run.stop_waiting()
             if is_bare:  # nobody else could ever read the answer
                 _abandon(accepted)
             raise
@@ -98,6 +94,8 @@ class Service:
         """Cancel a task. Its run loses its lease by that commit, and so stops the skill."""
         journal = self.engine.journal
         head = (await self.engine.lookup.read(waits, task_id, owner, log=False)).head
+        if (feed := journal.feeds.get(task_id)) and (lease := feed.lease):
+            journal.flush(feed, lease)  # what the skill has yielded here stays with the task
         await journal.commit(waits, head, journal.edits.cancel)
         return await journal.read_whole(waits, task_id)
 

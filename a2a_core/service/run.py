@@ -25,7 +25,7 @@ from ..support import jsontext
 from ..support.background import Background, GreenThreads
 from ..support.lazy import cached_property
 from ..support.logs import log_failure
-from ..support.waiting import ON_THREAD, Loop, Signal, Waits, call_on, complete, running_loop
+from ..support.waiting import ON_THREAD, Loop, Signal, Waits, complete, running_loop
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease, has_lapsed
@@ -124,14 +124,7 @@ class Run:
         finally:
             self._call = None
         self.returned = True
-        if self._end(last):
-            self._commit_outcome()
-
-    def stop_waiting(self) -> None:
-        """The caller waits no more. Its loop may never turn again, so leave no commit to it."""
-        if self.waiting_loop:
-            self.waiting_loop = None
-            self._commit()
+        self._end(last)
 
     @cached_property
     def cancellation(self) -> Signal:
@@ -273,7 +266,7 @@ class Run:
     def _commit_chunk(self) -> None:
         """On the waiting loop, the chunks up to the skill's next pause share one commit.
 
-        No reader there could run sooner, and a send of three chunks costs a tenth less.
+        The caller reads none before the end, and a send of three chunks costs a tenth less.
         """
         loop = self.waiting_loop
         if loop is None or loop is not running_loop():
@@ -281,15 +274,6 @@ class Run:
         elif not self._commit_is_due:
             self._commit_is_due = True
             loop.call_soon(self._commit)
-
-    def _commit_outcome(self) -> None:
-        """A plain skill's thread has to wake the waiting loop anyway, and leaves the commit to it.
-
-        The store's objects then stay with one core, and a send costs 4% less.
-        """
-        loop = None if self.skill.is_async else self.waiting_loop
-        if not (loop and call_on(loop, self._commit)):
-            self._commit()
 
     # Ending
 
@@ -331,7 +315,7 @@ class Run:
         return True
 
     def _end(self, last: Status) -> bool:
-        """Put the turn's last event in the output. False means that the run had ended already."""
+        """Commit the turn's last event. False means that the run had ended already."""
         with self._lock:
             if self.ended:
                 return False
@@ -341,12 +325,12 @@ class Run:
                 self.lease.add(self._too_large(), 0)
             self.ended = True
         self.lease.holder = None
+        self._commit()
         return True
 
     def _fail(self, last: Status) -> None:
         """End the turn while the skill still runs."""
         if self._end(last):
-            self._commit()
             self._cancel_skill()
 
     def stop(self) -> bool:

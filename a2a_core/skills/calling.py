@@ -18,7 +18,7 @@ from typing import Any, Protocol
 
 from ..support.generators import Generators
 from ..support.threads import settle
-from ..support.waiting import call_on, complete
+from ..support.waiting import Loop, call_on, complete
 from .context import Context
 from .registry import Skill
 
@@ -36,7 +36,7 @@ class Sink(Protocol):
 
     ended: bool
     question: Any  # None until the skill asks one
-    waiting_loop: Any  # not None if the caller reads nothing before the end
+    waiting_loop: Loop | None  # where its caller awaits the outcome, and reads nothing before
 
     def emit(self, value: object, last: bool = False) -> None:
         """Take a value. `last` says that the skill returned it."""
@@ -44,7 +44,7 @@ class Sink(Protocol):
     def arguments(self) -> dict[str, Any]:
         """The values for the skill's parameters, beside the context."""
 
-    def loop(self) -> asyncio.AbstractEventLoop:
+    def loop(self) -> Loop:
         """Where the skill's async work runs."""
 
 

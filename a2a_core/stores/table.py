@@ -111,7 +111,7 @@ class Table:
         if context_id is None:
             packed = chain.from_iterable(map(dict.values, self._packed.all))
             return [*packed, *map(self.row, self._unpacked)]
-        if self._contexts is None:
+        if self._contexts is None:  # once: a tenth of a second, if the store is full by now
             self._contexts = _Contexts()
             for row in self.rows():
                 self._contexts.add(row[CONTEXT], row[ID])
@@ -149,6 +149,7 @@ class Table:
 
     def add(self, head: Head, events: Sequence[Event]) -> None:
         """Keep a new task."""
+        self._pack_older(2 * _RECENT)  # mostly here, and not on the thread of a plain skill
         self._unpacked[head.id] = Record(head, list(events))
         self.count += 1
         self.size += head.size
@@ -171,9 +172,7 @@ class Table:
     def close(self, task_id: str) -> None:
         """Note that a task's log is complete and delivered, so that it can be packed."""
         self._recent.append(task_id)
-        if len(self._recent) > 2 * _RECENT:  # packing many in a row makes a send 4% cheaper
-            while len(self._recent) > _RECENT:
-                self._pack(self._recent.popleft())
+        self._pack_older(8 * _RECENT)
 
     def drop(self, task_id: str) -> None:
         """Delete a task that is here."""
@@ -194,6 +193,11 @@ class Table:
         for table in tables:
             if not table:
                 table.clear()
+
+    def _pack_older(self, most: int) -> None:
+        if len(self._recent) > most:  # packing many in a row makes a send 4% cheaper
+            while len(self._recent) > _RECENT:
+                self._pack(self._recent.popleft())
 
     def _pack(self, task_id: str) -> None:
         record = self._unpacked.get(task_id)

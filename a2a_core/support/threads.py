@@ -16,6 +16,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from math import inf
+from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from .logs import log_failure
@@ -39,6 +40,7 @@ class Pool:
         self._lock = threading.Lock()
         self._threads = 0
         self._reserved = 0
+        self._all_needed_at = -inf  # when every thread was last reserved
         self._idle: list[queue.SimpleQueue[None]] = []  # a stack, so that spare threads time out
         self._waiting: deque[Work] = deque()
         self._one_is_coming = False
@@ -51,6 +53,8 @@ class Pool:
                 self._start_thread(wakes)
                 self._idle.append(wakes)
             self._reserved += 1
+            if self._reserved == self._threads:
+                self._all_needed_at = monotonic()
 
     def release(self) -> None:
         """Undo one `reserve`."""
@@ -62,6 +66,21 @@ class Pool:
         with self._lock:
             self._wake_one()
             self._waiting.append(work)
+
+    def put(self, work: Work) -> bool:
+        """Queue `work` for a thread that was reserved. It may wait there until `wake`.
+
+        False means that it is behind other work, whose `wake` will do for both.
+        """
+        with self._lock:
+            self._waiting.append(work)
+            return len(self._waiting) == 1
+
+    def wake(self) -> None:
+        """Have the queued work done."""
+        with self._lock:
+            if self._waiting:
+                self._wake_one()
 
     def future(self, function: Callable[..., T], *args: Any) -> Future[T]:
         """Call `function` on a thread, with the caller's context variables."""
@@ -120,7 +139,9 @@ class Pool:
                 wakes.get(timeout=_IDLE_SECONDS)
                 return True
             with self._lock:
-                if wakes in self._idle and self._threads > self._reserved:
+                # One that ended between two bursts would have to be started again for the next.
+                is_quiet = monotonic() - self._all_needed_at > _IDLE_SECONDS
+                if is_quiet and wakes in self._idle and self._threads > self._reserved:
                     self._idle.remove(wakes)
                     self._threads -= 1
                     return False

@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import queue
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -31,11 +32,39 @@ class Signal(set[Callable[[], object]]):
             wake()
 
 
-class _ThreadSleeper:
+class Sleeper(ABC):
+    """One wait for a signal. It listens from its making on, until its `with` block ends.
+
+    Look for the change inside that block and then sleep, so that no signal can come in between.
+    """
+
+    __slots__ = ("_signal",)
+
+    def __init__(self, signal: Signal) -> None:
+        self._signal = signal
+        signal.add(self.wake)
+
+    def __enter__(self) -> Sleeper:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._signal.discard(self.wake)
+
+    @abstractmethod
+    def wake(self) -> None:
+        """End the sleep, even before it begins. Any thread may call it."""
+
+    @abstractmethod
+    def sleep(self, seconds: float | None) -> Awaitable[bool]:
+        """False means that time ran out."""
+
+
+class _ThreadSleeper(Sleeper):
     __slots__ = ("_wakes",)
 
-    def __init__(self) -> None:
+    def __init__(self, signal: Signal) -> None:
         self._wakes: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        super().__init__(signal)
 
     def wake(self) -> None:
         self._wakes.put(True)
@@ -49,13 +78,14 @@ class _ThreadSleeper:
             return False
 
 
-class _LoopSleeper:
+class _LoopSleeper(Sleeper):
     __slots__ = ("_loop", "_thread", "_woken")
 
-    def __init__(self) -> None:
+    def __init__(self, signal: Signal) -> None:
         self._loop = asyncio.get_running_loop()
         self._woken: asyncio.Future[bool] = self._loop.create_future()
         self._thread = threading.get_ident()
+        super().__init__(signal)
 
     def wake(self, by_signal: bool = True) -> None:
         if threading.get_ident() != self._thread:
@@ -79,7 +109,7 @@ class Waits:
     """A way to wait: `ON_THREAD` or `ON_LOOP`."""
 
     on_loop: bool
-    _sleeper: type[_ThreadSleeper | _LoopSleeper]
+    sleeper: type[Sleeper]
 
     async def until(
         self, signal: Signal, ready: Callable[[], object], timeout: float | None = None
@@ -92,14 +122,9 @@ class Waits:
                 left = timeout - (monotonic() - started)
                 if left <= 0:
                     return False
-            sleeper = self._sleeper()
-            signal.add(sleeper.wake)
-            try:
-                # The change may have come before the sleeper was in place.
+            with self.sleeper(signal) as sleeper:
                 if not ready() and not await sleeper.sleep(left):
                     return bool(ready())
-            finally:
-                signal.discard(sleeper.wake)
         return True
 
     async def done(self, future: Future[Any], timeout: float | None = None) -> bool:

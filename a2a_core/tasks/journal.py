@@ -217,12 +217,13 @@ class Journal:
         """Wait until the task finishes or asks a question, later than event number `after`."""
         recheck = 1 if self.shared else None  # nothing signals that a store is silent
         while feed.settled <= after:
-            await waits.until(
-                feed.stopped, lambda: feed.settled > after or self.error(feed), recheck
-            )
-            error = self.error(feed)
-            if error and feed.settled <= after:
-                raise error
+            with waits.sleeper(feed.stopped) as sleeper:
+                error = self.error(feed)
+                if feed.settled > after:
+                    return
+                if error:
+                    raise error
+                await sleeper.sleep(recheck)
 
     def _poll(self) -> None:
         """Fetch what other workers wrote: one query, however many feeds there are."""

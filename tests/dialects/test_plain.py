@@ -35,8 +35,8 @@ def record_of(log):
 def test_a_plain_message(text):
     value = {**MESSAGE, "parts": [{"text": text}]}
     assert plain.read_message(value) == Official.read_message(V1(), value, "message")
-    params = {"message": value}
-    assert plain.read_send(params) == Official.read_send(V1(), Call("SendMessage", params))
+    for params in ({"message": value}, {"message": value, "metadata": {"skill": text}}):
+        assert plain.read_send(params) == Official.read_send(V1(), Call("SendMessage", params))
 
 
 @given(texts.filter(bool), st.lists(texts, max_size=3), st.booleans())
@@ -48,7 +48,13 @@ def test_a_plain_answer_whole_or_in_chunks(text, chunks, is_last):
     assert repr(expand(flatten(log), "t", text)) == repr(log)  # `==` does not look at `last_chunk`
 
 
-@pytest.mark.parametrize("params", [None, [MESSAGE], {}, {"skill": "a"}, {"message": MESSAGE, "skill": "a"}])
+@pytest.mark.parametrize(
+    "params",
+    [
+        *(None, [MESSAGE], {}, {"metadata": {}}, {"skill": "a", "metadata": {}}),
+        *({"message": MESSAGE, **more} for more in ({"skill": "a"}, {"metadata": 1}, {"metadata": {}, "skill": "a"})),
+    ],
+)
 def test_any_other_send_is_left_to_the_general_code(params):
     assert plain.read_send(params) is None
 

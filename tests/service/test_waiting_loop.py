@@ -1,14 +1,16 @@
 """A run leaves work to the loop on which its caller waits. Nothing may be late or lost for that."""
 
 import asyncio
-import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from a2a_core import Agent
+from a2a_core.support import threads
+from a2a_core.support.threads import Ticker
 
-from ..wire import eventually
+from ..wire import Clock, echo, eventually
 
 
 @pytest.fixture
@@ -79,69 +81,59 @@ def test_a_plain_skills_chunks_do_not_wait_for_the_loop(agent):
         assert runner.run(agent.send_async()).text == "a and a"
 
 
-class Slow:
-    """A plain skill that returns when it is told to."""
+@pytest.mark.parametrize("from_another_thread", [False, True])
+def test_a_cancel_keeps_the_chunks_that_wait_for_a_pause(agent, from_another_thread):
+    @agent.skill
+    async def work(ctx):
+        yield "so far"
+        if from_another_thread:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(agent.tasks.cancel, ctx.task_id).result()
+        else:
+            agent.tasks.cancel(ctx.task_id)
 
-    def __init__(self, agent):
-        self.agent, self.task_id, self.may_return = agent, None, threading.Event()
-        agent.skill(self.work)
-
-    def work(self, ctx):
-        self.task_id = ctx.task_id
-        self.may_return.wait(10)
-        return "done"
-
-    async def begin(self):
-        self.sending = asyncio.create_task(self.agent.send_async())
-        while self.task_id is None:
-            await asyncio.sleep(0.001)
-
-    async def give_up(self):
-        self.sending.cancel()
-        await asyncio.wait([self.sending])
-
-    def close_the_loop_under_its_caller(self):
-        loop = asyncio.new_event_loop()
-        loop.set_exception_handler(lambda loop, context: None)  # it would report the send that never ends
-        loop.run_until_complete(self.begin())
-        loop.close()
-
-    def finish(self):
-        self.may_return.set()
-        eventually(lambda: self.agent.running == 0)
-        return self.agent.tasks.get(self.task_id)
+    task = asyncio.run(agent.send_async())
+    assert (task.state, task.output) == ("canceled", "so far")
 
 
-def test_a_result_is_kept_when_its_caller_has_left_and_the_loop_stands_still(agent):
-    slow = Slow(agent)
-    with asyncio.Runner() as runner:
-        runner.run(slow.begin())
-        runner.run(slow.give_up())
-        assert slow.finish().text == "done"
+@pytest.mark.parametrize("helper", ["sweep", "close"])
+def test_a_plain_skill_runs_though_its_callers_loop_is_blocked_at_once(agent, monkeypatch, helper):
+    monkeypatch.setattr(Ticker, "start", lambda self: None)  # no sweep but the test's
+    agent.skill(echo)
+
+    async def block():
+        sending = asyncio.create_task(agent.send_async("hi"))
+        await asyncio.sleep(0)
+        if helper == "sweep":
+            agent.tasks.sweep()
+        else:
+            agent.close(5)
+        eventually(lambda: agent.stats()["counts"]["completed"] == 1)
+        return await sending
+
+    assert asyncio.run(block()).text == "hi"
 
 
-def test_a_result_is_kept_when_the_loop_was_closed_under_its_caller(agent):
-    slow = Slow(agent)
-    slow.close_the_loop_under_its_caller()
-    assert slow.finish().text == "done"
+def test_plain_skills_that_share_a_wake_up_do_not_wait_for_each_other(agent, monkeypatch):
+    monkeypatch.setattr(Ticker, "start", lambda self: None)
+    together = threading.Barrier(5)
+    agent.skill(lambda ctx: str(together.wait(10)), id="meet")
+
+    async def send_all():
+        return await asyncio.gather(*(agent.send_async() for _ in range(5)))
+
+    assert {task.text for task in asyncio.run(send_all())} == set("01234")
 
 
-def test_a_result_is_kept_when_its_caller_leaves_just_as_it_comes(agent, monkeypatch):
-    monkeypatch.setattr("a2a_core.service.run.call_on", lambda loop, commit: True)  # the loop stops before it
-    slow = Slow(agent)
-    with asyncio.Runner() as runner:
-        runner.run(slow.begin())
-        slow.finish()
-        runner.run(slow.give_up())
-    assert agent.tasks.get(slow.task_id).text == "done"
-
-
-def test_the_garbage_collector_does_not_write_for_a_caller_that_it_frees(agent, monkeypatch):
-    monkeypatch.setattr("a2a_core.service.run.call_on", lambda loop, commit: True)
-    slow, writes = Slow(agent), []
-    slow.close_the_loop_under_its_caller()
-    slow.finish()
-    agent.tasks.store.write = lambda group: writes.append(group) or 1 / 0
-    del slow.sending
-    gc.collect()
-    assert writes == []
+def test_reserved_threads_outlast_a_gap_between_bursts_and_then_end(monkeypatch):
+    clock, timeouts = Clock(), []
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.001)
+    monkeypatch.setattr(threads, "monotonic", lambda: timeouts.append(threading.current_thread()) or clock())
+    pool = threads.Pool("bursts")
+    pool.reserve()
+    (thread,) = (each for each in threading.enumerate() if each.name == "a2a-bursts")
+    pool.release()
+    timeouts.clear()
+    eventually(lambda: timeouts.count(thread) > 2)
+    clock.now += 1
+    eventually(lambda: not thread.is_alive())
