@@ -51,8 +51,8 @@ class Operations:
 
     @property
     def service(self) -> Service:
-        """The service of this process."""
-        return self.lifecycle.service
+        """The service of this process, within a request."""
+        return self.lifecycle.serving
 
     def perform(
         self, operation: Operation, dialect: Dialect, call: Call, caller: Caller
@@ -132,7 +132,7 @@ class Operations:
         send = self.read_send(dialect, call, caller)
         if call.id is None:  # a notification gets no reply
             send.wait = False
-        record, bare = await self.lifecycle.service.send(caller, send)
+        record, bare = await self.service.send(caller, send)
         if caller.span:
             _note_record(caller.span, record, bare)
         if send.wait:

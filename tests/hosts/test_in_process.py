@@ -143,7 +143,9 @@ def test_the_asgi_lifespan_closes_the_agent(agent):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_an_agent_survives_a_fork(agent):
     def works():
-        return (agent.send("a").text, agent.send("b", skill="words").text) == ("a", "b")
+        reply = agent.handle(Request(body=json.dumps(rpc("SendMessage", v1("c"))).encode()))
+        texts = [text_of(json.loads(reply.body)["result"]["task"]), agent.send("a").text]
+        return [*texts, agent.send("b", skill="words").text] == ["c", "a", "b"]
 
     assert works()
     child = os.fork()

@@ -180,7 +180,8 @@ def test_a_memory_store_is_not_shared_by_mistake():
 
 def test_ids_are_random_uuids():
     tasks = TaskManager()
-    ids = [tasks.create("hi").id for _ in range(300)]
+    made = [tasks.create("hi") for _ in range(100)]
+    ids = [text for task in made for text in (task.id, task.context_id, task.history[0].message_id)]
     assert len(set(ids)) == 300
     assert {(str(uuid.UUID(text)) == text, uuid.UUID(text).version) for text in ids} == {(True, 4)}
     tasks.close()
