@@ -67,16 +67,16 @@ def latency(fleet):
         yield f"A lone send, {place}: ms", median(times) * 1000
 
 
-def send_rates(fleet, groups, params):
+def send_rates(fleet, groups, params, rounds=1):
     """Sends a second for each group of workers, which share the 128 callers.
 
     The groups take turns forwards and then backwards, because the machine's speed drifts.
     """
     rates = [0.0] * len(groups)
-    for number in (*range(len(groups)), *reversed(range(len(groups)))):
+    for number in (*range(len(groups)), *reversed(range(len(groups)))) * rounds:
         group = groups[number]
         loads = [fleet.load(worker, params, CALLERS // len(group), SECONDS) for worker in group]
-        rates[number] += sum(rate() for rate in loads) / 2
+        rates[number] += sum(rate() for rate in loads) / (2 * rounds)
     return rates
 
 
@@ -111,7 +111,7 @@ def workers(fleet):
         url = fleet.proxy(FAR).url
         cases.append(("far", [fleet.worker(url) for _ in range(4)], unique(), (2, 4)))
     for case, started, params, totals in cases:
-        one, *more = send_rates(fleet, [started[:total] for total in (1, *totals)], params)
+        one, *more = send_rates(fleet, [started[:total] for total in (1, *totals)], params, rounds=3)
         yield f"1 worker, {case}: sends a second", one
         for total, rate in zip(totals, more, strict=True):
             yield f"{total} workers, {case}: % of that", 100 * rate / one
