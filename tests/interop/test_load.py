@@ -30,7 +30,7 @@ def back_to(server, before):
 
 
 MANY_TASKS = """
-import asyncio, json, sys
+import asyncio, json, sys, threading, time
 from a2a_core import Request
 from tests.interop.load_app import agent, vitals
 from tests.wire import rpc, v1
@@ -45,7 +45,9 @@ async def main(total):
             seen.append(await vitals(None))
     agent.tasks.store.purge(float("inf"))
     await agent.close_async()
-    await asyncio.sleep(6)
+    deadline = time.monotonic() + 30  # idle threads take up to ten seconds to end
+    while threading.active_count() > seen[0]["threads"] and time.monotonic() < deadline:
+        await asyncio.sleep(0.2)
     print(json.dumps([*seen, await vitals(None)]))
 
 asyncio.run(main(int(sys.argv[1])))
