@@ -88,12 +88,14 @@ def deploy_crash_and_failed_delivery(site, web, start_worker):
     site.wait_for_pages("coffee", written + 3)
     assert set(site.pages("coffee").values()) == {1}
     new.kill()
+    new.wait(30)  # or it could still take the next message with it
 
     cut_off = start_worker(DATABASE_URL=f"{site.database}_missing")
     refused = web.send(order("milk", 3, NOW))["id"]
     eventually(lambda: "errors.Unavailable: The task store" in site.log, 30)
     time.sleep(2)  # a retry of the queue's own would come now
     cut_off.kill()
+    cut_off.wait(30)
 
     start_worker()
     assert (finished(web, job), finished(web, refused)) == (whole(60), whole(3))
