@@ -56,13 +56,13 @@ class Deaths:
         return host
 
 
-def before_each_write(host, hook):
-    """Call `hook` with the ids of the tasks in each group that the host is about to commit."""
-    store = host.agent.tasks.store
+def before_each_write(agent, hook):
+    """Call `hook` with each group of writes that the agent is about to commit."""
+    store = agent.tasks.store
     write = store.write
 
     def hooked(writes):
-        hook({write.head.id for write in writes})
+        hook(writes)
         return write(writes)
 
     store.write = hooked
@@ -72,7 +72,7 @@ def before_each_write(host, hook):
 def held_at_its_next_write(host, action):
     """Run `action` up to the host's next commit. That goes on after the block."""
     reached, released = threading.Event(), threading.Event()
-    before_each_write(host, lambda ids: reached.set() or released.wait(20))
+    before_each_write(host.agent, lambda writes: reached.set() or released.wait(20))
     with ThreadPoolExecutor(1) as pool:
         outcome = pool.submit(action)
         assert reached.wait(10)

@@ -233,12 +233,12 @@ def test_a_cancel_from_another_worker_is_not_starved_by_a_stream(serve):
     task_id = host.send(v1(configuration=NOW))["id"]
     attempts = []
 
-    def stream_more(ids):
-        attempts.append(ids)
+    def stream_more(writes):
+        attempts.append(writes)
         puppet.give("x")
         eventually(lambda: len(text_of(host.task(task_id))) == len(attempts))
 
-    before_each_write(other, stream_more)
+    before_each_write(other.agent, stream_more)
     canceled = other.result("CancelTask", {"id": task_id})
     assert (state_of(canceled), text_of(canceled), len(attempts)) == ("canceled", "x", 1)
 

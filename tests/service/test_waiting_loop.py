@@ -10,6 +10,7 @@ from a2a_core import Agent
 from a2a_core.support import threads
 from a2a_core.support.threads import Ticker
 
+from ..scenes import before_each_write
 from ..wire import Clock, echo, eventually
 
 
@@ -20,22 +21,10 @@ def agent():
     agent.close()
 
 
-def sizes_of_writes(agent):
-    """A list that gets the number of events in each write to the store."""
-    sizes, store = [], agent.tasks.store
-    write = store.write
-
-    def counted(writes):
-        sizes.extend(len(each.events) for each in writes)
-        return write(writes)
-
-    store.write = counted
-    return sizes
-
-
 def test_chunks_up_to_a_pause_share_a_commit_and_are_there_during_the_pause(agent, monkeypatch):
     monkeypatch.setattr("a2a_core.skills.calling._LOOP_SHARE", 60)
-    sizes, seen = sizes_of_writes(agent), []
+    sizes, seen = [], []
+    before_each_write(agent, lambda writes: sizes.extend(len(write.events) for write in writes))
 
     @agent.skill
     async def spell(ctx):

@@ -59,12 +59,13 @@ def test_a_write_that_cannot_succeed_is_parted_from_its_group(serve):
     good, bad = (host.send(v1(name, configuration=NOW))["id"] for name in puppets)
     failed = set()
 
-    def fail(ids):
+    def fail(writes):
+        ids = {write.head.id for write in writes}
         if bad in ids or bad not in failed:
             failed.update(ids)
             raise OSError("no")
 
-    before_each_write(host, fail)
+    before_each_write(host.agent, fail)
     puppets["good"].give("a", None)
     eventually(lambda: good in failed)
     puppets["bad"].give("b", None)
