@@ -170,8 +170,10 @@ class Upload:
         return await self.blocks.get()
 
     async def all_but_the_end(self):
+        """Returns once the agent has refused the body, or asks for the rest."""
         self.blocks.put_nowait((self.body[:-1], True))
-        await asyncio.sleep(0.001)
+        while self.reads < 2 and not self.reply.done():
+            await asyncio.sleep(0.001)
         return self
 
     async def finish(self):
