@@ -83,6 +83,7 @@ def test_a_send_that_was_refused_while_it_waited_never_runs(serve, monkeypatch):
         assert host.call("SendMessage", v1("refused")).status == 503
         monkeypatch.undo()
     host.send(v1("last"))
+    assert host.agent.stats()["total"] == 3  # a stored task could be restarted later
     host.agent.close()
     assert sorted(runs) == ["first", "held", "last"]
 
