@@ -77,4 +77,5 @@ def _only_text(parts: Sequence[Part]) -> str | None:
     if len(parts) != 1:
         return None
     (part,) = parts
-    return None if part.filename or part.media_type or part.metadata else part.text
+    is_plain = part.filename is None and part.media_type is None and part.metadata is None
+    return part.text if is_plain else None

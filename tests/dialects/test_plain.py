@@ -76,7 +76,7 @@ def test_any_other_message_is_left_to_the_general_code(change):
 def variations():
     turn, start, answer, end = log_of()
     (message,) = turn.messages
-    parts = [[Part("a", **{name: "x"})] for name in ("filename", "media_type", "metadata")]
+    parts = [[Part("a", **{name: value})] for name in ("filename", "media_type", "metadata") for value in ("x", "")]
     contents = [{"parts": value} for value in (*parts, [Part(data=1)], [Part("a")] * 2)]
     contents += [{"metadata": {"a": 1}}, {"extensions": ["e"]}]
     for change in (*contents, {"role": "agent"}, {"role": "system"}, {"reference_task_ids": ["r"]}):
