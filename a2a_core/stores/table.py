@@ -46,9 +46,11 @@ class _Shards(Generic[T]):
 class _Contexts:
     """The ids of each context's tasks."""
 
-    def __init__(self) -> None:
+    def __init__(self, rows: Iterable[Row]) -> None:
         # Most contexts have one task, and a bare id is smaller than a collection.
         self.shards = _Shards[str | dict[str, None]]()
+        for row in rows:
+            self.add(row[CONTEXT], row[ID])
 
     def tasks(self, context_id: str) -> Iterable[str]:
         ids = self.shards.of(context_id).get(context_id, ())
@@ -112,9 +114,7 @@ class Table:
             packed = chain.from_iterable(map(dict.values, self._packed.all))
             return [*packed, *map(self.row, self._unpacked)]
         if self._contexts is None:  # once: a tenth of a second, if the store is full by now
-            self._contexts = _Contexts()
-            for row in self.rows():
-                self._contexts.add(row[CONTEXT], row[ID])
+            self._contexts = _Contexts(self.rows())
         return list(map(self.row, self._contexts.tasks(context_id)))
 
     @staticmethod
