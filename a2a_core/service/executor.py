@@ -126,12 +126,10 @@ class Executor:
         `is_awaited` says that the caller is on a loop, and will now wait there for the outcome.
         """
         here = running_loop()
-        if is_awaited and not run.journal.shared:  # a shared store has a thread to commit for it
-            run.waiting_loop = here
         if not run.take_lease():
             self._finish(run)
         elif not run.skill.is_async:
-            self._start_thread(run)
+            self._start_thread(run, here if is_awaited else None)
         elif (loop := run.loop()) is here:
             self._create_task(run, loop)
         elif not call_on(loop, self._create_task, run, loop):
@@ -145,11 +143,8 @@ class Executor:
             commit.add_done_callback(lambda _: self.start(run))
 
     def sweep(self) -> None:
-        """Start or end the runs that were left to a loop, which then stopped or canceled them."""
+        """Start the plain skills whose caller's loop stopped before it woke their threads."""
         self._threads.wake()
-        for run, task in self._runs.copy().items():
-            if task and task.done():  # canceled before it began, so its `finally` never ran
-                self._finish(run)
 
     async def wait_for(self, waits: Waits, run: Run, grace: float) -> None:
         """Wait until a run's skill returns, but only `grace` seconds once it was told to stop."""
@@ -194,14 +189,14 @@ class Executor:
         owners = [run.feed.head.owner for run in self._all() if not run.returned]
         return len(owners) + 1 + reserve(owner, owners.count(owner) + 1) <= self._limit
 
-    def _start_thread(self, run: Run) -> None:
-        is_first = self._threads.put(partial(self._on_thread, run))
-        if run.waiting_loop is None:
+    def _start_thread(self, run: Run, waiting_loop: Loop | None) -> None:
+        self._threads.put(partial(self._on_thread, run))
+        if waiting_loop is None:
             self._threads.wake()
-        elif is_first:
+        else:
             # After the other requests that are ready. Otherwise the two threads would trade the
             # GIL in each of those, and a send would cost 7% more.
-            run.waiting_loop.call_soon(self._threads.wake)
+            waiting_loop.call_soon(self._threads.wake)
 
     def _on_thread(self, run: Run) -> None:
         try:
@@ -213,6 +208,8 @@ class Executor:
         task = loop.create_task(self._on_loop(run), context=run.variables)
         if run in self._runs:  # an eager task factory may have run it to its end already
             self._runs[run] = task
+            # If it is canceled before it begins, its `finally` never runs.
+            task.add_done_callback(lambda _: self._finish(run))
 
     async def _on_loop(self, run: Run) -> None:
         try:

@@ -44,8 +44,9 @@ class Service:
         run = accepted.run
         journal = accepted.journal
         feed = accepted.feed
+        is_awaited = send.wait and caller.waits.on_loop and not journal.shared
         if run:
-            self.engine.executor.start(run, is_awaited=send.wait and caller.waits.on_loop)
+            self.engine.executor.start(run, is_awaited)
         elif accepted.queue:
             await self._hand_over(caller.waits, feed.head, accepted.queue)
 
@@ -55,7 +56,7 @@ class Service:
         if not (send.wait or is_bare):
             return feed.record(), False
         try:
-            if run and run.waiting_loop and run.skill.is_async:
+            if run and is_awaited and run.skill.is_async:
                 await asyncio.sleep(0)  # enough for a quick skill, and cheaper than being woken
             if feed.settled <= accepted.after:
                 await journal.wait_for_outcome(caller.waits, feed, accepted.after)
@@ -94,8 +95,6 @@ class Service:
         """Cancel a task. Its run loses its lease by that commit, and so stops the skill."""
         journal = self.engine.journal
         head = (await self.engine.lookup.read(waits, task_id, owner, log=False)).head
-        if (feed := journal.feeds.get(task_id)) and (lease := feed.lease):
-            journal.flush(feed, lease)  # what the skill has yielded here stays with the task
         await journal.commit(waits, head, journal.edits.cancel)
         return await journal.read_whole(waits, task_id)
 

@@ -25,7 +25,7 @@ from ..support import jsontext
 from ..support.background import Background, GreenThreads
 from ..support.lazy import cached_property
 from ..support.logs import log_failure
-from ..support.waiting import ON_THREAD, Loop, Signal, Waits, complete, running_loop
+from ..support.waiting import ON_THREAD, Loop, Signal, Waits, complete
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease, has_lapsed
@@ -78,8 +78,6 @@ class Run:
         self.ended = False  # its last event is in the output, or its lease is lost
         self.returned = False
         self.canceled = False
-        self.waiting_loop: Loop | None = None  # where its caller awaits the outcome
-        self._commit_is_due = False
         self._earlier = earlier
         self._turn = turn
         self._caller = caller
@@ -172,7 +170,7 @@ class Run:
         if not fits:
             self._fail(self._too_large())
         elif not last:
-            self._commit_chunk()
+            self._commit()
 
     def arguments(self) -> dict[str, Any]:
         """A typed skill's arguments. In every run they are those of the task's first message."""
@@ -257,23 +255,8 @@ class Run:
             raise asyncio.CancelledError
         self._confirmed_at = monotonic()
 
-    # Committing
-
     def _commit(self) -> None:
-        self._commit_is_due = False
         self.journal.flush(self.feed, self.lease)
-
-    def _commit_chunk(self) -> None:
-        """On the waiting loop, the chunks up to the skill's next pause share one commit.
-
-        The caller reads none before the end, and a send of three chunks costs a tenth less.
-        """
-        loop = self.waiting_loop
-        if loop is None or loop is not running_loop():
-            self._commit()
-        elif not self._commit_is_due:
-            self._commit_is_due = True
-            loop.call_soon(self._commit)
 
     # Ending
 

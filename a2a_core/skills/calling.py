@@ -36,7 +36,6 @@ class Sink(Protocol):
 
     ended: bool
     question: Any  # None until the skill asks one
-    waiting_loop: Loop | None  # where its caller awaits the outcome, and reads nothing before
 
     def emit(self, value: object, last: bool = False) -> None:
         """Take a value. `last` says that the skill returned it."""
@@ -177,7 +176,7 @@ class SkillCall:
     async def _drain(self, values: Any, on_loop: bool) -> None:
         is_async = hasattr(values, "__anext__")
         sink = self._sink
-        shared_at = monotonic() if sink.waiting_loop else 0  # a stream's first chunk must not wait
+        shared_at = 0.0  # so that a stream's first chunk goes out at once
         try:
             while not (sink.ended or sink.question):
                 try:

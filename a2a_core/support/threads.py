@@ -67,14 +67,10 @@ class Pool:
             self._wake_one()
             self._waiting.append(work)
 
-    def put(self, work: Work) -> bool:
-        """Queue `work` for a thread that was reserved. It may wait there until `wake`.
-
-        False means that it is behind other work, whose `wake` will do for both.
-        """
+    def put(self, work: Work) -> None:
+        """Queue `work` for a thread that was reserved. It may wait there until `wake`."""
         with self._lock:
             self._waiting.append(work)
-            return len(self._waiting) == 1
 
     def wake(self) -> None:
         """Have the queued work done."""

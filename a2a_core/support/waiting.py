@@ -90,7 +90,7 @@ class _LoopSleeper(Sleeper):
     def wake(self, by_signal: bool = True) -> None:
         if threading.get_ident() != self._thread:
             call_on(self._loop, self.wake)
-        elif not self._woken.done():
+        elif not (self._woken.done() or self._loop.is_closed()):
             self._woken.set_result(by_signal)
 
     def sleep(self, seconds: float | None) -> Awaitable[bool]:

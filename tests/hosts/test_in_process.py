@@ -208,3 +208,19 @@ def test_a_failure_that_cannot_be_put_into_words_frees_its_place():
     for _ in range(2):
         assert agent.send("hi").state == "failed"
     agent.close()
+
+
+def test_a_task_factory_may_wrap_the_skills_coroutine_as_tracers_do(agent):
+    async def traced(coroutine):
+        return await coroutine
+
+    def factory(loop, coroutine, **options):
+        return asyncio.Task(traced(coroutine), loop=loop, **options)
+
+    @agent.skill
+    async def work(ctx):
+        return "done"
+
+    with asyncio.Runner() as runner:
+        runner.get_loop().set_task_factory(factory)
+        assert runner.run(asyncio.wait_for(agent.send_async(skill="work"), 10)).text == "done"

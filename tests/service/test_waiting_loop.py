@@ -1,16 +1,16 @@
-"""A run leaves work to the loop on which its caller waits. Nothing may be late or lost for that."""
+"""A caller waits on a loop, which may block or stop. Nothing may be late or lost for that."""
 
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
-from a2a_core import Agent
+from a2a_core import Agent, Limits
 from a2a_core.support import threads
 from a2a_core.support.threads import Ticker
 
-from ..scenes import before_each_write
 from ..wire import Clock, echo, eventually
 
 
@@ -21,21 +21,34 @@ def agent():
     agent.close()
 
 
-def test_chunks_up_to_a_pause_share_a_commit_and_are_there_during_the_pause(agent, monkeypatch):
-    monkeypatch.setattr("a2a_core.skills.calling._LOOP_SHARE", 60)
-    sizes, seen = [], []
-    before_each_write(agent, lambda writes: sizes.extend(len(write.events) for write in writes))
+def test_an_async_skill_that_yields_and_then_blocks_its_loop_expires_with_its_output():
+    clock = Clock()
+    agent = Agent("A", clock=clock)
+
+    @agent.skill(ttl=5)
+    async def work(ctx):
+        ctx.emit("so far")
+        clock.now += 6
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(agent.tasks.sweep).result()
+        return "late"
+
+    task = asyncio.run(agent.send_async())
+    assert (task.state, task.output) == ("failed", "so far")
+    agent.close()
+
+
+def test_a_full_store_stops_an_async_skill_and_keeps_the_chunks_that_fit():
+    agent, numbers = Agent("A", limits=Limits(stored_bytes=200_000)), iter(range(100))
 
     @agent.skill
-    async def spell(ctx):
-        for word in ("ab", "cde"):
-            for letter in word:
-                yield letter
-            await asyncio.sleep(0)
-            seen.append(agent.tasks.get(ctx.task_id).output)
+    async def flood(ctx):
+        for _ in numbers:
+            yield "x" * 10_000
 
-    assert asyncio.run(agent.send_async()).text == "abcde"
-    assert (seen, sizes) == (["ab", "abcde"], [2, 2, 3, 1])
+    task = asyncio.run(agent.send_async())
+    assert (task.state, len(task.output), next(numbers)) == ("failed", 190_000, 20)
+    agent.close()
 
 
 def test_a_streams_first_chunk_reaches_its_reader_before_the_skill_goes_on(agent):
@@ -70,19 +83,15 @@ def test_a_plain_skills_chunks_do_not_wait_for_the_loop(agent):
         assert runner.run(agent.send_async()).text == "a and a"
 
 
-@pytest.mark.parametrize("from_another_thread", [False, True])
-def test_a_cancel_keeps_the_chunks_that_wait_for_a_pause(agent, from_another_thread):
+@pytest.mark.parametrize("state", ["completed", "failed", "canceled"])
+def test_an_end_from_outside_keeps_what_was_emitted(agent, state):
     @agent.skill
     async def work(ctx):
-        yield "so far"
-        if from_another_thread:
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(agent.tasks.cancel, ctx.task_id).result()
-        else:
-            agent.tasks.cancel(ctx.task_id)
+        ctx.emit("so far")
+        agent.tasks.transition(ctx.task_id, state)
 
     task = asyncio.run(agent.send_async())
-    assert (task.state, task.output) == ("canceled", "so far")
+    assert (task.state, task.output) == (state, "so far")
 
 
 @pytest.mark.parametrize("helper", ["sweep", "close"])
@@ -103,7 +112,30 @@ def test_a_plain_skill_runs_though_its_callers_loop_is_blocked_at_once(agent, mo
     assert asyncio.run(block()).text == "hi"
 
 
-def test_plain_skills_that_share_a_wake_up_do_not_wait_for_each_other(agent, monkeypatch):
+def test_a_blocked_loop_does_not_hold_up_a_send_from_another(agent, monkeypatch):
+    monkeypatch.setattr(Ticker, "start", lambda self: None)
+    agent.skill(echo)
+
+    async def block():
+        sending = asyncio.create_task(agent.send_async("blocked"))
+        await asyncio.sleep(0)
+        with ThreadPoolExecutor(1) as pool:
+            other = pool.submit(asyncio.run, asyncio.wait_for(agent.send_async("other"), 10)).result()
+        return other.text, (await sending).text
+
+    assert asyncio.run(block()) == ("other", "blocked")
+
+
+def test_an_agent_closes_after_the_loop_of_a_waiting_caller(agent):
+    agent.skill(lambda ctx: ctx.wait(60), id="slow")
+    with closing(asyncio.new_event_loop()) as loop:
+        loop.set_exception_handler(lambda *_: None)  # it would report the task that is left
+        loop.run_until_complete(asyncio.wait([loop.create_task(agent.send_async())], timeout=0))
+    agent.close(0)
+    assert agent.stats()["counts"]["failed"] == 1
+
+
+def test_plain_skills_that_are_sent_together_do_not_wait_for_each_other(agent, monkeypatch):
     monkeypatch.setattr(Ticker, "start", lambda self: None)
     together = threading.Barrier(5)
     agent.skill(lambda ctx: str(together.wait(10)), id="meet")

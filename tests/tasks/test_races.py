@@ -174,7 +174,6 @@ def test_a_run_that_its_loop_cancels_before_its_first_step_ends_its_task():
         return task.id
 
     task_id = asyncio.run(leave())
-    agent.tasks.sweep()
     assert (agent.tasks.get(task_id).state, agent.running) == ("failed", 0)
     agent.close()
 
