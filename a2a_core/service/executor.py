@@ -56,6 +56,7 @@ class Executor:
         self._conversations = conversations
         self._lifespan = lifespan
         self._threads = Pool("skill")
+        self._wake_due_on: Loop | None = None
         self._lock = threading.Lock()  # the pool's and the background's are taken inside it
         self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
         self._changed = Signal()
@@ -193,10 +194,15 @@ class Executor:
         self._threads.put(partial(self._on_thread, run))
         if waiting_loop is None:
             self._threads.wake()
-        else:
-            # After the other requests that are ready. Otherwise the two threads would trade the
-            # GIL in each of those, and a send would cost 7% more.
-            waiting_loop.call_soon(self._threads.wake)
+        elif waiting_loop is not self._wake_due_on:
+            # Once, after the other requests that are ready. Otherwise the two threads would trade
+            # the GIL in each of those, and a send would cost a tenth more.
+            self._wake_due_on = waiting_loop
+            waiting_loop.call_soon(self._wake_threads)
+
+    def _wake_threads(self) -> None:
+        self._wake_due_on = None
+        self._threads.wake()
 
     def _on_thread(self, run: Run) -> None:
         try:

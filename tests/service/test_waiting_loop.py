@@ -141,9 +141,12 @@ def test_plain_skills_that_are_sent_together_do_not_wait_for_each_other(agent, m
     agent.skill(lambda ctx: str(together.wait(10)), id="meet")
 
     async def send_all():
-        return await asyncio.gather(*(agent.send_async() for _ in range(5)))
+        async with asyncio.timeout(10):
+            return await asyncio.gather(*(agent.send_async() for _ in range(5)))
 
-    assert {task.text for task in asyncio.run(send_all())} == set("01234")
+    with asyncio.Runner() as runner:
+        for _ in range(2):  # each turn of one loop needs a wake of its own
+            assert {task.text for task in runner.run(send_all())} == set("01234")
 
 
 def test_reserved_threads_outlast_a_gap_between_bursts_and_then_end(monkeypatch):
