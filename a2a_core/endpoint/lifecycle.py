@@ -23,8 +23,7 @@ class Lifecycle:
         self.grace = checked_grace(grace)
         self._new_engine = new_engine
         self._tenants = tenants
-        self.serving = Service(new_engine())  # for requests: `start_on_request` keeps it current
-        self._services = {os.getpid(): self.serving}
+        self._services = {os.getpid(): Service(new_engine())}
         self._forking = threading.Lock()
 
     @property
@@ -63,8 +62,7 @@ class Lifecycle:
 
     def start_on_request(self) -> Engine:
         """A host has a request. The first one starts this agent, if nothing else has."""
-        self.serving = self.service
-        engine = self.serving.engine
+        engine = self.service.engine
         if engine.is_serving:
             engine.note_host_loop()
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -41,12 +40,11 @@ class Service:
             The task, and whether it only stands in for a bare message.
         """
         accepted = await self._accept(caller, send)
-        run = accepted.run
         journal = accepted.journal
         feed = accepted.feed
-        is_awaited = send.wait and caller.waits.on_loop and not journal.shared
-        if run:
-            self.engine.executor.start(run, is_awaited)
+        if accepted.run:
+            is_awaited = send.wait and caller.waits.on_loop and not journal.shared
+            self.engine.executor.start(accepted.run, is_awaited)
         elif accepted.queue:
             await self._hand_over(caller.waits, feed.head, accepted.queue)
 
@@ -56,10 +54,7 @@ class Service:
         if not (send.wait or is_bare):
             return feed.record(), False
         try:
-            if run and is_awaited and run.skill.is_async:
-                await asyncio.sleep(0)  # enough for a quick skill, and cheaper than being woken
-            if feed.settled <= accepted.after:
-                await journal.wait_for_outcome(caller.waits, feed, accepted.after)
+            await journal.wait_for_outcome(caller.waits, feed, accepted.after)
         except BaseException:
             if is_bare:  # nobody else could ever read the answer
                 _abandon(accepted)
@@ -237,7 +232,7 @@ def _note_sender(turn: Turn, caller: Caller) -> None:
     if caller.identity:
         turn.scopes = sorted(caller.identity.scopes)
         turn.claims = dict(caller.identity.claims)
-    if "traceparent" in caller.headers.keys():  # noqa: SIM118 (it skips a slow `in`)
+    if "traceparent" in caller.headers:
         turn.trace = trace_of(caller.headers)
     # An answer that came with no trace goes on with its question's.
     if caller.span and (turn.trace or not turn.messages[-1].task_id):
