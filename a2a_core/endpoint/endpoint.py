@@ -83,6 +83,7 @@ class Endpoint:
                     if engine.lifespan:  # `auth` may use its resources too
                         await engine.prepare(waits)
                     headers |= await self._admit(exchange, read_body)
+                del read_body  # free it, as `serve` may wait for long
                 response = await serve(exchange)
                 self._transfers.hold_reply(response, exchange)
                 for task_id in exchange.results:

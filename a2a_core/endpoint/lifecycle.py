@@ -23,7 +23,8 @@ class Lifecycle:
         self.grace = checked_grace(grace)
         self._new_engine = new_engine
         self._tenants = tenants
-        self._services = {os.getpid(): Service(new_engine())}
+        self.serving = Service(new_engine())  # for requests: `start_on_request` keeps it current
+        self._services = {os.getpid(): self.serving}
         self._forking = threading.Lock()
 
     @property
@@ -62,7 +63,8 @@ class Lifecycle:
 
     def start_on_request(self) -> Engine:
         """A host has a request. The first one starts this agent, if nothing else has."""
-        engine = self.service.engine
+        self.serving = self.service
+        engine = self.serving.engine
         if engine.is_serving:
             engine.note_host_loop()
         else:

@@ -51,8 +51,8 @@ class Operations:
 
     @property
     def service(self) -> Service:
-        """The service of this process."""
-        return self.lifecycle.service
+        """The service of this process, within a request."""
+        return self.lifecycle.serving
 
     def perform(
         self, operation: Operation, dialect: Dialect, call: Call, caller: Caller

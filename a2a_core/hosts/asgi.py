@@ -51,9 +51,10 @@ class ASGI:
         request.prefix = prefix
         request.principal = scope.get(PRINCIPAL)
         limits = self._endpoint.limits
-        body = _Body(receive, request.headers, limits)
 
-        response = await self._endpoint.handle(request, ON_LOOP, body.read)
+        response = await self._endpoint.handle(
+            request, ON_LOOP, _Body(receive, request.headers, limits).read
+        )
         headers = [
             (name.encode(), value.encode("latin-1")) for name, value in response.headers.items()
         ]

@@ -51,7 +51,7 @@ class LocalCall:
     def connect(self, waits: Waits) -> tuple[Service, Caller]:
         """The service, awake, and the caller to show it."""
         self._operations.check_enabled()
-        service = self._operations.service
+        service = self._operations.lifecycle.service
         if not service.engine.is_awake:
             service.engine.wake()
         if waits.on_loop and not service.engine.is_serving:  # the program is its own host

@@ -18,7 +18,16 @@ COPY_MARK = "copy_of_data"
 
 def new_id() -> str:
     """A UUID of version 4, with 120 random bits. With `uuid.uuid4`, a send would cost 4% more."""
-    digits = os.urandom(15).hex()
+    return _as_uuid(os.urandom(15).hex())
+
+
+def two_new_ids() -> tuple[str, str]:
+    """The same from one call to the system, since each call lets other threads take the GIL."""
+    digits = os.urandom(30).hex()
+    return _as_uuid(digits[:30]), _as_uuid(digits[30:])
+
+
+def _as_uuid(digits: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-a{digits[15:18]}-{digits[18:]}"
 
 

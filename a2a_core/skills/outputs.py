@@ -130,7 +130,10 @@ class Outputs:
         return self._add_to_answer(Data(as_json(value)).parts(last), last)
 
     def _add_to_answer(self, parts: list[Part], last: bool) -> Artifact:
-        return self._add(Artifact(parts, self._answer_id, append=True, last_chunk=last))
+        artifact = Artifact(parts, self._answer_id)
+        artifact.append = True
+        artifact.last_chunk = last
+        return self._add(artifact)
 
     def _add(self, artifact: Artifact) -> Artifact:
         # Official clients refuse an append to an artifact that they have not seen.
