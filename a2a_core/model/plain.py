@@ -28,7 +28,7 @@ def flatten(log: Sequence[Event]) -> Plain | None:
         return None
     if type(end) is not Status or end.state is not COMPLETED or end.message or end.metadata:
         return None
-    if type(answer) is not Artifact or answer.name or answer.description:
+    if type(answer) is not Artifact or answer.name is not None or answer.description is not None:
         return None
     (message,) = turn.messages
     if message.role != "user" or message.reference_task_ids or answer.append:

@@ -24,6 +24,7 @@ from .lifespan import Lifespan
 from .run import Run
 
 _CLEAN_UP_SECONDS = 1
+_SHORT_TTL = 60  # too short to spare the second until a sweep, if the caller's loop blocks
 
 
 class NoPlace(Unavailable):
@@ -144,8 +145,11 @@ class Executor:
             commit.add_done_callback(lambda _: self.start(run))
 
     def sweep(self) -> None:
-        """Start the plain skills whose caller's loop stopped before it woke their threads."""
-        self._threads.wake()
+        """Do what a loop that is blocked, interrupted or closed has left undone."""
+        self._wake_threads()
+        for run, task in self._runs.copy().items():
+            if task and task.get_loop().is_closed():
+                self._finish(run)
 
     async def wait_for(self, waits: Waits, run: Run, grace: float) -> None:
         """Wait until a run's skill returns, but only `grace` seconds once it was told to stop."""
@@ -192,7 +196,7 @@ class Executor:
 
     def _start_thread(self, run: Run, waiting_loop: Loop | None) -> None:
         self._threads.put(partial(self._on_thread, run))
-        if waiting_loop is None:
+        if waiting_loop is None or run.feed.head.ttl < _SHORT_TTL:
             self._threads.wake()
         elif waiting_loop is not self._wake_due_on:
             # Once, after the other requests that are ready. Otherwise the two threads would trade

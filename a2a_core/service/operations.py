@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -54,7 +55,10 @@ class Service:
         if not (send.wait or is_bare):
             return feed.record(), False
         try:
-            await journal.wait_for_outcome(caller.waits, feed, accepted.after)
+            if feed.settled <= accepted.after:
+                await journal.wait_for_outcome(caller.waits, feed, accepted.after)
+            elif caller.waits.on_loop:
+                await asyncio.sleep(0)  # or sends to an eager task would never let the loop turn
         except BaseException:
             if is_bare:  # nobody else could ever read the answer
                 _abandon(accepted)

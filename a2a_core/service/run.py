@@ -118,6 +118,8 @@ class Run:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
+            if self.ended and isinstance(error, GeneratorExit):  # a closed loop has dropped it
+                return
             last = self._failure(error)
         finally:
             self._call = None

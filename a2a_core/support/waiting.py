@@ -87,17 +87,22 @@ class _LoopSleeper(Sleeper):
         self._thread = threading.get_ident()
         super().__init__(signal)
 
-    def wake(self, by_signal: bool = True) -> None:
-        if threading.get_ident() != self._thread:
-            call_on(self._loop, self.wake)
-        elif not (self._woken.done() or self._loop.is_closed()):
+    def wake(self) -> None:
+        # Both are needed: a loop can move to another thread, and greenlets share a running loop.
+        if threading.get_ident() == self._thread and running_loop() is self._loop:
+            self._end(True)
+        else:
+            call_on(self._loop, self._end, True)
+
+    def _end(self, by_signal: bool) -> None:
+        if not self._woken.done():
             self._woken.set_result(by_signal)
 
     def sleep(self, seconds: float | None) -> Awaitable[bool]:
         return self._woken if seconds is None else self._sleep_at_most(seconds)
 
     async def _sleep_at_most(self, seconds: float) -> bool:
-        timer = self._loop.call_later(seconds, self.wake, False)
+        timer = self._loop.call_later(seconds, self._end, False)
         try:
             return await self._woken
         finally:

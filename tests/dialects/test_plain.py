@@ -81,7 +81,8 @@ def variations():
     contents += [{"metadata": {"a": 1}}, {"extensions": ["e"]}]
     for change in (*contents, {"role": "agent"}, {"role": "system"}, {"reference_task_ids": ["r"]}):
         yield [Turn([replace(message, **change)]), start, answer, end]
-    for change in (*contents, {"name": "n"}, {"description": "d"}, {"append": True}, {"parts": [Part("")]}):
+    labels = [{name: value} for name in ("name", "description") for value in ("x", "")]
+    for change in (*contents, *labels, {"append": True}, {"parts": [Part("")]}):
         yield [turn, start, replace(answer, **change), end]
     for change in ({"state": TaskState.FAILED}, {"message": message}, {"metadata": {"a": 1}}, {"timestamp": None}):
         yield [turn, start, answer, replace(end, **change)]

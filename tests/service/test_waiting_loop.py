@@ -1,6 +1,8 @@
 """A caller waits on a loop, which may block or stop. Nothing may be late or lost for that."""
 
 import asyncio
+import gc
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,6 +10,7 @@ from contextlib import closing
 import pytest
 
 from a2a_core import Agent, Limits
+from a2a_core.service.executor import Executor
 from a2a_core.support import threads
 from a2a_core.support.threads import Ticker
 
@@ -110,6 +113,77 @@ def test_a_plain_skill_runs_though_its_callers_loop_is_blocked_at_once(agent, mo
         return await sending
 
     assert asyncio.run(block()).text == "hi"
+
+
+def test_a_plain_skill_with_a_short_ttl_does_not_wait_for_a_blocked_loop(agent, monkeypatch):
+    monkeypatch.setattr(Ticker, "start", lambda self: None)
+    agent.skill(echo, ttl=30)
+
+    async def block():
+        sending = asyncio.create_task(agent.send_async("hi"))
+        await asyncio.sleep(0)
+        eventually(lambda: agent.stats()["counts"]["completed"] == 1)
+        return await sending
+
+    assert asyncio.run(block()).text == "hi"
+
+
+def test_a_loop_that_lost_a_wake_up_to_an_interrupt_needs_only_one_sweep(agent, monkeypatch):
+    monkeypatch.setattr(Ticker, "start", lambda self: None)
+    agent.skill(echo)
+
+    def interrupted(self):
+        raise KeyboardInterrupt
+
+    with closing(asyncio.new_event_loop()) as loop:
+        first = loop.create_task(agent.send_async("first"))
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Executor, "_wake_threads", interrupted)
+            loop.run_until_complete(first)
+        agent.tasks.sweep()
+        assert loop.run_until_complete(first).text == "first"
+        assert loop.run_until_complete(asyncio.wait_for(agent.send_async("next"), 10)).text == "next"
+
+
+def test_a_sweep_ends_the_runs_of_a_closed_loop(agent, caplog):
+    @agent.skill
+    async def work(ctx):
+        await asyncio.Event().wait()
+
+    with closing(asyncio.new_event_loop()) as loop:
+        loop.set_exception_handler(lambda *_: None)  # it would report the task that is left
+        task = loop.run_until_complete(agent.send_async(wait=False))
+        agent.tasks.sweep()
+        assert agent.running == 1  # a loop that has only stopped may go on
+    agent.tasks.sweep()
+    assert (agent.tasks.get(task.id).state, agent.running) == ("failed", 0)
+    gc.collect()
+    assert "GeneratorExit" not in caplog.text
+
+
+def test_a_send_returns_though_its_loop_has_moved_to_another_thread(agent):
+    go_on = threading.Event()
+    agent.skill(lambda ctx: str(go_on.wait(10)), id="slow")
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
+        sending = loop.create_task(agent.send_async())
+        loop.run_until_complete(asyncio.sleep(0))
+        go_on.set()
+        assert pool.submit(loop.run_until_complete, asyncio.wait_for(sending, 10)).result().text == "True"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
+def test_a_send_lets_the_loop_turn_though_an_eager_task_ends_at_once(agent):
+    @agent.skill
+    async def quick(ctx):
+        return "done"
+
+    async def send():
+        loop, turned = asyncio.get_running_loop(), asyncio.Event()
+        loop.set_task_factory(asyncio.eager_task_factory)
+        loop.call_soon(turned.set)
+        return (await agent.send_async()).text, turned.is_set()
+
+    assert asyncio.run(send()) == ("done", True)
 
 
 def test_a_blocked_loop_does_not_hold_up_a_send_from_another(agent, monkeypatch):
