@@ -196,13 +196,13 @@ def test_a_trickle_times_out_and_attempts_are_bounded(serve, receiver, caplog):
 
 def test_undelivered_notifications_survive_a_restart(serve, receiver, tmp_path):
     receiver.statuses += [200, 503]
-    clock = Clock()
-    first = serve(echo, push=push(), store=SQLiteStore(tmp_path / "db"), clock=clock)
+    first = serve(echo, push=push(), store=SQLiteStore(tmp_path / "db"), clock=Clock())
     first.send(hooked(receiver.url))
     eventually(lambda: len(receiver.attempts) == 2)
     first.agent.close()
-    clock.now += 100
-    serve(echo, push=push(), store=SQLiteStore(tmp_path / "db"), clock=clock).agent.tasks.sweep()
+    later = Clock()  # not the first agent's, which may still be noting when to try again
+    later.now += 100
+    serve(echo, push=push(), store=SQLiteStore(tmp_path / "db"), clock=later).agent.tasks.sweep()
     assert until_final(receiver) == ["working", "hi", "completed"]
 
 
