@@ -123,7 +123,7 @@ class Run:
             last = self._failure(error)
         finally:
             self._call = None
-        self.returned = True
+            self.returned = True
         self._end(last)
 
     @cached_property
