@@ -268,6 +268,7 @@ def test_each_request_of_a_reconnect_has_a_span(mock, tracer, dialect, resumes):
 
     def script(call):
         if call.headers["Last-Event-ID"] and not resumes:
+            eventually(lambda: agent.stats()["counts"]["completed"])  # so that one get is enough
             return call.reply({"error": {"code": -32004, "message": "No"}})
         return call.relay(agent, cut=None if call.headers["Last-Event-ID"] else 3000)
 

@@ -65,10 +65,12 @@ def test_auth_runs_only_once_it_is_entered(serve, resources):
 @pytest.mark.parametrize("is_async", [False, True])
 def test_it_is_left_after_the_last_skill(serve, resources, is_async):
     def plain(ctx):
-        yield "begun"
-        ctx.wait(20)
-        threading.Event().wait(0.05)
-        resources.events.append("cleaned up")
+        try:
+            yield "begun"
+            ctx.wait(20)
+        finally:
+            threading.Event().wait(0.05)
+            resources.events.append("cleaned up")
 
     async def coroutine(ctx):
         try:

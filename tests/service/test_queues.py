@@ -125,15 +125,20 @@ def test_of_racing_deliveries_one_runs(team):
 
 
 def test_a_canceled_task_does_not_run_and_a_running_one_is_stopped(team):
-    runs = []
-    web = team(lambda ctx: runs.append(ctx.wait(20)))
+    runs, begun = [], threading.Event()
+
+    def wait(ctx):
+        begun.set()
+        runs.append(ctx.wait(20))
+
+    web = team(wait)
     worker = web.worker()
     early, late = submit(web), submit(web)
     web.result("CancelTask", {"id": early})
     assert worker.run(early) is False
     with ThreadPoolExecutor() as pool:
         ran = pool.submit(worker.run, late)
-        web.task(late, "working")
+        assert begun.wait(10)
         web.result("CancelTask", {"id": late})
         assert (ran.result(10), runs) == (True, [True])
     pass_time(web, 1000)

@@ -23,7 +23,7 @@ from a2a_core import (
 )
 
 from ..scenes import recall
-from ..wire import NOW, Clock, echo, eventually, omni, state_of, text_of, v03, v1
+from ..wire import NOW, Clock, echo, engine, eventually, omni, state_of, text_of, v03, v1
 
 pytestmark = pytest.mark.stores("memory", "shared")
 
@@ -291,9 +291,11 @@ def test_the_ttl_ends_silent_work_and_output_restarts_it(serve):
         clock.now += 9
         ctx.emit("x")
         eventually(lambda count=count: len(text_of(host.task(task_id))) == count)
+    lease = engine(host.agent).journal.feeds.get(task_id).lease
+    eventually(lambda: lease.flushing_since is None)  # the silence begins when the run hears of its commit
     clock.now += 10
     task = host.task(task_id)
-    assert (state_of(task), text_of(task), ctx.canceled) == ("failed", "xxx", True)
+    assert (state_of(task), text_of(task), ctx.wait(10)) == ("failed", "xxx", True)
     assert "expired" in task["status"]["message"]["parts"][0]["text"]
 
 
