@@ -138,6 +138,7 @@ def test_a_canceled_task_does_not_run_and_a_running_one_is_stopped(team):
     assert worker.run(early) is False
     with ThreadPoolExecutor() as pool:
         ran = pool.submit(worker.run, late)
+        web.task(late, "working")
         assert begun.wait(10)
         web.result("CancelTask", {"id": late})
         assert (ran.result(10), runs) == (True, [True])
