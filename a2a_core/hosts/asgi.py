@@ -52,6 +52,7 @@ class ASGI:
         request.principal = scope.get(PRINCIPAL)
         limits = self._endpoint.limits
 
+        # The body has no name here, so that `handle` can free it once it is read.
         response = await self._endpoint.handle(
             request, ON_LOOP, _Body(receive, request.headers, limits).read
         )
