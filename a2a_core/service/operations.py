@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -55,10 +54,7 @@ class Service:
         if not (send.wait or is_bare):
             return feed.record(), False
         try:
-            if feed.settled <= accepted.after:
-                await journal.wait_for_outcome(caller.waits, feed, accepted.after)
-            elif caller.waits.on_loop:
-                await asyncio.sleep(0)  # or sends to an eager task would never let the loop turn
+            await journal.wait_for_outcome(caller.waits, feed, accepted.after)
         except BaseException:
             if is_bare:  # nobody else could ever read the answer
                 _abandon(accepted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -217,6 +218,8 @@ class Journal:
 
     async def wait_for_outcome(self, waits: Waits, feed: Feed, after: int) -> None:
         """Wait until the task finishes or asks a question, later than event number `after`."""
+        if feed.settled > after and waits.on_loop:
+            await asyncio.sleep(0)  # or sends to an eager task would never let the loop turn
         recheck = 1 if self.shared else None  # nothing signals that a store is silent
         while feed.settled <= after:
             with waits.sleeper(feed.stopped) as sleeper:
