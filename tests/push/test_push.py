@@ -5,6 +5,7 @@ import queue
 import re
 import ssl
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,7 +15,7 @@ from a2a_core import InputRequired, Limits, MemoryStore, Progress, Push, SQLiteS
 from a2a_core.errors import InvalidParams
 
 from ..fake_hosts import AsgiHost
-from ..wire import Clock, echo, eventually, state_of, stored_head, text_of, v03, v1
+from ..wire import Clock, echo, engine, eventually, state_of, stored_head, text_of, v03, v1
 
 pytestmark = pytest.mark.stores("memory", "shared")
 
@@ -169,6 +170,23 @@ def test_a_slow_receiver_delays_no_task_and_no_other_receiver(serve, receiver):
         assert {text_of(host.send(hooked(url))) for url in slow} == {"hi"}
         host.send(hooked(quick))
         assert until_final(receiver) == ["working", "hi", "completed"]
+
+
+def test_a_sweep_does_not_read_a_backlog_that_is_queued_already(serve, receiver, monkeypatch):
+    host = serve(echo, push=push(timeout=60))
+    backlog = {host.send(hooked(receiver.url + "/slow"))["id"] for _ in range(40)}
+    store, read_here = engine(host.agent).journal.store, []
+    assert backlog & set(store.due("push_due", time.time()))
+    read, here = type(store).read, threading.get_ident()
+
+    def noting(self, wanted, *arguments, **options):
+        if threading.get_ident() == here:
+            read_here.extend(wanted)
+        return read(self, wanted, *arguments, **options)
+
+    monkeypatch.setattr(type(store), "read", noting)
+    engine(host.agent).push.sender.sweep()
+    assert read_here == []
 
 
 def test_configs_count_against_the_limits_and_never_evict_their_own_task(serve):
