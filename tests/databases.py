@@ -15,7 +15,9 @@ from .wire import eventually
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, *settings, primary=None):
+        """With `primary`, it is a streaming replica of that server."""
+        self.settings = [word for setting in settings for word in ("-c", setting)]
         installed = glob.glob("/usr/lib/postgresql/*/bin/initdb")
         initdb = shutil.which("initdb") or max(installed, default=None)
         assert initdb, "This needs PostgreSQL's server programs"
@@ -26,6 +28,8 @@ class Postgres:
         if self.user:
             shutil.chown(folder, self.user)
         command = [initdb, "--no-sync", "-A", "trust", "-U", "postgres", "-E", "UTF8", "-D", folder]
+        if primary:
+            command = [self.programs / "pg_basebackup", "-RN", "-c", "fast", "-d", primary.url(), "-D", folder]
         subprocess.run(command, user=self.user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         self.stack = ExitStack()
 
@@ -34,7 +38,7 @@ class Postgres:
 
     def start(self):
         command = [self.programs / "postgres", "-D", self.folder, "-k", ""]
-        command += ["-h", "127.0.0.1", "-p", self.port]
+        command += ["-h", "127.0.0.1", "-p", self.port, *self.settings]
         self.process = self.stack.enter_context(
             running(*command, user=self.user, cwd=self.folder, stderr=subprocess.DEVNULL)
         )
@@ -85,9 +89,9 @@ server_round_robin = 1
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(*settings, primary=None):
     with tempfile.TemporaryDirectory() as folder:
-        server = Postgres(folder)
+        server = Postgres(folder, *settings, primary=primary)
         with server.stack:
             server.start()
             yield server

@@ -18,7 +18,10 @@ GRPC = ("a2a-sdk[grpc,http-server,signing]==1.4.1", "uvicorn", *TEST)
 HOSTS = (
     "uvicorn[standard]",
     "gunicorn",
-    "psycopg[binary]",
+    "psycopg[binary,pool]",
+    "psycopg2-binary",
+    "pg8000",
+    "sqlalchemy",
     "flask",
     "django",
     "fastapi",

@@ -57,8 +57,8 @@ def hot_calls(store):
     chat = {"context_id": "context-7", "order": "created", "before": (now, "z")}
     oldest = store._select("SELECT min(updated) FROM @tasks WHERE expiry IS NULL")[0][0]
     calls = [
-        ("lone write", "open once", partial(store.write, new_tasks("lone", 1))),
-        ("group", "pkey open once", partial(store.write, group)),
+        ("lone write", "open once context", partial(store.write, new_tasks("lone", 1))),
+        ("group", "pkey open once context", partial(store.write, group)),
         ("get", "pkey events", partial(store.read, {"copy-7": 0})),
         ("poll", "pkey events", partial(store.read, dict.fromkeys(ids, 1), True)),
         ("renew", "pkey", partial(store.renew, dict.fromkeys(ids, "lease"), now + 60)),

@@ -52,7 +52,7 @@ class Deaths:
         host.agent.skill(work, **self.options)
         host.give, host.clock = puppet.give, clock
         host.agent.tasks.sweep()  # the last chance for leases that have run out
-        clock.now = self.now = clock.now + 5
+        clock.now = self.now = clock.now + 10
         return host
 
 

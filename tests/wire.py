@@ -80,6 +80,13 @@ def engine(agent):
     return agent.tasks._engine
 
 
+def stop_ticking(agent, *names):
+    """Stop some of the background work, as in a process that was frozen."""
+    for (name, _), ticker in engine(agent).journal.threads._tickers.items():
+        if name in names:
+            ticker._methods.clear()
+
+
 def has_no_feeds(agent):
     feeds = engine(agent).journal.feeds
     if feeds.all():

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from ..jsonrpc import public
-from ..model.identity import check_scopes, scope_choices
 from ..model.web import ReadBody, Request, Response, check_length
 from ..support.waiting import Waits
 from . import checks, rpc, tenants
@@ -125,14 +124,13 @@ class Endpoint:
     async def _identify(self, exchange: Exchange, with_body: bool) -> bool:
         """False means that `auth` needs the body."""
         background = self.lifecycle.engine.background
-        request = exchange.request
-        if not await self._access.identify(exchange, request, background, with_body):
+        if not await self._access.identify(exchange, exchange.request, background, with_body):
             return False
-        if exchange.identity:  # a plain name has no scopes to be asked for
-            security = self.cards.profile.options.get("security", ())
-            choices = scope_choices(security, exchange.scheme)
-            check_scopes(exchange.identity.scopes, choices, "this agent")
+        self._authorize(exchange)
         return True
+
+    def _authorize(self, exchange: Exchange) -> None:
+        exchange.authorize("this agent", self.cards.profile.options.get("security", ()))
 
     async def _admit(self, exchange: Exchange, read_body: ReadBody | None) -> dict[str, str]:
         """Identify the caller, and read and check the request. Returns headers for the reply."""
@@ -141,7 +139,9 @@ class Endpoint:
         exchange.header_filter = access.header_filter
         is_large = read_body is not None and may_be_large(request)
         is_settled = not access.checks and request.principal is None
-        if not is_settled and (is_large or access.is_by_token):
+        if is_settled:
+            self._authorize(exchange)
+        elif is_large or access.is_by_token:
             is_settled = await self._identify(exchange, with_body=False)
         if read_body:
             # A small body usually comes at once, and then needs no timer.

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
 from ..errors import A2AError, HTTPError, Unavailable
+from ..model.identity import Origin
 from ..model.web import Request, Response
 from ..skills.context import Caller
 from ..support.waiting import Waits
@@ -18,6 +19,7 @@ from .transfers import Hold, Transfers
 class Exchange(Caller):
     """A caller over HTTP, with what its route needs."""
 
+    origin = Origin.NETWORK
     request: Request
     upload: Hold | None = None  # counts a body that came in pieces
 

@@ -34,8 +34,7 @@ def is_operator(ctx: Context) -> bool:
 
     A program that names a principal in process acts for them, and sees what they would.
     """
-    is_stdio = ctx.principal == "stdio" and ctx._caller.request is None
-    return ctx.principal is None or is_stdio or OPERATOR in ctx.scopes
+    return ctx.principal is None or ctx.origin == "stdio" or OPERATOR in ctx.scopes
 
 
 def payer_of(config: Config, ctx: Context) -> Payer:

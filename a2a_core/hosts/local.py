@@ -10,14 +10,14 @@ from ..endpoint.checks import active_extensions
 from ..errors import A2AError
 from ..model import Message, Task
 from ..model.events import Chunk, Event
-from ..model.identity import Name, Principal
+from ..model.identity import Name, Origin, Principal
 from ..model.web import Request
 from ..service.operations import Service
 from ..service.requests import Send, as_message
 from ..service.updates import Input, MessageOptions, Updates, compose
 from ..skills.context import Caller
 from ..support.jsontext import clone
-from ..support.waiting import ON_THREAD, Waits, running_loop
+from ..support.waiting import Waits, running_loop
 from ..tasks.cursors import Cursor
 
 
@@ -34,8 +34,7 @@ class LocalCall:
     def __init__(self, endpoint: Endpoint, content: Input, options: SendOptions) -> None:
         self.request = Send(compose(content, options, SendOptions), options.get("skill"))
         self._operations = endpoint.operations
-        # It has no `Request`, whatever its headers: that is what makes it trusted.
-        self.caller = Caller.local(ON_THREAD, options.get("principal"))
+        self.caller = Caller.local(Origin.PROCESS, options.get("principal"))
         if headers := options.get("headers"):
             self._take_headers(endpoint, headers)
 

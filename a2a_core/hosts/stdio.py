@@ -16,6 +16,7 @@ from ..endpoint.operations import Operations
 from ..endpoint.streams import EventStream
 from ..errors import HTTPError, Unavailable
 from ..jsonrpc import Call, failure
+from ..model.identity import Origin
 from ..model.web import check_length
 from ..skills.context import Caller
 from ..support.threads import Pool
@@ -53,7 +54,7 @@ class Session:
         self._limits = operations.limits
         self._source = source
         self._sink = sink
-        self._caller = Caller.local(ON_THREAD, principal, operations.required_extensions)
+        self._caller = Caller.local(Origin.STDIO, principal, operations.required_extensions)
         self._threads = Pool("stdio")
         self._write_lock = threading.Lock()
         self._open_calls: dict[object, EventStream | None] = {}

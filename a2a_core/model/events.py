@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from math import inf
 from typing import Any
 
+from .identity import Origin
 from .values import TERMINAL, Artifact, JSONObject, Message, Part, Status, TaskState
 from .webhooks import Webhook
 
@@ -24,6 +25,7 @@ class Turn:
     scopes: Sequence[str] = ()  # the sender's, like the claims; neither is ever served
     claims: JSONObject | None = None
     trace: dict[str, str] | None = None  # its headers, or those of the turn before
+    origin: Origin = Origin.NETWORK
 
 
 @dataclass(slots=True)

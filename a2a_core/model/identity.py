@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +14,14 @@ from ..support import jsontext
 # Any one entry will do. Each names security schemes, with their scopes.
 Requirements = Sequence[Mapping[str, Sequence[str]]]
 Name = str | int | UUID
+
+
+class Origin(StrEnum):
+    """How a message came. Only a caller on the network is checked; the others are trusted."""
+
+    NETWORK = "network"
+    STDIO = "stdio"
+    PROCESS = "process"
 
 
 @dataclass(frozen=True, init=False)

@@ -1,6 +1,6 @@
 """The bounds of an agent."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 
 MIB = 1024 * 1024
 
@@ -34,7 +34,7 @@ class Limits:
         restarts: How often in a row a restartable skill starts again after its worker died.
 
     Raises:
-        ValueError: A value is not a positive, finite number.
+        ValueError: A value is not a positive, finite number, or a size or count is not whole.
     """
 
     body: int = 10 * MIB
@@ -60,9 +60,15 @@ class Limits:
     restarts: int = 2
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
+        for field in fields(self):
+            name = field.name
+            value = getattr(self, name)
             if name == "rate" and value is None:
                 continue
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
             if not is_number or not 0 < value < 1e15:
                 raise ValueError(f"Limits.{name} must be a positive, finite number, not {value!r}")
+            if field.type is not float:
+                if value != int(value):
+                    raise ValueError(f"Limits.{name} must be a whole number, not {value!r}")
+                object.__setattr__(self, name, int(value))  # 1e6 is a float

@@ -7,9 +7,11 @@ about a tenth of a send. A test holds both to what the general code does.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from .events import Chunk, Event, Turn
+from .identity import Origin
 from .values import COMPLETED, WORKING, Artifact, Message, Part, Status
 
 # The message's id and text, the answer's id and its chunks of text, the time of the end, and then
@@ -55,6 +57,7 @@ def flatten(log: Sequence[Event]) -> Plain | None:
         turn.scopes,
         turn.claims,
         turn.trace,
+        turn.origin.value,
     )
     return message.message_id, asked, answer.artifact_id, texts, end.timestamp, rest
 
@@ -62,10 +65,10 @@ def flatten(log: Sequence[Event]) -> Plain | None:
 def expand(plain: Plain, task_id: str, context_id: str) -> list[Event]:
     """The reverse of `flatten`."""
     message_id, asked, artifact_id, texts, ended, rest = plain
-    started, last_chunk, *of_turn = rest
+    started, last_chunk, *of_turn, origin = rest
     message = Message([Part(asked)], "user", message_id, task_id, context_id)
     return [
-        Turn([message], *of_turn),
+        replace(Turn([message], *of_turn), origin=Origin(origin)),
         Status(WORKING, started),
         Artifact([Part(texts[0])], artifact_id, last_chunk=last_chunk),
         *[Chunk(artifact_id, text) for text in texts[1:]],

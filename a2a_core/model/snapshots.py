@@ -79,6 +79,11 @@ def without_restarted_output(log: Iterable[Event]) -> list[Event]:
     return events
 
 
+def first_turn(log: Sequence[Event]) -> Turn:
+    """The turn that began a task."""
+    return next(event for event in log if type(event) is Turn)
+
+
 def last_turn(log: Sequence[Event]) -> int:
     """The index of the last turn in `log`."""
     return next(index for index in reversed(range(len(log))) if type(log[index]) is Turn)

@@ -21,7 +21,6 @@ from ..model.snapshots import Record
 from ..stores.base import HEAD_ONLY, Write
 from ..support.jsontext import dumps
 from ..support.logs import logger
-from ..support.threads import Ticker
 from ..support.waiting import ON_THREAD, Signal, Waits, complete
 from ..tasks.edits import find_webhook
 from ..tasks.journal import Journal
@@ -30,6 +29,10 @@ from .shares import Shares
 
 _LONGEST_PAUSE = 600
 _BATCH = 500
+_NOT_DELIVERED = "A notification for task %s was not delivered: %s"
+# With these a receiver is there, and refuses one notification. The next must not wait for a day.
+_REFUSALS = (400, 413, 415, 422)
+_ATTEMPTS_IF_REFUSED = 10
 Step = Callable[[Head, Delivery], Delivery]
 Notification = tuple[int, object]  # the last event that it covers, and what to post
 
@@ -38,7 +41,7 @@ class Courier:
     """It learns of this process's commits at once, and of all else from its own sweep."""
 
     def __init__(self, journal: Journal, push: Push, dialects: Dialects) -> None:
-        self.ticker = Ticker("push-sweep", self.sweep, min(1, journal.limits.lease / 4))
+        self.ticker = journal.threads.ticker("push-sweep", min(1, journal.limits.lease / 4))
         self._journal = journal
         self._push = push
         self._dialects = dialects
@@ -123,10 +126,11 @@ class Courier:
             record = self._read(head.id, webhook.delivery.seq)
             head = record.head
             for seq, payload in self._notifications(record, webhook):
-                if payload is None or self._post(head.id, webhook, payload):
+                status = 200 if payload is None else self._post(head.id, webhook, payload)
+                if status and 200 <= status < 300:
                     webhook = save(partial(self._reached, holder, seq))
                 else:
-                    webhook = save(partial(self._failed, seq))
+                    webhook = save(partial(self._failed, seq, status))
                 if not webhook:
                     return
 
@@ -148,8 +152,10 @@ class Courier:
         lease = 2 * self._push.timeout + self._journal.limits.lease
         return replace(delivery, holder=holder, not_before=self._journal.clock() + lease)
 
-    def _failed(self, seq: int, head: Head, delivery: Delivery) -> Delivery:
+    def _failed(self, seq: int, status: int | None, head: Head, delivery: Delivery) -> Delivery:
         attempts = self._push.attempts
+        if status in _REFUSALS:
+            attempts = min(attempts, _ATTEMPTS_IF_REFUSED)
         if delivery.failures + 1 < attempts:
             pause = min(self._push.backoff * 2 ** min(delivery.failures, 30), _LONGEST_PAUSE)
             return Delivery(delivery.seq, delivery.failures + 1, self._journal.clock() + pause)
@@ -192,7 +198,8 @@ class Courier:
                 text = "".join(event.text for event in events if type(event) is Chunk)
                 yield seq, write(news.head, Chunk(artifact_id, text), False)
 
-    def _post(self, task_id: str, webhook: Webhook, payload: object) -> bool:
+    def _post(self, task_id: str, webhook: Webhook, payload: object) -> int | None:
+        """The receiver's status, if it answered."""
         media_type = "application/json" if webhook.dialect == "0.3" else "application/a2a+json"
         headers = {"Content-Type": media_type}
         if webhook.token:
@@ -200,13 +207,14 @@ class Courier:
         if webhook.schemes and webhook.credentials:
             headers["Authorization"] = f"{webhook.schemes[0]} {webhook.credentials}"
         try:
-            outcome: object = self._push._post(webhook.url, headers, dumps(payload).encode())
+            status = self._push._post(webhook.url, headers, dumps(payload).encode())
         except (OSError, ValueError, http.client.HTTPException, A2AError) as error:
-            outcome = type(error).__name__  # its text may quote the URL, which may hold a secret
-        delivered = isinstance(outcome, int) and 200 <= outcome < 300
-        if not delivered:
-            logger.info("A notification for task %s was not delivered: %s", task_id, outcome)
-        return delivered
+            # Its text may quote the URL, which may hold a secret.
+            logger.info(_NOT_DELIVERED, task_id, type(error).__name__)
+            return None
+        if not 200 <= status < 300:
+            logger.info(_NOT_DELIVERED, task_id, status)
+        return status
 
     def _read(self, task_id: str, after: int) -> Record:
         return complete(self._journal.read(ON_THREAD, task_id, after))

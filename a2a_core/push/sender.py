@@ -28,7 +28,7 @@ class Push:
     Args:
         allow: Host names, addresses, networks or origins that may be called too.
         timeout: The seconds for connecting, and again for the request and its reply.
-        attempts: How often to try one notification.
+        attempts: How often to try one notification. The default lasts for a day.
         backoff: The seconds after the first failure. Later pauses grow.
         ssl_context: For receivers with certificates of their own.
         resolver: A function from a host name to its addresses.
@@ -42,7 +42,7 @@ class Push:
         *,
         allow: Iterable[str] = (),
         timeout: float = 10,
-        attempts: int = 10,
+        attempts: int = 160,
         backoff: float = 1,
         ssl_context: ssl.SSLContext | None = None,
         resolver: Callable[[str], Iterable[str]] = _resolve,

@@ -109,7 +109,7 @@ class Acceptor:
         elif earlier.turns >= journal.limits.conversation:
             run.other_tasks = []  # its own turns fill the conversation, and would all be read again
         elif self._conversations.must_read_ahead(skill):
-            reading = self._conversations.begin_reading(head)
+            reading = self._conversations.begin_reading(head, is_first_turn=not known)
             run.other_tasks = await self._conversations.other_tasks(waits, head, reading)
 
         self._executor.admit(run, running_loop() if waits.on_loop else None)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import ContentTypeNotSupported, Forbidden, brief, invalid
 from ..model import JSONObject
-from ..model.identity import check_scopes, scope_choices
+from ..model.identity import scope_choices
 from ..model.values import essence
 from ..skills.context import Caller, Context
 from ..skills.registry import CATALOGUE, Skill, SkillRegistry
@@ -67,10 +67,12 @@ class SkillChooser:
         return skill
 
     async def find(self, caller: Caller, name: str | None, background: Background) -> Skill | None:
-        """A hidden skill does not exist for a caller who is refused the extended card."""
+        """A hidden skill exists for those who get the extended card, or else hold its scopes."""
         skill = self.skills.find(name)
-        if skill is None or skill.public or self.extended_card is False:
+        if skill is None or skill.public or caller.is_trusted:
             return skill
+        if self.extended_card is False:
+            return skill if _is_unlocked_by_scopes(caller, skill) else None
         return skill if await self._sees_hidden(caller, background) else None
 
     async def _hinted(self, caller: Caller, send: Send, background: Background) -> str | None:
@@ -87,7 +89,7 @@ class SkillChooser:
         if caller.sees_hidden_skills is None:
             card: Any = self.extended_card
             has_hidden = not all(skill.public for skill in self.skills)
-            if callable(card) and caller.request and has_hidden:
+            if callable(card) and not caller.is_trusted and has_hidden:
                 card = await background.call(caller.waits, card, caller.principal, caller.variables)
             caller.sees_hidden_skills = card is not None and card is not False
         return caller.sees_hidden_skills
@@ -120,13 +122,16 @@ class SkillChooser:
 
 
 def _authorize(caller: Caller, skill: Skill) -> None:
-    if caller.request is None:
-        return
-    if caller.principal is None and (skill.scopes or all(skill.security)):
+    if not caller.is_trusted and caller.principal is None and (skill.scopes or all(skill.security)):
         raise Forbidden(f"Forbidden: the skill {skill.id} is only for callers who are known")
+    caller.authorize(f"the skill {skill.id}", skill.security, skill.scopes)
+
+
+def _is_unlocked_by_scopes(caller: Caller, skill: Skill) -> bool:
+    """A way in that asks for no scope does not count."""
     choices = [{*skill.scopes, *choice} for choice in scope_choices(skill.security, caller.scheme)]
-    held = caller.identity.scopes if caller.identity else ()
-    check_scopes(held, choices, f"the skill {skill.id}")
+    held = caller.identity.scopes if caller.identity else set()
+    return any(choice and choice <= held for choice in choices)
 
 
 def _named_skill(send: Send) -> str | None:

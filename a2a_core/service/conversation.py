@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from ..errors import A2AError, invalid
 from ..model import WAITING, WORKING, Message, Status, Task
 from ..model.events import Event, Head, Turn
-from ..model.snapshots import Record, fold, without_restarted_output
+from ..model.snapshots import Record, fold, last_turn, without_restarted_output
 from ..skills.registry import Skill
 from ..stores.base import Query
 from ..support.waiting import ON_THREAD, Waits, complete
@@ -29,9 +29,8 @@ class Conversations:
         _check_context(head)
         journal.store.remember(head)
         if other_tasks is None:
-            started = record.task(0).status.timestamp or 0
-            reading = journal.access.read(ON_THREAD, journal.store.find, self._query(head, started))
-            found = complete(reading)
+            query = self._query(head, is_first_turn=last_turn(record.log) == 0)
+            found = complete(journal.access.read(ON_THREAD, journal.store.find, query))
             other_tasks = self._messages(head, found)
         return [*other_tasks, *_dialogue(record)[:-1]][-journal.limits.conversation :]
 
@@ -39,10 +38,10 @@ class Conversations:
         """Whether `before` would block a loop, so that the other tasks are needed in advance."""
         return skill.is_async and self._journal.shared
 
-    def begin_reading(self, head: Head) -> Future[list[Record | A2AError]]:
+    def begin_reading(self, head: Head, is_first_turn: bool) -> Future[list[Record | A2AError]]:
         """Start to fetch the context's other tasks."""
         journal = self._journal
-        return journal.access.begin_read(journal.store.find, self._query(head, journal.clock()))
+        return journal.access.begin_read(journal.store.find, self._query(head, is_first_turn))
 
     async def other_tasks(
         self, waits: Waits, head: Head, reading: Future[list[Record | A2AError]]
@@ -50,13 +49,14 @@ class Conversations:
         """The messages that `begin_reading` has fetched."""
         return self._messages(head, await self._journal.access.result(waits, reading))
 
-    def _query(self, head: Head, until: float) -> Query:
+    def _query(self, head: Head, is_first_turn: bool) -> Query:
+        """A first turn follows the tasks that were stored before its own, and an answer all."""
         limits = self._journal.limits
         return Query(
             head.owner,
             head.context_id,
             order="created",
-            before=(until, "z"),  # after any id
+            before=(head.created, head.id) if is_first_turn and head.revision else None,
             limit=limits.conversation + 1,
             log_bytes=limits.output,
         )

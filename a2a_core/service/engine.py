@@ -16,7 +16,6 @@ from ..skills.registry import SkillRegistry
 from ..stores.base import HEAD_ONLY, Store, UnusableStore
 from ..stores.memory import MemoryStore
 from ..support.background import Background
-from ..support.threads import Ticker
 from ..support.waiting import Waits, running_loop
 from ..tasks import access
 from ..tasks.cursors import Cursors
@@ -73,14 +72,19 @@ class Engine:
         self.background = Background()
         self.lifespan = Lifespan(settings.lifespan, self.background) if settings.lifespan else None
 
-        self.journal = Journal(settings.store.open(settings.name, limits), limits, settings.clock)
+        self.journal = Journal(settings.store, settings.name, limits, settings.clock)
         self.notices = Notices(settings.observer, own_thread=self.journal.shared)
         if settings.observer:
             self.journal.feeds.listeners.append(self.notices.tell_states)
         self.cursors = Cursors(limits.streams, self.notices)
         conversations = Conversations(self.journal)
         self.executor = Executor(
-            limits.running, settings.around, self.background, conversations, self.lifespan
+            limits.running,
+            settings.around,
+            self.background,
+            conversations,
+            self.lifespan,
+            self.journal.threads.pool("skill"),
         )
         self.queueing = Queueing(self.journal, self.background)
         self.acceptor = Acceptor(self.journal, self.executor, conversations)
@@ -88,15 +92,15 @@ class Engine:
         self.lookup = Lookup(self.journal, self.recovery)
 
         # A skill that answers with a message runs as a task too, in a store that nobody can read.
-        scratch_store = MemoryStore(retention=0).open(settings.name, limits)
-        self._scratch = Journal(scratch_store, limits, settings.clock, lasting=False)
+        scratch = MemoryStore(retention=0)
+        self._scratch = Journal(scratch, settings.name, limits, settings.clock, lasting=False)
         if settings.observer:
             self._scratch.feeds.listeners.append(self.notices.tell_message)
         self.scratch_acceptor = Acceptor(self._scratch, self.executor, conversations)
         self._scratch_recovery = Recovery(self._scratch, skills, self.executor, self.queueing)
 
         self._probe = StoreProbe(self.journal.access)
-        self._sweeper = Ticker("sweep", self._sweep_in_background, min(1, limits.lease / 4))
+        self._sweeper = self.journal.threads.ticker("sweep", min(1, limits.lease / 4))
 
     def wake(self, restarts: bool = True) -> None:
         """Begin the background work. Any use of the agent does this.
@@ -106,9 +110,9 @@ class Engine:
         try:
             self.journal.start()
             self._scratch.start()
-            self._sweeper.start()
+            self._sweeper.add(self._sweep_in_background)
             if self.push:
-                self.push.sender.ticker.start()
+                self.push.sender.ticker.add(self.push.sender.sweep)
         except RuntimeError as error:
             raise access.out_of_threads() from error
         if restarts and not self.is_awake:
@@ -168,7 +172,7 @@ class Engine:
             entered = self.lifespan.begin(running_loop() if waits.on_loop else None)
             if not await waits.done(entered, _ENTER_SECONDS) or entered.exception():
                 return False
-        return await self._probe.answers(waits)
+        return await self._probe.passes(waits)
 
     def sweep(self) -> None:
         """Expire, recover and delete what is due."""
@@ -189,13 +193,13 @@ class Engine:
         """Give running tasks `grace` seconds, stop the rest, and end every stream."""
         self.is_awake = self.is_serving = True  # so that a late request does not start it again
         await self.executor.close(waits, grace)
-        self._sweeper.stop()
+        self._sweeper.remove(self._sweep_in_background)
         await self.queueing.wait(waits, HAND_OVER_SECONDS)
         if self.lifespan:
             await self.executor.wait_until_idle(waits)
             await self.lifespan.leave(waits)
         if self.push:
-            self.push.sender.ticker.stop()
+            self.push.sender.ticker.remove(self.push.sender.sweep)
         await self._scratch.close(waits)
         await self.journal.close(waits)
         await self.notices.drain(waits, access.STORE_TIMEOUT)

@@ -49,6 +49,7 @@ class Executor:
         background: Background,
         conversations: Conversations,
         lifespan: Lifespan | None,
+        threads: Pool,
     ) -> None:
         self.closing = False
         self._limit = limit
@@ -56,7 +57,7 @@ class Executor:
         self._background = background
         self._conversations = conversations
         self._lifespan = lifespan
-        self._threads = Pool("skill")
+        self._threads = threads
         self._wake_due_on: Loop | None = None
         self._lock = threading.Lock()  # the pool's and the background's are taken inside it
         self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
@@ -90,7 +91,7 @@ class Executor:
         """Fetch the conversations of those runs that could not do so without blocking a loop."""
         conversations = self._conversations
         runs = [run for run in runs if conversations.must_read_ahead(run.skill)]
-        readings = [conversations.begin_reading(run.feed.head) for run in runs]
+        readings = [conversations.begin_reading(run.feed.head, run.is_first_turn) for run in runs]
         for run, reading in zip(runs, readings, strict=True):
             run.other_tasks = await conversations.other_tasks(waits, run.feed.head, reading)
 

@@ -1,4 +1,4 @@
-"""Whether the store answers, at a cost that a flood of probes cannot raise."""
+"""Whether the store takes writes, at a cost that a flood of probes cannot raise."""
 
 from __future__ import annotations
 
@@ -6,10 +6,7 @@ import threading
 from concurrent.futures import Future
 from math import inf
 from time import monotonic
-from typing import Any
 
-from ..errors import Unavailable
-from ..stores.base import HEAD_ONLY
 from ..support.waiting import Waits
 from ..tasks.access import StoreAccess
 
@@ -18,26 +15,28 @@ _PATIENCE_SECONDS = 2
 
 
 class StoreProbe:
-    """It looks up one task that does not exist, and never twice at a time."""
+    """It never runs twice at a time, and has threads of its own, so that load does not count."""
 
     def __init__(self, access: StoreAccess) -> None:
         self._access = access
+        self._threads = access.threads.pool("probe", limit=2)
         self._lock = threading.Lock()  # the pool's is taken inside it
-        self._read: Future[Any] | None = None
+        self._probe: Future[bool] | None = None
         self._begun_at = -inf
 
-    async def answers(self, waits: Waits) -> bool:
-        """Whether the store has answered just now."""
-        access = self._access
-        if not access.store.shared:
+    async def passes(self, waits: Waits) -> bool:
+        """Whether the store has taken a write just now."""
+        if not self._access.store.shared:
             return True
         with self._lock:
-            read = self._read
-            if read is None or (read.done() and monotonic() - self._begun_at > _FRESH_SECONDS):
+            probe = self._probe
+            if probe is None or (probe.done() and monotonic() - self._begun_at > _FRESH_SECONDS):
                 try:
-                    read = self._read = access.begin_read(access.store.read, {"": HEAD_ONLY})
-                except Unavailable:
+                    probe = self._probe = self._threads.future(self._access.takes_writes)
+                except RuntimeError:  # no thread can start
                     return False
                 self._begun_at = monotonic()
             patience = self._begun_at + _PATIENCE_SECONDS - monotonic()
-        return await waits.done(read, patience) and read.exception() is None
+        if await waits.done(probe, patience):
+            return probe.result()
+        return monotonic() - self._access.written_at < _PATIENCE_SECONDS  # it is only busy

@@ -13,7 +13,7 @@ from .conversation import UNGUESSABLE
 
 def check_id(caller: Caller, turn: Turn) -> None:
     """Callers without authentication count as one, so only a hard id keeps their tasks apart."""
-    is_anonymous = caller.request is not None and caller.principal is None
+    is_anonymous = not caller.is_trusted and caller.principal is None
     if is_anonymous and len(turn.messages[-1].message_id) < UNGUESSABLE:
         raise invalid(
             "message.messageId",

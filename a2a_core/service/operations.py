@@ -22,6 +22,7 @@ from .lookup import ANYONE
 from .push_configs import PushConfigs
 from .queueing import HAND_OVER_SECONDS
 from .requests import Page, Send
+from .run import stored_arguments
 
 _SETTLED = TERMINAL | WAITING
 _LARGE_BODY = 32 * 1024
@@ -174,7 +175,7 @@ class Service:
 
     async def _accept(self, caller: Caller, send: Send) -> Accepted:
         engine = self.engine
-        if engine.rates and caller.request:
+        if engine.rates and not caller.is_trusted:
             engine.rates.count(caller.principal)
         _note_sender(send.turn, caller)
         if engine.lifespan:
@@ -222,13 +223,18 @@ class Service:
             question = feed.log[last_turn(feed.log)]
             send.turn.trace = question.trace if type(question) is Turn else None
         engine.chooser.check_modes(skill, send)
+        arguments = None if skill.queue else stored_arguments(skill, feed, engine.limits)
         if send.webhook:
             await self.push_configs().put(caller, task_id, send.webhook)
-        return await engine.acceptor.answer(caller, send.turn, skill, feed, known)
+        accepted = await engine.acceptor.answer(caller, send.turn, skill, feed, known)
+        if accepted.run:
+            accepted.run.checked_arguments = arguments
+        return accepted
 
 
 def _note_sender(turn: Turn, caller: Caller) -> None:
     """Keep with a turn what a later run needs to know of its sender."""
+    turn.origin = caller.origin
     if caller.identity:
         turn.scopes = sorted(caller.identity.scopes)
         turn.claims = dict(caller.identity.claims)

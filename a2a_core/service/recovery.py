@@ -14,9 +14,9 @@ from ..model.events import Head
 from ..model.limits import MIB
 from ..model.sizes import estimate_size
 from ..model.snapshots import Record, without_restarted_output
-from ..skills.registry import Queue, SkillRegistry
+from ..skills.registry import Queue, Skill, SkillRegistry
 from ..stores.base import HEAD_ONLY, Write
-from ..support.logs import logger
+from ..support.logs import logger, printable
 from ..support.waiting import ON_THREAD, Loop, Waits, complete
 from ..tasks import access
 from ..tasks.edits import Edit
@@ -47,6 +47,7 @@ class Recovery:
         self._skills = skills
         self._executor = executor
         self._queueing = queueing
+        self._unfit: dict[str, Skill] = {}  # by task, a skill that cannot take its arguments
 
     def sweep(self) -> None:
         """Attend to every task that is due, and delete those that are past their retention."""
@@ -55,6 +56,8 @@ class Recovery:
         running_here = [feed.head for feed in journal.feeds.all() if feed.lease]
         due = [head.id for head in running_here if self.is_due(head)]
         due = list(dict.fromkeys(due + journal.access.call(store.due, "expiry", journal.clock())))
+        for task_id in self._unfit.copy().keys() - due:
+            self._unfit.pop(task_id, None)
         for start in range(0, len(due), _BATCH):
             wanted = dict.fromkeys(due[start : start + _BATCH], HEAD_ONLY)
             found = journal.access.call(store.read, wanted).values()
@@ -96,9 +99,13 @@ class Recovery:
         for batch in _by_size(to_queue):
             await self._queue_again(waits, batch)
         if now >= self.restarts_from:
-            to_run = [head for head in to_run if self._skills.get(head.skill)]
+            to_run = [head for head in to_run if self._skill_of(head)]
             for batch in _by_size(self._executor.with_places(to_run)):
                 await self._run_here(waits, batch)
+
+    def _skill_of(self, head: Head) -> Skill | None:
+        skill = self._skills.get(head.skill)
+        return None if skill is self._unfit.get(head.id) else skill
 
     def _queue_of(self, head: Head) -> Queue | None:
         skill = self._skills.get(head.skill)
@@ -112,7 +119,7 @@ class Recovery:
     def _may_restart_somewhere(self, head: Head, now: float) -> bool:
         if crashes(head) > self._journal.limits.restarts:
             return False
-        if skill := self._skills.get(head.skill):
+        if skill := self._skill_of(head):
             return skill.restartable
         # In a deploy, or a mixed fleet, another worker may have the skill.
         return head.restartable and now < head.lease_end + self._journal.limits.input_ttl
@@ -155,7 +162,11 @@ class Recovery:
         for record in await self._read(waits, heads):
             if skill := self._skills.get(record.head.skill):
                 variables = contextvars.Context()  # not those of the request that noticed the death
-                runs.append((record, run_of_stored_turn(journal, record, skill, variables)))
+                try:
+                    runs.append((record, run_of_stored_turn(journal, record, skill, variables)))
+                except Unavailable as error:
+                    logger.warning("%s", printable(error.message))
+                    self._unfit[record.head.id] = skill
         await self._executor.read_ahead(waits, [run for _, run in runs])
 
         commits = []

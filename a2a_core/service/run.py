@@ -14,8 +14,10 @@ from typing import Any
 from ..errors import InvalidParams, RateLimited, Rejected, SkillError, Unavailable
 from ..model import COMPLETED, WORKING, Message, Status, TaskState
 from ..model.events import Event, SavedState, Step, Turn
+from ..model.identity import Origin
+from ..model.limits import Limits
 from ..model.sizes import estimate_size
-from ..model.snapshots import Checkpoint, Record, last_turn
+from ..model.snapshots import Checkpoint, Record, first_turn, last_turn
 from ..skills.calling import Around, SkillCall
 from ..skills.context import Caller, Context
 from ..skills.outputs import Outputs
@@ -78,6 +80,7 @@ class Run:
         self.ended = False  # its last event is in the output, or its lease is lost
         self.returned = False
         self.canceled = False
+        self.is_first_turn = earlier.length == 0
         self._earlier = earlier
         self._turn = turn
         self._caller = caller
@@ -103,7 +106,7 @@ class Run:
     async def main(self, around: Around | None) -> None:
         """Call the skill, and end the turn with its outcome."""
         ctx = Context(self._turn, self._caller)
-        ctx._begin(self, self.feed.head, self.journal.lasting, resumed=self._earlier.length > 0)
+        ctx._begin(self, self.feed.head, self.journal.lasting, resumed=not self.is_first_turn)
         self._outputs = Outputs(self._earlier)
         self._call = SkillCall(self.skill, ctx, self)
         try:
@@ -183,8 +186,7 @@ class Run:
         self.checked_arguments = None  # the call adds the context, which would make a cycle
         if checked is not None:
             return checked
-        first = next(event for event in self.feed.log if type(event) is Turn)
-        return contract.arguments.read(first, self.journal.limits)
+        return contract.arguments.read(first_turn(self.feed.log), self.journal.limits)
 
     def history(self) -> list[Message]:
         """The task's messages, up to this turn's."""
@@ -227,7 +229,7 @@ class Run:
             if not is_sure:
                 await waits.until(self.cancellation, lambda: self.canceled, 0.2)
         if self.ended:
-            raise asyncio.CancelledError
+            raise self._stopped()
 
     async def _hand_over_between_steps(self, waits: Waits) -> None:
         """Let the steps that run side by side finish first, or they would run again."""
@@ -248,14 +250,18 @@ class Run:
             length = self.lease.start + len(self.lease.output)
         if not is_added:
             self._fail(self._too_large())
-            raise asyncio.CancelledError
+            raise self._stopped()
         feed = self.feed
         self.cancellation.add(feed.grew.notify)
         self._commit()
         await waits.until(feed.grew, lambda: len(feed.log) >= length or self.canceled)
         if feed.log[length - 1 : length] != [step]:
-            raise asyncio.CancelledError
+            raise self._stopped()
         self._confirmed_at = monotonic()
+
+    def _stopped(self) -> asyncio.CancelledError:
+        self.canceled = True  # the thread that ended the run may not have set it yet
+        return asyncio.CancelledError()
 
     def _commit(self) -> None:
         self.journal.flush(self.feed, self.lease)
@@ -274,17 +280,20 @@ class Run:
         return self._too_large()
 
     def _failure(self, error: BaseException) -> Status:
-        if self._caller.request is None and isinstance(error, Exception):  # it is in this process
+        if self._caller.origin is Origin.PROCESS and isinstance(error, Exception):
             self._caller.failure = error
-        if isinstance(error, RateLimited) and not error.remote:
-            return rate_limited(error)
-        is_callers_fault = isinstance(error, InvalidParams) and not error.remote
-        if not (is_callers_fault or isinstance(error, SkillError | GreenThreads)):
+        errors = _leaves(error)
+        for_caller = list(filter(_is_for_caller, errors))
+        if len(for_caller) < len(errors):
             log_failure(error, "Skill %r failed on task %s", self.skill.id, self.feed.head.id)
+        if not for_caller:
             return failure(type(error).__name__, UNEXPECTED)
+        error = for_caller[0]
+        if isinstance(error, RateLimited):
+            return rate_limited(error)
         state = TaskState.REJECTED if isinstance(error, Rejected) else TaskState.FAILED
         last = failure(type(error).__name__, str(error) or f"The task was {state}", state)
-        if is_callers_fault:
+        if isinstance(error, InvalidParams):
             last.error_code = InvalidParams.code
         return last
 
@@ -335,15 +344,51 @@ class Run:
         self.cancellation.notify()
 
 
+def _leaves(error: BaseException) -> list[BaseException]:
+    """A `TaskGroup` wraps what its tasks raise."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
+    return [error]
+
+
+def _is_for_caller(error: BaseException) -> bool:
+    if isinstance(error, InvalidParams | RateLimited):
+        return not error.remote
+    return isinstance(error, SkillError | GreenThreads)
+
+
+def stored_arguments(skill: Skill, feed: Feed, limits: Limits) -> dict[str, Any] | None:
+    """A task's arguments, read ahead of a later run.
+
+    Raises:
+        Unavailable: They do not fit. In a rolling deploy, another worker may have the new skill.
+    """
+    if skill.contract is None:
+        return None
+    try:
+        return skill.contract.arguments.read(first_turn(feed.log), limits)
+    except InvalidParams as error:
+        problem = f"This worker's {skill.id} cannot take the arguments of task {feed.head.id}"
+        raise Unavailable(f"{problem}. {error}", task_id=feed.head.id) from None
+    except Exception:  # from the skill's own types: its run will fail of that
+        return None
+
+
 def run_of_stored_turn(
     journal: Journal, record: Record, skill: Skill, variables: contextvars.Context
 ) -> Run:
-    """A run for the last turn of a task, whose caller is not here. One more event will begin it."""
+    """A run for the last turn of a task, whose caller is not here. One more event will begin it.
+
+    Raises:
+        Unavailable: The skill cannot take the task's arguments.
+    """
     head = record.head
     feed = journal.follow(record)
     place = last_turn(record.log)
     turn = record.log[place]
     assert type(turn) is Turn
-    caller = Caller.local(ON_THREAD, head.owner)
+    caller = Caller.local(turn.origin, head.owner)
     lease = Lease(head.seq + 1, shared=True)
-    return Run(journal, feed, lease, feed.checkpoint_at(place), skill, turn, caller, variables)
+    run = Run(journal, feed, lease, feed.checkpoint_at(place), skill, turn, caller, variables)
+    run.checked_arguments = stored_arguments(skill, feed, journal.limits)
+    return run

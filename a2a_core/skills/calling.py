@@ -35,6 +35,7 @@ class Sink(Protocol):
     """What takes a skill's values."""
 
     ended: bool
+    canceled: bool
     question: Any  # None until the skill asks one
 
     def emit(self, value: object, last: bool = False) -> None:
@@ -77,11 +78,13 @@ class SkillCall:
         task = self._cancelable
         self._cancelable = None  # a second cancel would interrupt a `finally`
         if task:
+            self._sink.canceled = True  # the thread that asked may not have set it yet
             task.cancel()
 
     def _enter_loop(self) -> None:
         self._cancelable = asyncio.current_task(self._sink.loop())
         if self._canceled:
+            self._sink.canceled = True
             raise asyncio.CancelledError
 
     async def _call_within(self, manager: Any) -> None:

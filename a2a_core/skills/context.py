@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn, Protocol
@@ -12,7 +12,14 @@ from typing import Any, NoReturn, Protocol
 from ..errors import InvalidParams
 from ..model import JSONObject, Message, Part
 from ..model.events import Head, Turn
-from ..model.identity import Principal, principal_name
+from ..model.identity import (
+    Origin,
+    Principal,
+    Requirements,
+    check_scopes,
+    principal_name,
+    scope_choices,
+)
 from ..model.spans import Span
 from ..model.web import Request
 from ..support.jsontext import clone
@@ -27,7 +34,8 @@ class Caller:
     """Who asks, and how the host lets them wait."""
 
     waits: Waits
-    request: Request | None  # none in process and on stdio, where callers are trusted
+    origin: Origin
+    request: Request | None = None
     extensions: tuple[str, ...] = ()  # the active ones
     principal: str | None = None
     identity: Principal | None = None  # if they came with more than a name
@@ -44,11 +52,22 @@ class Caller:
     span: Span | None = None  # of the call that is being answered, if the agent has a tracer
 
     @staticmethod
-    def local(waits: Waits, principal: object, extensions: tuple[str, ...] = ()) -> Caller:
+    def local(origin: Origin, principal: object, extensions: tuple[str, ...] = ()) -> Caller:
         """An in-process or stdio caller."""
-        caller = Caller(waits, None, extensions)
+        caller = Caller(ON_THREAD, origin, None, extensions)
         caller.identify(principal)
         return caller
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether scopes, visibility and rates do not apply."""
+        return self.origin is not Origin.NETWORK
+
+    def authorize(self, what: str, security: Requirements, scopes: Sequence[str] = ()) -> None:
+        """Raise `Forbidden` unless the caller has `scopes` and those of a `security` entry."""
+        if not self.is_trusted:
+            choices = [{*scopes, *choice} for choice in scope_choices(security, self.scheme)]
+            check_scopes(self.identity.scopes if self.identity else (), choices, what)
 
     @property
     def headers(self) -> Mapping[str, str]:
@@ -212,6 +231,11 @@ class Context:
     def resources(self) -> Any:
         """What the agent's `lifespan` gave when it was entered, or None."""
         return self._running.resources
+
+    @property
+    def origin(self) -> str:
+        """How this turn's message came: "network", "stdio" or "process"."""
+        return self._turn.origin.value
 
     @property
     def scopes(self) -> frozenset[str]:

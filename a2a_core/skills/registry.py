@@ -152,7 +152,8 @@ class SkillRegistry:
             once: Whether a retry of a message returns the first task.
             queue: A sync or async function that passes a task's id on to a worker, which calls
                 `Agent.run`. The default is the agent's; None runs the skill here.
-            public: If False, it exists only for callers who get the extended card.
+            public: If False, it exists only for callers who get the extended card. An agent that
+                has none serves it only to those who hold the scopes that it requires.
             scopes: Those that a caller needs, all of them.
             security: The same by security scheme. Any one entry will do.
 

@@ -16,6 +16,9 @@ from ..model.limits import Limits
 from ..model.snapshots import Record
 
 HEAD_ONLY = 2**62  # as the number of events to skip: all of them
+# These mean a mistake in a program, which no retry mends.
+BUGS = (TypeError, AttributeError, NameError, LookupError, AssertionError, NotImplementedError)
+TICK = 1e-4  # the seconds by which a task is made to follow the one before it in its context
 
 
 class NotCommitted(Exception):
@@ -48,7 +51,8 @@ class Write:
         base = self.base
         if stored is None:
             return None if base.revision else self.head
-        if stored.revision != base.revision:
+        # A database that went back in time can reach the same revision with another run.
+        if stored.revision != base.revision or stored.lease_id != base.lease_id:
             return None
         if not self.at_end:
             return self.head if stored.seq == base.seq else None
@@ -104,8 +108,9 @@ class Census:
 class Store(ABC):
     """Where tasks are kept. Any thread may call any method, and no call waits for another task.
 
-    An exception means that the store is unavailable for now. An error in place of a record
-    concerns that task alone: it is `TaskNotFound`, or says that the task cannot be read.
+    An exception means that the store is unavailable for now, unless it is a programming error such
+    as `TypeError`. No call may wait for ever. An error in place of a record concerns that task
+    alone: it is `TaskNotFound`, or says that the task cannot be read.
 
     Args:
         retention: Seconds for which a finished task is kept, or None for good.
@@ -138,6 +143,9 @@ class Store(ABC):
     def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
         """Commit those of the `writes` that are not stale. No two are to the same task.
 
+        Clocks differ, so the store keeps a conversation in order: if a new task's `created` is not
+        after that of its owner's last task in its context, it becomes that plus `TICK`.
+
         Returns:
             For each write, the task's new head or why it was refused.
 
@@ -153,7 +161,7 @@ class Store(ABC):
 
         Args:
             after: For each task's id, the number of events to skip.
-            news_only: Whether to leave out the tasks that have no further events.
+            news_only: Whether to leave out the tasks that have just that many events.
 
         Returns:
             For each id, the head and a new list of the further events; or an error.
@@ -183,6 +191,10 @@ class Store(ABC):
             until: When they now end.
         """
         raise NotImplementedError
+
+    def probe(self, size: int) -> None:
+        """Raise unless a write of `size` bytes would be taken now. The default only reads."""
+        self.read({"": HEAD_ONLY})
 
     def release(self, task_id: str) -> None:  # noqa: B027
         """A hint, which must not block: a caller has the result of `task_id`, so it may go."""

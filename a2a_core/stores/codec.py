@@ -14,6 +14,7 @@ from typing import Any
 
 from ..model import Artifact, Delivery, JSONObject, Message, Part, Status, TaskState, Webhook
 from ..model.events import Chunk, Event, Head, SavedState, Step, Ticket, Turn, UnknownEvent
+from ..model.identity import Origin
 from ..support.jsontext import dumps_exact
 
 STATES = {
@@ -162,6 +163,8 @@ def _write_turn(turn: Turn) -> JSONObject:
         stored["claims"] = turn.claims
     if turn.trace is not None:
         stored["trace"] = turn.trace
+    if turn.origin is not Origin.NETWORK:
+        stored["origin"] = turn.origin.value
     return stored
 
 
@@ -176,6 +179,7 @@ def _read_turn(stored: JSONObject) -> Turn:
         scopes=tuple(stored.get("scopes", ())),
         claims=stored.get("claims"),
         trace=stored.get("trace"),
+        origin=Origin(stored.get("origin", "network")),
     )
 
 

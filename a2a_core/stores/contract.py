@@ -17,6 +17,7 @@ from unittest import SkipTest
 from ..errors import TaskNotFound
 from ..model import Artifact, Delivery, Message, Part, Status, TaskState, Webhook, new_id
 from ..model.events import Chunk, Event, Head, SavedState, Step, Turn, UnknownEvent
+from ..model.identity import Origin
 from ..model.limits import Limits
 from ..model.snapshots import Record
 from .base import HEAD_ONLY, Query, Refusal, Store, Write
@@ -43,6 +44,7 @@ EVENTS: Sequence[Event] = (
         ("s",),
         {"c": 3},
         {"t": "4"},
+        Origin.STDIO,
     ),
     Status(TaskState.WORKING, 1.5, _MESSAGE, {"k": 0}, -32602, restarted=True),
     Artifact(_PARTS, "a", "name", "description", {"k": 1}, ("e",), append=True, last_chunk=True),
@@ -96,6 +98,7 @@ class StoreContract:
             stale = Refusal.STALE
             assert store.write(writes) == [stale, stale, writes[2].head, stale]
             assert store.write([_new(id=same.id)]) == [stale]
+            assert store.write([_change(replace(_add(store), lease_id="another"))]) == [stale]
             assert [len(_read(store, head.id).log) for head in (revised, grown, same)] == [1, 2, 2]
 
     def test_a_write_at_the_end_follows_output_but_no_other_change(self) -> None:
@@ -140,13 +143,14 @@ class StoreContract:
             news = store.read({quiet.id: 1, busy.id: 1, "gone": 1}, news_only=True)
             assert isinstance(news.pop("gone"), TaskNotFound)
             assert news == {busy.id: Record(busy, [EVENTS[1]])}
+            assert store.read({quiet.id: 2}, news_only=True) == {quiet.id: Record(quiet, [])}
 
     def test_queries_filter_order_and_page(self) -> None:
         with self._opened() as store:
             _add(store, owner="other", context_id="c")
-            first = _add(store, id="1", created=3, updated=1, context_id="c")
-            second = _add(store, id="2", created=2, updated=2, skill="s", state=_FAILED)
             third = _add(store, id="3", created=1, updated=2, context_id="c")
+            second = _add(store, id="2", created=2, updated=2, skill="s", state=_FAILED)
+            first = _add(store, id="1", created=3, updated=1, context_id="c")
             for query, heads, total in [
                 (Query(None), [third, second, first], 3),
                 (Query(None, order="created"), [first, second, third], 3),
@@ -165,6 +169,14 @@ class StoreContract:
             assert census.counts == {TaskState.SUBMITTED: 3, _FAILED: 1}
             assert census.last_update == 2
 
+    def test_a_conversation_is_in_the_order_of_its_commits_whatever_the_clocks(self) -> None:
+        with self._opened() as store:
+            _add(store, owner="other", context_id="c", created=100)
+            heads = [_add(store, context_id="c", created=created) for created in (5, 3, 4, 6, 6)]
+            found = store.find(Query(None, "c", order="created"))
+            assert found == [Record(head, []) for head in reversed(heads)]
+            assert [round(head.created) for head in heads] == [5, 5, 5, 6, 6]
+
     def test_logs_are_found_up_to_a_size(self) -> None:
         with self._opened() as store:
             for updated in range(3):
@@ -178,14 +190,14 @@ class StoreContract:
             leased = _add(store, deadline=1, lease_id="l", lease_end=20)
             late = _add(store, deadline=10)
             old = _add(store, state=_FAILED, updated=1, once_key="key")
-            recent = _add(store, state=_FAILED, updated=50)
+            recent = _add(store, state=_FAILED, updated=1e6)
             delivery = Delivery(0, 1, 30, "holder")
             hook = Webhook("url", "id", "token", ("Bearer",), "secret", "0.3", delivery, {"a": 1})
-            undelivered = _add(store, state=_FAILED, updated=1, webhooks=(hook,))
+            undelivered = _add(store, state=_FAILED, updated=1e6 - 1, webhooks=(hook,))
             expiring = [store.due("expiry", now) for now in (9, 10, 30)]
             assert expiring == [[], [late.id], [late.id, leased.id]]
             assert [store.due("push_due", now) for now in (29, 30)] == [[], [undelivered.id]]
-            store.purge(50)
+            store.purge(1e6)
             assert _read(store, undelivered.id, HEAD_ONLY) == Record(undelivered, [])
             found = store.read({head.id: 0 for head in (late, leased, old, recent)})
             assert [key for key in found if not isinstance(found[key], Record)] == [old.id]

@@ -1,4 +1,4 @@
-"""The finished tasks that the memory store keeps only for their conversations."""
+"""The finished tasks that the memory store keeps beyond its retention."""
 
 from __future__ import annotations
 

@@ -6,6 +6,7 @@ import os
 import threading
 from collections import Counter, OrderedDict, deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from heapq import nlargest
 from math import inf
 from operator import itemgetter
@@ -17,13 +18,18 @@ from ..model.events import Head
 from ..model.fairness import reserve
 from ..model.limits import Limits
 from ..model.snapshots import Record
-from .base import Census, Query, Refusal, Store, Write
+from .base import TICK, Census, Query, Refusal, Store, Write
 from .conversations import Conversation, KeptTasks
 from .table import CONTEXT, CREATED, ID, OWNER, SIZE, SKILL, STATE, UPDATED, Row, Table
+
+_DAY = 24 * 3600
 
 
 class MemoryStore(Store):
     """For one worker. It keeps nothing across a restart.
+
+    While there is room, it keeps for a day the tasks that someone may come back for: those of
+    `once` skills, and those with notifications that could not be delivered in time.
 
     Args:
         retention: Seconds for which a finished task is kept, or None for as long as there is room.
@@ -34,7 +40,7 @@ class MemoryStore(Store):
         ValueError: One of them is not a number of seconds.
     """
 
-    def __init__(self, retention: float | None = 300, *, conversations: float = 24 * 3600) -> None:
+    def __init__(self, retention: float | None = 300, *, conversations: float = _DAY) -> None:
         super().__init__(retention)
         if not conversations >= 0:
             raise ValueError(f"conversations must be a number of seconds, not {conversations!r}")
@@ -46,11 +52,13 @@ class MemoryStore(Store):
         self._held: dict[str, tuple[int, int]] = {}
         self._held_count = 0
         self._held_size = 0
-        # A task that is finished and has nothing to deliver is in one of these, oldest first.
+        # A finished task is in one of these, oldest first.
         self._unread: OrderedDict[str, None] = OrderedDict()
         self._released: deque[str] = deque()  # these make room in a full store
         self._outlived = KeptTasks()  # and then these
         self._last_turns: OrderedDict[Conversation, float] = OrderedDict()  # of those, oldest first
+        self._for_a_day: OrderedDict[str, None] = OrderedDict()  # the others of those
+        self._last_created = -inf
 
     def open(self, agent: str, limits: Limits) -> MemoryStore:
         """This same store. It serves one agent, and raises ValueError for a second."""
@@ -77,7 +85,7 @@ class MemoryStore(Store):
                 record = self._table.record(task_id, skipped)
             if record is None:
                 found[task_id] = not_found(task_id)
-            elif record.log or not news_only:
+            elif record.head.seq != skipped or not news_only:
                 found[task_id] = record
         return found
 
@@ -121,22 +129,25 @@ class MemoryStore(Store):
                 self._retire(task_id)
             while self._released and self._finished_at(self._released[0]) < before:
                 self._retire(self._released.popleft())
-            self._forget_conversations(before + (self.retention or 0))
+            now = before + (self.retention or 0)
+            while self._for_a_day and self._finished_at(next(iter(self._for_a_day))) < now - _DAY:
+                self._drop_unless_kept(self._for_a_day.popitem(last=False)[0])
+            self._forget_conversations(now)
             self._table.shrink()
 
     def release(self, task_id: str) -> None:
         with self._lock:
-            # A retry of a `once` message must still find its task.
-            if task_id in self._unread and not self._table.has_once_key(task_id):
+            if task_id in self._unread and not self._is_awaited(task_id):
                 del self._unread[task_id]
                 self._released.append(task_id)
                 self._let_go(task_id)
 
     def kept_until(self, head: Head) -> float:
-        last_turn = self._last_turns.get((head.owner, head.context_id))
-        if last_turn is None:
-            return super().kept_until(head)
-        return max(super().kept_until(head), last_turn + self._conversation_retention)
+        until = super().kept_until(head)
+        if head.once_key or head.id in self._for_a_day:
+            until = max(until, head.updated + _DAY)
+        last_turn = self._last_turns.get((head.owner, head.context_id), -inf)
+        return max(until, last_turn + self._conversation_retention)
 
     def remember(self, head: Head) -> None:
         with self._lock:
@@ -151,6 +162,7 @@ class MemoryStore(Store):
             refusal = self._admit(head)
             if refusal:
                 return refusal
+            head = self._in_order(head)
             self._table.add(head, write.events)
         else:
             growth = head.size - stored.size
@@ -177,20 +189,33 @@ class MemoryStore(Store):
         self._unfinished[head.owner] = unfinished + 1
         return None
 
+    def _in_order(self, head: Head) -> Head:
+        if head.created <= self._last_created:  # only then is its context worth a look
+            last = self._table.last_created(head.owner, head.context_id)
+            if head.created <= last:
+                head = replace(head, created=last + TICK)
+        self._last_created = max(self._last_created, head.created)
+        return head
+
     def _finished(self, head: Head, before: Head | None) -> None:
         if before is None or before.state not in TERMINAL:
             if others := self._unfinished.pop(head.owner) - 1:
                 self._unfinished[head.owner] = others
             if self._last_turns and (head.owner, head.context_id) in self._last_turns:
                 self._note_turn((head.owner, head.context_id), head.updated)
-        elif before.push_due == inf:
-            return  # it is on a list already
-        if not head.webhooks or head.push_due == inf:
             self._unread[head.id] = None
+        elif before.push_due == inf:
+            return  # it is closed already
+        if not head.webhooks or head.push_due == inf:
             self._table.close(head.id)
 
     def _is_held(self, head: Head) -> bool:
-        return head.state not in TERMINAL or head.id in self._unread or head.push_due < inf
+        return head.state not in TERMINAL or head.id in self._unread
+
+    def _is_awaited(self, task_id: str) -> bool:
+        """Whether a retry of its message may come, or a receiver still lacks a notification."""
+        head = self._table.head(task_id)
+        return head is not None and (head.once_key is not None or head.push_due < inf)
 
     def _hold(self, owner: str, count: int, size: int) -> None:
         self._held_count += count
@@ -222,7 +247,7 @@ class MemoryStore(Store):
         return self._held_size + size + reserve(owner, own_size + size) <= limits.stored_bytes
 
     def _drop_one(self, written: Head) -> bool:
-        """A task of a conversation goes only when there is no other."""
+        """A task that is kept beyond its retention goes only when there is no other."""
         if self._released and self._released[0] != written.id:
             self._retire(self._released.popleft())
             return True
@@ -231,6 +256,7 @@ class MemoryStore(Store):
         task_id = self._outlived.first_to_go(written.owner)
         if task_id == written.id:
             return False
+        self._for_a_day.pop(task_id, None)
         self._outlived.remove(task_id)
         self._table.drop(task_id)
         return True
@@ -241,9 +267,17 @@ class MemoryStore(Store):
 
     def _retire(self, task_id: str) -> None:
         row = self._table.row(task_id)
-        if (row[OWNER], row[CONTEXT]) in self._last_turns:
+        if self._is_awaited(task_id):
+            self._for_a_day[task_id] = None
+        if task_id in self._for_a_day or (row[OWNER], row[CONTEXT]) in self._last_turns:
             self._outlived.add(task_id, row[OWNER], row[SIZE])
         else:
+            self._table.drop(task_id)
+
+    def _drop_unless_kept(self, task_id: str) -> None:
+        row = self._table.row(task_id)
+        if not (task_id in self._for_a_day or (row[OWNER], row[CONTEXT]) in self._last_turns):
+            self._outlived.remove(task_id)
             self._table.drop(task_id)
 
     def _note_turn(self, conversation: Conversation, time: float) -> None:
@@ -261,8 +295,7 @@ class MemoryStore(Store):
         (owner, context_id), _ = self._last_turns.popitem(last=False)
         for row in self._table.rows(context_id):
             if row[OWNER] == owner and row[ID] in self._outlived:
-                self._outlived.remove(row[ID])
-                self._table.drop(row[ID])
+                self._drop_unless_kept(row[ID])
 
     def _matching(self, query: Query) -> list[Row]:
         with self._lock:

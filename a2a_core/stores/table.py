@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import marshal
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Reversible, Sequence
 from itertools import chain
+from math import inf
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from ..model import plain
@@ -44,7 +46,7 @@ class _Shards(Generic[T]):
 
 
 class _Contexts:
-    """The ids of each context's tasks."""
+    """The ids of each context's tasks, oldest first."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
         # Most contexts have one task, and a bare id is smaller than a collection.
@@ -52,7 +54,7 @@ class _Contexts:
         for row in rows:
             self.add(row[CONTEXT], row[ID])
 
-    def tasks(self, context_id: str) -> Iterable[str]:
+    def tasks(self, context_id: str) -> Reversible[str]:
         ids = self.shards.of(context_id).get(context_id, ())
         return [ids] if isinstance(ids, str) else ids
 
@@ -113,9 +115,12 @@ class Table:
         if context_id is None:
             packed = chain.from_iterable(map(dict.values, self._packed.all))
             return [*packed, *map(self.row, self._unpacked)]
+        return list(map(self.row, self._context_index().tasks(context_id)))
+
+    def _context_index(self) -> _Contexts:
         if self._contexts is None:  # once: a tenth of a second, if the store is full by now
-            self._contexts = _Contexts(self.rows())
-        return list(map(self.row, self._contexts.tasks(context_id)))
+            self._contexts = _Contexts(sorted(self.rows(), key=itemgetter(CREATED)))
+        return self._contexts
 
     @staticmethod
     def head_of(row: Row) -> Head:
@@ -143,9 +148,10 @@ class Table:
         """The task that has this once key."""
         return self._by_key.get(once_key)
 
-    def has_once_key(self, task_id: str) -> bool:
-        """Whether a task that is here has a once key."""
-        return bool(self._by_key) and self.row(task_id)[_KEY] is not None
+    def last_created(self, owner: str | None, context_id: str) -> float:
+        """When an owner's last task in a context was created."""
+        rows = map(self.row, reversed(self._context_index().tasks(context_id)))
+        return next((row[CREATED] for row in rows if row[OWNER] == owner), -inf)
 
     def add(self, head: Head, events: Sequence[Event]) -> None:
         """Keep a new task."""

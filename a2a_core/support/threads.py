@@ -6,6 +6,7 @@ under `gunicorn --preload`, gevent replaces those names after the package is loa
 
 from __future__ import annotations
 
+import os
 import queue
 import threading
 import weakref
@@ -35,8 +36,8 @@ class Pool:
     """
 
     def __init__(self, name: str, limit: float = inf) -> None:
+        self.limit = limit
         self._name = f"a2a-{name}"
-        self._limit = limit
         self._lock = threading.Lock()
         self._threads = 0
         self._reserved = 0
@@ -45,10 +46,15 @@ class Pool:
         self._waiting: deque[Work] = deque()
         self._one_is_coming = False
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether work waits for a thread."""
+        return bool(self._waiting)
+
     def reserve(self) -> None:
         """Keep one more thread alive until `release`. Raises RuntimeError if none can start."""
         with self._lock:
-            if self._threads <= self._reserved:
+            if self._threads <= self._reserved and self._threads < self.limit:
                 wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
                 self._start_thread(wakes)
                 self._idle.append(wakes)
@@ -89,7 +95,7 @@ class Pool:
             return
         if self._idle:
             wakes = self._idle.pop()
-        elif self._threads < self._limit:
+        elif self._threads < self.limit:
             wakes = queue.SimpleQueue()
             try:
                 self._start_thread(wakes)
@@ -174,6 +180,9 @@ class Batcher(Generic[T]):
                 self._handle(batch)
             except BaseException as error:
                 log_failure(error, "Background work failed")
+            if self._pool.has_backlog:  # the other queues of this pool have their turn
+                self._pool.submit(self._drain)
+                return
         self.emptied.notify()
 
     def _take(self) -> list[T]:
@@ -184,41 +193,72 @@ class Batcher(Generic[T]):
 
 
 class Ticker:
-    """Calls a method at an interval, until it is stopped or the method's object is gone."""
+    """One thread that calls methods in turn, each until it is removed or its object is gone."""
 
-    def __init__(self, name: str, method: Work, interval: float) -> None:
-        self.interval = interval
+    def __init__(self, name: str, interval: float) -> None:
         self._name = f"a2a-{name}"
-        self._method = weakref.WeakMethod(method)
+        self._interval = interval
         self._lock = threading.Lock()
+        self._methods: set[weakref.WeakMethod[Work]] = set()
         self._stopped: threading.Event | None = None
 
-    def start(self) -> None:
-        """Begin, unless it has begun."""
+    def add(self, method: Work) -> None:
+        """Call `method` at each tick. Raises RuntimeError if no thread can start."""
         with self._lock:
             if self._stopped is None:
                 stopped = threading.Event()
                 tick = partial(self._tick, stopped)
                 threading.Thread(target=tick, name=self._name, daemon=True).start()
                 self._stopped = stopped
+            self._methods.add(weakref.WeakMethod(method))
 
-    def stop(self) -> None:
-        """End after the call that is under way, if any."""
+    def remove(self, method: Work) -> None:
+        """Call it no more, after the call that may be under way."""
+        self._discard(weakref.WeakMethod(method))
+
+    def _discard(self, reference: weakref.WeakMethod[Work]) -> None:
         with self._lock:
-            if self._stopped:
+            self._methods.discard(reference)
+            if self._stopped and not self._methods:
                 self._stopped.set()
-            self._stopped = None
+                self._stopped = None
 
     def _tick(self, stopped: threading.Event) -> None:
-        while not stopped.wait(self.interval):
-            method = self._method()
-            if method is None:
-                return
-            try:
-                method()
-            except Exception as error:
-                log_failure(error, "Background work failed")
-            del method  # or its object would live on through the pause
+        while not stopped.wait(self._interval):
+            for reference in self._methods.copy():
+                self._call(reference)
+
+    def _call(self, reference: weakref.WeakMethod[Work]) -> None:
+        method = reference()
+        if method is None or reference not in self._methods:
+            self._discard(reference)
+            return
+        try:
+            method()
+        except Exception as error:
+            log_failure(error, "Background work failed")
+
+
+class Threads:
+    """The pools and tickers of one store in one process. All its agents share them."""
+
+    def __init__(self) -> None:
+        self._pools: dict[str, Pool] = {}
+        self._tickers: dict[tuple[str, float], Ticker] = {}
+
+    def pool(self, name: str, limit: float = inf) -> Pool:
+        """The pool of that name."""
+        return self._pools.setdefault(name, Pool(name, limit))
+
+    def ticker(self, name: str, interval: float) -> Ticker:
+        """The ticker of that name and interval."""
+        return self._tickers.setdefault((name, interval), Ticker(name, interval))
+
+
+def per_process(owner: object, name: str, make: Callable[[], T]) -> T:
+    """A value that is kept with `owner`. A forked child gets its own, as it has no threads."""
+    value: T = vars(owner).setdefault(f"_{name}_{os.getpid()}", make())
+    return value
 
 
 def settle(future: Future[T], function: Callable[..., T], *args: Any) -> None:

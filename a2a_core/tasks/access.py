@@ -8,25 +8,29 @@ from math import inf
 from time import monotonic
 from typing import Any, TypeVar
 
-from ..errors import A2AError, Unavailable
+from ..errors import A2AError, InternalError, Unavailable
 from ..model.limits import MIB
-from ..stores.base import Store, UnusableStore
+from ..stores.base import BUGS, Store, UnusableStore
 from ..support.logs import log_failure, logger
-from ..support.threads import Pool
+from ..support.threads import Pool, Threads
 from ..support.waiting import Waits
 
 T = TypeVar("T")
 STORE_TIMEOUT = 8.0  # seconds for which a caller waits on a store that answers nothing at all
 _LONGEST_READ = 300.0  # and on one read, such as that of a large task, while others succeed
+_LARGEST_PROBE = MIB // 4
 
 
 class StoreAccess:
     """A store, with threads for its reads and a watch on whether it answers."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, threads: Threads) -> None:
         self.store = store
-        self._readers = Pool("reader", limit=4)
-        self._scanners = Pool("scanner", limit=2)  # apart, so that listings delay no other read
+        self.threads = threads
+        self.refused_bytes = 0  # the size of the last write, if that failed
+        self.written_at = -inf  # when one last succeeded
+        self._readers = threads.pool("reader", limit=4)
+        self._scanners = threads.pool("scanner", limit=2)  # so that listings delay no other read
         self._unanswered_since: float | None = None
         self._last_failure = -inf
 
@@ -37,7 +41,7 @@ class StoreAccess:
         return since is not None and monotonic() - since > STORE_TIMEOUT
 
     def call(self, method: Callable[..., T], *args: Any) -> T:
-        """Call the store on this thread. A failure is logged, and is the cause of `Unavailable`."""
+        """Call the store on this thread. A failure is logged, and causes an `A2AError`."""
         if self._unanswered_since is None:
             self._unanswered_since = monotonic()
         try:
@@ -46,6 +50,15 @@ class StoreAccess:
             raise self.failure(error) from error
         self._unanswered_since = None
         return result
+
+    def takes_writes(self) -> bool:
+        """Whether the store takes a write now. A full disk may have room for a small one."""
+        size = self.refused_bytes and min(self.refused_bytes + _LARGEST_PROBE // 4, _LARGEST_PROBE)
+        try:
+            self.call(self.store.probe, size)
+        except A2AError:
+            return False
+        return True
 
     async def read(self, waits: Waits, method: Callable[..., T], *args: Any) -> T:
         """Call a method that reads little, without blocking a loop or waiting for ever."""
@@ -82,6 +95,9 @@ class StoreAccess:
 
     def failure(self, error: Exception) -> A2AError:
         """Log what the store raised, and give what a caller is told."""
+        if isinstance(error, BUGS):
+            log_failure(error, "The task store has a bug")
+            return InternalError("The task store failed; the server's log has the cause")
         now = monotonic()
         if now - self._last_failure > STORE_TIMEOUT:
             log_failure(error, "The task store is unavailable")

@@ -1,28 +1,32 @@
 """Commit edits to a shared store, in groups, and find out how each one ended.
 
-Whatever queues up during one commit goes into the next. There are three queues, each with a thread,
+Whatever queues up during one commit goes into the next. Three queues each have their threads,
 so that neither a large write nor one that keeps failing holds up the others.
+
+A failed write is tried again until the store is back. It is given up only if the store takes other
+writes meanwhile, since then the write itself is at fault.
 """
 
 from __future__ import annotations
 
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from ..errors import A2AError, Unavailable
-from ..model.events import Event, Head
+from ..model.events import Head
 from ..model.limits import MIB, Limits
 from ..model.snapshots import Record
 from ..stores import codec
 from ..stores.base import NotCommitted, Refusal, Write
-from ..support.threads import Batcher, Pool
+from ..support.threads import Batcher
 from ..support.waiting import Waits
+from . import access
 from .access import StoreAccess, out_of_threads
 from .edits import Edit
-from .feeds import Feeds
+from .feeds import Feeds, Mark
 
 _GROUP = 500
 _GROUP_BYTES = MIB
@@ -38,6 +42,8 @@ class _Commit:
     persists: bool  # nobody waits for it, so it is tried until the store is back
     future: Future[Head] = field(default_factory=Future)
     write: Write | None = None  # kept for as long as it may be in the store
+    failures: int = 0
+    blamed_since: float | None = None  # from then on it has failed, though the store was well
 
 
 class Committer:
@@ -48,20 +54,23 @@ class Committer:
         self._access = access
         self._feeds = feeds
         self._limits = limits
-        self._threads = Pool("writer")
         self._reservations: list[weakref.finalize] = []  # type: ignore[type-arg]
-        self._usual = Batcher(self._threads, self._commit_usual, _GROUP)
-        self._large = Batcher(self._threads, self._commit_large, 1)
-        self._failed = Batcher(self._threads, self._commit_failed, _GROUP)
+        usual = access.threads.pool("writer", limit=2)
+        large = access.threads.pool("large-writer", limit=1)
+        failed = access.threads.pool("retrier", limit=1)
+        self._pools = (usual, large, failed)
+        self._usual = Batcher(usual, self._commit_usual, _GROUP)
+        self._large = Batcher(large, self._commit_large, 1)
+        self._failed = Batcher(failed, self._commit_failed, _GROUP)
         self._queues = (self._usual, self._large, self._failed)
 
     def start(self) -> None:
         """Get the threads now: later, with none to be had, accepted work could not be stored."""
         self.closed = False
         try:
-            while len(self._reservations) < len(self._queues):
-                self._threads.reserve()
-                self._reservations.append(weakref.finalize(self, self._threads.release))
+            for pool in self._pools[len(self._reservations) :]:
+                pool.reserve()
+                self._reservations.append(weakref.finalize(self, pool.release))
         except RuntimeError as error:
             raise out_of_threads() from error
 
@@ -153,8 +162,11 @@ class Committer:
         try:
             outcomes = self._access.call(self._access.store.write, writes)
         except A2AError as error:
+            self._access.refused_bytes = 1 + sum(w.head.size - w.base.size for w in writes)
             self._try_again(group, error, may_be_kept=not isinstance(error.__cause__, NotCommitted))
             return False
+        self._access.refused_bytes = 0
+        self._access.written_at = time.monotonic()
         stale = []
         for commit, write, outcome in zip(group, writes, outcomes, strict=True):
             if isinstance(outcome, Head):
@@ -168,7 +180,8 @@ class Committer:
 
     def _catch_up(self, stale: list[_Commit]) -> bool:
         """Read the tasks that had changed, and make the edits again."""
-        after = {commit.base.id: commit.base.seq for commit in stale}
+        marks = {c.base.id: Mark.of(feed) for c in stale if (feed := self._feeds.get(c.base.id))}
+        after = {commit.base.id: max(commit.base.seq - 1, 0) for commit in stale}
         try:
             found = self._access.call(self._access.store.read, after)
         except A2AError as error:
@@ -178,7 +191,10 @@ class Committer:
             record = found[commit.base.id]
             if not isinstance(record, Record):
                 commit.future.set_exception(record)
-            elif commit.write and commit.write.repeated and _is_in(commit.write, record.log):
+                continue
+            if mark := marks.get(commit.base.id):
+                self._feeds.check(mark, record)
+            if commit.write and commit.write.repeated and _is_in(commit.write, record):
                 self._feeds.publish(record.head, record.log, commit.write)
                 commit.future.set_result(record.head)
             else:
@@ -194,14 +210,30 @@ class Committer:
             assert commit.write
             is_unknown = may_be_kept or commit.write.repeated
             commit.write.repeated = is_unknown
-            if self.closed and is_unknown:
-                commit.future.set_exception(undecided(commit.base.id))
-            elif self.closed or not (is_unknown or commit.persists):
+            is_alone = len(group) == 1
+            if is_alone and not isinstance(error, Unavailable):  # a bug
+                commit.future.set_exception(error)
+            elif not (is_unknown or commit.persists):
                 commit.future.set_exception(Unavailable(error.message))
+            elif self.closed or (is_alone and self._can_never_land(commit)):
+                commit.future.set_exception(undecided(commit.base.id) if is_unknown else _refused())
             else:
                 if not is_unknown:
                     commit.write = None  # its times would be old
                 self._failed.put(commit)
+
+    def _can_never_land(self, commit: _Commit) -> bool:
+        """Whether it has kept failing for `STORE_TIMEOUT`, while the store took other writes."""
+        commit.failures += 1
+        if commit.failures == 1 or not self._access.takes_writes():
+            commit.blamed_since = None
+            return False
+        commit.blamed_since = commit.blamed_since or time.monotonic()
+        return time.monotonic() - commit.blamed_since > access.STORE_TIMEOUT
+
+
+def _refused() -> A2AError:
+    return Unavailable("The task store does not take this write; the server's log has the cause")
 
 
 def refusal_error(refusal: Refusal, limits: Limits) -> A2AError:
@@ -226,10 +258,11 @@ def _is_more_output(commit: _Commit) -> bool:
     return commit.write is not None and commit.write.head.revision == commit.base.revision
 
 
-def _is_in(write: Write, log: Sequence[Event]) -> bool:
-    """Whether an earlier attempt put the events of `write` in `log`, which follows its base."""
+def _is_in(write: Write, record: Record) -> bool:
+    """Whether an earlier attempt put the events of `write` in the log, which follows its base."""
     if not write.events:
         return False
+    log = record.log[len(record.log) - (record.head.seq - write.base.seq) :]
     places = range(len(log)) if write.at_end else [0]
     written = codec.write_events(write.events)
     return any(codec.write_events(log[at : at + len(write.events)]) == written for at in places)

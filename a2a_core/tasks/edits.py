@@ -21,6 +21,7 @@ from ..model.events import Event, Head, Step, Ticket, Turn
 from ..model.limits import Limits
 from ..model.sizes import estimate_size
 from ..stores.base import Write
+from ..support.clocks import ClockSteps
 from . import tickets
 from .leases import FORGIVEN, Lease, LeaseRules, crashes, has_lapsed, is_abandoned, is_leased
 from .states import after_events, failure, status
@@ -36,6 +37,7 @@ class Edits:
     limits: Limits
     clock: Callable[[], float]
     leases: LeaseRules
+    clock_steps: ClockSteps
 
     def take_turn(self, turn: Turn, lease: Lease | None, base: Head) -> Write:
         """Begin a task, or go on with one that asked a question. Without a lease, none runs it."""
@@ -144,6 +146,8 @@ class Edits:
             return self._fail(
                 base, "queue-ttl", f"Task expired: no worker took it for {waited:g} s"
             )
+        if self.clock_steps.within(base.ttl):  # it may have given output a moment ago
+            return None
         if lease and lease.id == base.lease_id:
             # Time that the run has spent waiting for the store is no silence of the skill's.
             if lease.has_more_than(base) or lease.active_at + base.ttl > self.clock():

@@ -5,15 +5,17 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from ..errors import A2AError
+from ..errors import A2AError, Unavailable
 from ..model import ACTIVE, SUBMITTED, WAITING, Status
 from ..model.events import Event, Head
 from ..model.limits import MIB
 from ..model.snapshots import START, Checkpoint, Record
+from ..stores import codec
 from ..stores.base import Write
-from ..support.logs import log_failure
+from ..support.logs import log_failure, logger
 from ..support.waiting import Signal
 from .leases import Lease
 
@@ -21,6 +23,29 @@ from .leases import Lease
 _KEPT_TASKS = 16
 _KEPT_MIN_EVENTS = 40
 _KEPT_MAX_BYTES = 4 * MIB
+
+
+class Mark(NamedTuple):
+    """How far this process knew a task before a read."""
+
+    head: Head
+    length: int  # of the log
+    last: Sequence[Event]  # its last event, if it has one
+
+    @classmethod
+    def of(cls, known: Feed | Record) -> Mark:
+        """The mark of what is known now."""
+        length = len(known.log)
+        return cls(known.head, length, known.log[length - 1 : length])
+
+    def leads_to(self, news: Record) -> bool:
+        """False if the store went back in time. It may have gone on since, with other events."""
+        if news.head.is_before(self.head):
+            return False
+        place = self.length - 1 - (news.head.seq - len(news.log))
+        if place < 0:  # the read did not include the last known event
+            return True
+        return codec.write_events(news.log[place : place + 1]) == codec.write_events(self.last)
 
 
 class Feed:
@@ -121,6 +146,9 @@ class Feeds:
         self._lock = threading.Lock()
         self.get = self._live.get
 
+    def __len__(self) -> int:
+        return len(self._live)
+
     def all(self) -> list[Feed]:
         """The live feeds."""
         return [feed for reference in self._live.valuerefs() if (feed := reference())]
@@ -134,6 +162,22 @@ class Feeds:
         """As much of a task as this process has."""
         feed = self.get(task_id)
         return feed.record() if feed else self._kept.get(task_id)
+
+    def check(self, mark: Mark, news: Record) -> bool:
+        """Whether `news` goes on from `mark`. If not, the store is right, as after a failover.
+
+        Then this process forgets the task. Its run stops, and it is recovered as after a crash.
+        """
+        if mark.leads_to(news):
+            return True
+        task_id = news.head.id
+        logger.warning("The task store has lost the last changes to task %s", task_id)
+        with self._lock:
+            self._kept.pop(task_id, None)
+            feed = self._live.pop(task_id, None)
+        if feed:
+            feed.fail(Unavailable("The task store has lost the task's last changes; get it again"))
+        return False
 
     def open(self, record: Record) -> Feed:
         """The feed of a task, brought up to `record`, which has the whole log."""

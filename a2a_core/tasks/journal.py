@@ -17,17 +17,19 @@ from ..model.limits import Limits
 from ..model.snapshots import Record
 from ..model.values import two_new_ids
 from ..stores.base import Refusal, Store
-from ..support.threads import Ticker
+from ..support.clocks import ClockSteps
+from ..support.threads import Threads, per_process
 from ..support.waiting import Waits
 from . import access
 from .access import StoreAccess, store_down, write_timeout
 from .committer import Committer, refusal_error, undecided
 from .edits import Edit, Edits
-from .feeds import Feed, Feeds
+from .feeds import Feed, Feeds, Mark
 from .leases import Lease, LeaseRules
 
 _POLL_INTERVAL = 0.05
 _POLL_INTERVAL_PER_TASK = 25e-6  # so that thousands of idle streams do not keep the database busy
+_LONG_GAP = 1  # between two polls: time enough for a failover, and for others to write after it
 _COMMITTED: Future[None] = Future()
 _COMMITTED.set_result(None)
 
@@ -40,34 +42,42 @@ class Journal:
     """
 
     def __init__(
-        self, store: Store, limits: Limits, clock: Callable[[], float], lasting: bool = True
+        self,
+        store: Store,
+        name: str,
+        limits: Limits,
+        clock: Callable[[], float],
+        lasting: bool = True,
     ) -> None:
-        self.store = store
+        self.threads = per_process(store, "threads", Threads)
+        self.store = store = store.open(name, limits)
         self.lasting = lasting  # if not, its tasks only stand in for messages, and show no id
         self.shared = store.shared
         self.limits = limits
         self.clock = clock
         self.closed = False
-        self.access = StoreAccess(store)
+        self.access = StoreAccess(store, self.threads)
         self.feeds = Feeds()
-        self.edits = Edits(limits, clock, LeaseRules(limits.lease if store.shared else 0))
+        leases = LeaseRules(limits.lease if store.shared else 0)
+        self.edits = Edits(limits, clock, leases, ClockSteps(clock))
         self._committer = Committer(self.access, self.feeds, limits)
-        self._poller = Ticker("poll", self._poll, _POLL_INTERVAL)
-        self._renewer = Ticker("lease", self._renew_leases, self.edits.leases.renewal_interval)
+        self._poller = self.threads.ticker("poll", _POLL_INTERVAL)
+        self._polled_at = monotonic()
+        self._renewer = self.threads.ticker("lease", self.edits.leases.renewal_interval)
 
     def start(self) -> None:
         """Begin the background work, or begin it again after `close`."""
         self.closed = False
         if self.shared:
             self._committer.start()
-            self._poller.start()
-            self._renewer.start()
+            self._poller.add(self._poll_if_due)
+            self._renewer.add(self._renew_leases)
 
     async def close(self, waits: Waits) -> None:
         """Commit what is queued, end every wait, and give up the store's connections."""
         await self._committer.close(waits, access.STORE_TIMEOUT)
-        self._poller.stop()
-        self._renewer.stop()
+        self._poller.remove(self._poll_if_due)
+        self._renewer.remove(self._renew_leases)
         self.closed = True
         for feed in self.feeds.all():
             feed.wake_all()
@@ -144,12 +154,18 @@ class Journal:
 
     def _fail_run(self, feed: Feed, lease: Lease, error: BaseException) -> None:
         """For output that the store will never take."""
-        if not isinstance(error, Unavailable):
-            feed.fail(error if isinstance(error, A2AError) else store_down())
-        elif not self.closed:
-            with suppress(A2AError):
-                edit = partial(self.edits.fail_run, lease, error.message)
-                self.submit(feed.head, edit, persists=True)
+        problem = error if isinstance(error, A2AError) else store_down()
+
+        def stop_unless_stored(commit: Future[Any]) -> None:
+            if commit.exception():
+                feed.fail(problem)
+
+        if not self.closed:
+            try:
+                edit = partial(self.edits.fail_run, lease, problem.message)
+                self.submit(feed.head, edit, persists=True).add_done_callback(stop_unless_stored)
+            except A2AError:
+                feed.fail(problem)
 
     def _commit_now(self, base: Head, edit: Edit) -> Head:
         while write := edit(base):
@@ -179,10 +195,11 @@ class Journal:
     async def read_whole(self, waits: Waits, task_id: str) -> Record:
         """A task with its whole log. Only what this process lacks is fetched."""
         known = self.feeds.known(task_id)
-        if known is None:
-            return await self.read(waits, task_id)
-        news = await self.read(waits, task_id, len(known.log))
-        return Record(news.head, known.log + news.log, known.checkpoint)
+        if known and known.log:
+            news = await self.read(waits, task_id, len(known.log) - 1)
+            if not self.shared or self.feeds.check(Mark.of(known), news):
+                return Record(news.head, known.log + news.log[1:], known.checkpoint)
+        return await self.read(waits, task_id)
 
     def follow(self, record: Record) -> Feed:
         """The feed of a task that was just read whole. It is kept up to date while it is held."""
@@ -193,14 +210,16 @@ class Journal:
 
     async def catch_up(self, waits: Waits, feed: Feed) -> bool:
         """Bring a feed up to date now, ahead of the poll. False means that the store is away."""
+        mark = Mark.of(feed)
         try:
-            news = await self.read(waits, feed.head.id, len(feed.log))
+            news = await self.read(waits, feed.head.id, mark.length)
         except Unavailable:
             return False
         except A2AError as error:
             feed.fail(error)
         else:
-            self.feeds.publish(news.head, news.log)
+            if self.feeds.check(mark, news):
+                self.feeds.publish(news.head, news.log)
         return True
 
     def error(self, feed: Feed) -> A2AError | None:
@@ -230,6 +249,11 @@ class Journal:
                     raise error
                 await sleeper.sleep(recheck)
 
+    def _poll_if_due(self) -> None:
+        pause = _POLL_INTERVAL_PER_TASK * len(self.feeds)
+        if monotonic() - self._polled_at > pause:
+            self._poll()
+
     def _poll(self) -> None:
         """Fetch what other workers wrote: one query, however many feeds there are."""
         # A task that is being written to here learns of others' writes when its own is stale.
@@ -238,26 +262,28 @@ class Journal:
             for feed in self.feeds.all()
             if feed.log and not feed.error and not (feed.lease and feed.lease.flushing_since)
         ]
-        self._poller.interval = _POLL_INTERVAL + _POLL_INTERVAL_PER_TASK * len(feeds)
-        if feeds:
-            with suppress(Unavailable):  # it is logged, and the next poll asks the same
-                self._refresh(feeds)
+        with suppress(A2AError):  # it is logged, and the next poll asks again
+            if feeds:
+                self._refresh(feeds, overlap=monotonic() - self._polled_at > _LONG_GAP)
+            self._polled_at = monotonic()
 
-    def _refresh(self, feeds: Sequence[Feed]) -> None:
-        after = {feed.head.id: len(feed.log) for feed in feeds}
+    def _refresh(self, feeds: Sequence[Feed], overlap: bool = False) -> None:
+        """With `overlap`, each feed's last event is read again, to see that it still stands."""
+        marks = {feed.head.id: Mark.of(feed) for feed in feeds}
+        after = {task_id: mark.length - overlap for task_id, mark in marks.items()}
         news = self.access.call(self.store.read, after, True)
         for feed in feeds:
             found = news.get(feed.head.id)
-            if isinstance(found, Record):
-                self.feeds.publish(found.head, found.log)
-            elif found:
+            if isinstance(found, A2AError):
                 feed.fail(found)
+            elif found and self.feeds.check(marks[feed.head.id], found):
+                self.feeds.publish(found.head, found.log)
 
     def _renew_leases(self) -> None:
         """On a thread of its own, so that no blocked loop or slow write costs a run its lease."""
         leases = {feed.head.id: lease.id for feed in self.feeds.all() if (lease := feed.lease)}
         if leases:
-            with suppress(Unavailable):
+            with suppress(A2AError):
                 self.access.call(self.store.renew, leases, self.clock() + self.limits.lease)
 
 

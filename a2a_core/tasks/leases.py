@@ -105,8 +105,8 @@ class LeaseRules:
             head.lease_end = now + self.seconds
 
     def begin_grace(self, head: Head, now: float) -> None:
-        """Give the worker of a lapsed lease a last chance."""
-        head.lease_end = now + self.seconds / 3
+        """Give the worker of a lapsed lease a last chance, with time for a connect to time out."""
+        head.lease_end = now + self.seconds * 2 / 3
         head.in_grace_period = True
 
     @staticmethod

@@ -104,7 +104,7 @@ def test_any_other_task_is_left_to_the_general_code(log):
 
 def test_a_flat_task_keeps_every_field_of_its_turn():
     turn, *rest = log_of()
-    log = [replace(turn, **{field.name: field.name for field in fields(Turn)[1:]}), *rest]
+    log = [replace(turn, **{field.name: field.name for field in fields(Turn)[1:-1]}), *rest]
     assert expand(flatten(log), "t", "a") == log
 
 

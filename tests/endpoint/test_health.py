@@ -45,24 +45,24 @@ def test_it_is_503_while_the_store_fails_or_hangs(serve, tmp_path, monkeypatch):
     store = host.agent.tasks.store
     assert status(host) == 200
     with monkeypatch.context() as patch:
-        patch.setattr(store, "read", lambda *_: 1 / 0)
+        patch.setattr(store, "probe", lambda *_: 1 / 0)
         assert status(host) == 503
     calls = []
     back = threading.Event()
     with monkeypatch.context() as patch:
         patch.setattr(health, "_PATIENCE_SECONDS", 0.05)
-        patch.setattr(store, "read", lambda *_: calls.append(1) or back.wait(10))
+        patch.setattr(store, "probe", lambda *_: calls.append(1) or back.wait(10))
         assert ([status(host) for _ in range(5)], calls) == ([503] * 5, [1])
     back.set()
     eventually(lambda: status(host) == 200)
 
 
-def test_many_probes_share_one_read_of_one_key(serve, tmp_path, monkeypatch):
+def test_many_probes_share_one_write(serve, tmp_path, monkeypatch):
     monkeypatch.setattr(health, "_FRESH_SECONDS", 60)
     host = serve(store=SQLiteStore(tmp_path / "tasks.db"))
-    reads = []
-    monkeypatch.setattr(host.agent.tasks.store, "read", lambda wanted: reads.append(len(wanted)))
-    assert ({status(host) for _ in range(20)}, reads) == ({200}, [1])
+    sizes = []
+    monkeypatch.setattr(host.agent.tasks.store, "probe", sizes.append)
+    assert ({status(host) for _ in range(20)}, sizes) == ({200}, [0])
 
 
 def test_it_is_503_until_the_lifespan_is_entered(serve):

@@ -205,10 +205,12 @@ def test_a_skills_security_is_enforced(serve, security, allowed):
     assert statuses == {name: 200 if name in allowed else 403 for name in callers}
 
 
-def test_the_agents_security_binds_only_principals(serve):
+def test_the_agents_security_binds_every_caller(serve):
     host = serve(echo, auth=AUTH, security=[{"bearer": ["admin"]}])
     statuses = {token: host.call("ListTasks", {}, token=token).status for token in TOKENS}
-    assert statuses == {"admin-token": 200, "weak-token": 403, "name-token": 200}
+    assert statuses == {"admin-token": 200, "weak-token": 403, "name-token": 403}
+    no_scopes = serve(echo, auth=AUTH, security=[{"bearer": []}])
+    assert no_scopes.call("ListTasks", {}, token="name-token").status == 200
 
 
 @pytest.mark.parametrize(
@@ -267,10 +269,15 @@ def test_choose_skill_does_not_disclose_a_hidden_skill(serve):
     assert text_of(host.send(v1(), token="weak-token")) == "ran"
 
 
-def test_without_an_extended_card_a_hidden_skill_is_unlisted_but_callable(serve):
+def test_without_an_extended_card_a_hidden_skill_is_only_for_those_who_hold_its_scopes(serve):
     host = with_a_hidden_skill(serve)
-    assert [body for body in listings(host, "admin-token") if b"secret" in body] == []
-    assert text_of(host.send(v1(skill="secret"), token="name-token")) == "ran"
+    host.agent.skill(echo, id="audit", public=False, scopes=["admin"])
+    assert [body for body in listings(host, "admin-token") if b"secret" in body or b"audit" in body] == []
+    absent = host.call("SendMessage", v1(skill="nosuch"), token="weak-token").body
+    for skill, token in ("secret", "admin-token"), ("audit", "weak-token"), ("audit", "name-token"):
+        assert host.call("SendMessage", v1(skill=skill), token=token).body.replace(skill.encode(), b"nosuch") == absent
+    assert text_of(host.send(v1(skill="audit"), token="admin-token")) == "hi"
+    assert host.agent.send("hi", skill="secret").text == "ran"
 
 
 REFUSALS = [

@@ -1,16 +1,18 @@
 """Keys from the environment, what each principal sees and may spend, and proxies."""
 
 import base64
+import io
+import json
 import threading
 from urllib.parse import urlsplit
 
 import pytest
 
-from a2a_core import BearerAuth, Principal
+from a2a_core import BearerAuth, Principal, SQLiteStore
 from a2a_core.gateway import ConfigError
 
 from ..fake_hosts import WsgiHost
-from ..wire import eventually, omni
+from ..wire import NOW, eventually, omni, rpc, v1
 from .providers import Exchange, Providers, answer, talkative, until
 
 TOKENS = {"a": "ann", "b": "bob", "o": Principal("olga", scopes=["gateway:operator"])}
@@ -63,7 +65,7 @@ def test_each_principal_sees_only_their_own_spending(rig):
     seen = repr([host.result(skill, token="b") for skill in ("costAnalysis", "quotaManagement", "health")])
     assert not any(text in seen for text in ("ann", "0.014", "0.021"))
     in_process = [rig.agent.send(skill="cost-analysis", principal=name) for name in (None, "stdio", "bob")]
-    assert [task.metadata["totalCost"] for task in in_process] == [0.021, 0.021, 0.007]
+    assert [task.metadata["totalCost"] for task in in_process] == [0.021, 0, 0.007]
 
 
 def test_a_name_over_http_does_not_make_an_operator(rig):
@@ -71,6 +73,18 @@ def test_a_name_over_http_does_not_make_an_operator(rig):
     host = WsgiHost(rig.start(auth=BearerAuth({"s": "stdio", "d": "default"})))
     rig.ask()
     assert [host.result("costAnalysis", token=token)["metadata"]["totalCost"] for token in "sd"] == [0, 0]
+
+
+def test_only_a_turn_that_came_on_stdio_is_the_operators_when_it_is_queued(rig, tmp_path):
+    rig.add("a", answer("x", tokens=(6998, 1)))
+    queued = []
+    agent = rig.start(auth=BearerAuth({"s": "stdio"}), store=SQLiteStore(tmp_path / "t.db"), queue=queued.append)
+    agent.run(agent.send("Hi", wait=False).id)
+    report = v1(skill="cost-analysis", configuration=NOW)
+    WsgiHost(agent).send(report, token="s")
+    agent.serve_stdio(io.BytesIO(json.dumps(rpc("SendMessage", report)).encode()), io.BytesIO())
+    assert [agent.run(task_id) for task_id in queued[1:]] == [True, True]
+    assert [agent.tasks.get(task_id).metadata["totalCost"] for task_id in queued[1:]] == [0, 0.007]
 
 
 def test_a_principals_quota_holds_across_providers_and_spares_the_others(rig):

@@ -14,6 +14,8 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 
+from a2a_core import UnusableStore
+
 from ..envs import ROOT, released
 from ..fake_hosts import WsgiHost
 from ..processes import environment, listening, running
@@ -105,6 +107,21 @@ def check_that_all_goes_on(old, host):
 
 def test_running_waiting_once_and_undelivered_tasks_go_on(old, new_worker):
     check_that_all_goes_on(old, new_worker())
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_the_owner_migrates_for_a_role_that_only_reads_and_writes(old, new_worker):
+    role = old.database.rpartition("/")[2]
+    execute(old.database, f"CREATE ROLE {role} LOGIN")
+    execute(old.database, f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role}")
+    execute(old.database, "CREATE PUBLICATION copy FOR TABLE a2a_schema, a2a_agents, a2a_tasks, a2a_events")
+    owner = archive_app.new_store(old.database)
+    old.database = old.database.replace("postgres@", f"{role}@")
+    with pytest.raises(UnusableStore, match=r"As their owner, run PostgresStore\(.*\).migrate\(\)"):
+        new_worker().agent.start()
+    owner.migrate()
+    check_that_all_goes_on(old, new_worker())
+    assert execute(old.database, "SELECT count(*) FROM pg_publication_tables") == [(4,)]
 
 
 def test_workers_that_start_together_migrate_once(old, new_worker):

@@ -53,7 +53,7 @@ def worker(proxy):
 @pytest.fixture
 def no_timers(monkeypatch):
     """No poll, sweep or renewal runs by itself, so no call can lean on them and all is counted."""
-    monkeypatch.setattr(Ticker, "start", lambda ticker: None)
+    monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)
 
 
 def round_trips(proxy, call):

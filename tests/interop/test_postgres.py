@@ -13,7 +13,7 @@ from a2a_core import PostgresStore, TaskManager
 from a2a_core.errors import Unavailable
 from a2a_core.stores.contract import StoreContract
 
-from ..envs import ROOT, TEST, python_with
+from ..envs import ROOT
 
 
 @pytest.fixture(params=["direct", "pgbouncer", "sql_ascii"])
@@ -91,4 +91,4 @@ def test_the_default_tests_of_a_shared_store(url):
 
 
 def test_the_older_driver(postgres):
-    run_default_tests(python_with(*TEST, "psycopg2-binary"), postgres.new_database(), "--driver", "psycopg2")
+    run_default_tests(sys.executable, postgres.new_database(), "--driver", "psycopg2")

@@ -284,3 +284,31 @@ def test_a_delivery_for_which_no_thread_could_start_is_tried_again(serve, receiv
         host.send(hooked(receiver.url))
     host.agent.tasks.sweep()
     assert until_final(receiver) == ["working", "hi", "completed"]
+
+
+def test_a_receiver_that_is_back_within_a_day_gets_everything(serve, receiver):
+    clock = Clock()
+    host = serve(letters, push=push(backoff=1), clock=clock, limits=QUICK)
+    receiver.statuses += [503] * 1000
+    task_id = host.send(hooked(receiver.url, "a"))["id"]
+    for failures in range(1, 150):
+        eventually(lambda: stored_head(host, task_id).webhooks[0].delivery.failures == failures)  # noqa: B023
+        if failures == 149:
+            receiver.statuses.clear()
+        clock.now = stored_head(host, task_id).push_due
+        host.agent.tasks.sweep()
+        engine(host.agent).push.sender.sweep()
+    assert clock.now - Clock().now > 23 * 3600
+    assert until_final(receiver)[-2:] == ["a", "completed"]
+
+
+@pytest.mark.stores("memory")
+def test_a_receiver_that_never_comes_back_cannot_fill_the_store(serve, receiver):
+    clock = Clock()
+    host = serve(echo, push=push(backoff=1), clock=clock, limits=Limits(stored_tasks=3))
+    receiver.statuses += [503] * 1000
+    for _ in range(10):
+        assert state_of(host.send(hooked(receiver.url))) == "completed"
+        clock.now += 301
+        host.agent.tasks.sweep()
+    assert host.agent.stats()["total"] == 3

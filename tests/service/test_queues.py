@@ -247,15 +247,45 @@ def test_a_broker_that_is_down_loses_nothing(team, caplog):
     assert web.worker().run(task_id)
 
 
-def test_a_call_that_fails_late_is_repeated_soon(team, monkeypatch):
+def test_a_call_that_hangs_is_repeated_and_one_that_fails_late_is_repeated_soon(team, monkeypatch):
     monkeypatch.setattr(operations, "HAND_OVER_SECONDS", 0.01)
     timed_out = threading.Event()
-    web = team(echo, lambda task_id: timed_out.wait(20) / 0)
+    calls = []
+    web = team(echo, lambda task_id: calls.append(task_id) or len(calls) == 1 and timed_out.wait(20) / 0)
     task_id = submit(web)
-    web.clock.now += 30
-    engine(web.agent).sweep()  # it records the next hand-over, and makes no second call
+    pass_time(web, 30)
+    eventually(lambda: calls == [task_id] * 2)
     timed_out.set()
     eventually(lambda: stored_head(web, task_id).ticket.due == web.clock.now + 1.875)
+
+
+def test_an_async_call_that_hangs_is_canceled(team, monkeypatch):
+    monkeypatch.setattr(operations, "HAND_OVER_SECONDS", 0.01)
+    canceled = threading.Event()
+
+    async def hang(task_id):
+        try:
+            await asyncio.sleep(30)
+        finally:
+            canceled.set()
+
+    submit(team(echo, hang, limits=Limits(lease=0.1)))
+    assert canceled.wait(10)
+
+
+def test_an_old_worker_leaves_a_task_with_a_new_argument_to_the_others(team):
+    def new(city: str, days: int = 1):
+        return f"{days} days in {city}"
+
+    def old(city: str):
+        return city
+
+    web = team(new)
+    task_id = web.agent.send(data={"city": "Rome", "days": 3}, wait=False).id
+    with pytest.raises(errors.Unavailable, match="cannot take the arguments"):
+        web.worker(old).run(task_id)
+    assert web.worker().run(task_id) is True
+    assert text_of(web.task(task_id)) == "3 days in Rome"
 
 
 @pytest.mark.parametrize("spoil", [Agent.close, lambda worker: worker.skills.unregister("work")])
@@ -309,7 +339,7 @@ def test_when_a_worker_dies(team, restartable):
         eventually(lambda: text_of(web.task(task_id)) == "saved")
         assert web.worker().run(task_id) is False
         pass_time(web, 16)
-        pass_time(web, 6)
+        pass_time(web, 11)
         assert len(web.queued) == 1 + restartable
         assert web.worker().run(task_id) is restartable
     task = web.task(task_id)

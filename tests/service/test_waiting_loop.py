@@ -99,7 +99,7 @@ def test_an_end_from_outside_keeps_what_was_emitted(agent, state):
 
 @pytest.mark.parametrize("helper", ["sweep", "close"])
 def test_a_plain_skill_runs_though_its_callers_loop_is_blocked_at_once(agent, monkeypatch, helper):
-    monkeypatch.setattr(Ticker, "start", lambda self: None)  # no sweep but the test's
+    monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)  # no sweep but the test's
     agent.skill(echo)
 
     async def block():
@@ -116,7 +116,7 @@ def test_a_plain_skill_runs_though_its_callers_loop_is_blocked_at_once(agent, mo
 
 
 def test_a_plain_skill_with_a_short_ttl_does_not_wait_for_a_blocked_loop(agent, monkeypatch):
-    monkeypatch.setattr(Ticker, "start", lambda self: None)
+    monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)
     agent.skill(echo, ttl=30)
 
     async def block():
@@ -129,7 +129,7 @@ def test_a_plain_skill_with_a_short_ttl_does_not_wait_for_a_blocked_loop(agent, 
 
 
 def test_a_loop_that_lost_a_wake_up_to_an_interrupt_needs_only_one_sweep(agent, monkeypatch):
-    monkeypatch.setattr(Ticker, "start", lambda self: None)
+    monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)
     agent.skill(echo)
 
     def interrupted(self):
@@ -187,7 +187,7 @@ def test_a_send_lets_the_loop_turn_though_an_eager_task_ends_at_once(agent):
 
 
 def test_a_blocked_loop_does_not_hold_up_a_send_from_another(agent, monkeypatch):
-    monkeypatch.setattr(Ticker, "start", lambda self: None)
+    monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)
     agent.skill(echo)
 
     async def block():
@@ -210,7 +210,7 @@ def test_an_agent_closes_after_the_loop_of_a_waiting_caller(agent):
 
 
 def test_plain_skills_that_are_sent_together_do_not_wait_for_each_other(agent, monkeypatch):
-    monkeypatch.setattr(Ticker, "start", lambda self: None)
+    monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)
     together = threading.Barrier(5)
     agent.skill(lambda ctx: str(together.wait(10)), id="meet")
 

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from a2a_core import Agent, InputRequired, Limits, SkillError
+from a2a_core.skills.calling import SkillCall
 
 from ..wire import NOW, echo, eventually, state_of, text_of, v1
 
@@ -200,3 +201,38 @@ def test_closing_lets_a_canceled_coroutine_clean_up():
 
     asyncio.run(main())
     assert cleaned == [True]
+
+
+def test_a_canceled_coroutine_sees_the_flag_in_its_finally(monkeypatch):
+    """The loop gets to the coroutine before the canceling thread takes its next step."""
+    seen = []
+    cancel = SkillCall.cancel
+    monkeypatch.setattr(SkillCall, "cancel", lambda call: (cancel(call), eventually(lambda: seen)))
+    agent = Agent("Desk")
+
+    @agent.skill
+    async def wait(ctx):
+        try:
+            ctx.emit("begun")
+            await asyncio.sleep(20)
+        finally:
+            seen.append(ctx.canceled)
+
+    task_id = agent.send(wait=False).id
+    eventually(lambda: agent.tasks.get(task_id).artifacts)
+    agent.tasks.cancel(task_id)
+    assert seen == [True]
+    agent.close()
+
+
+def test_a_skill_error_in_a_task_group_keeps_its_text(serve):
+    async def fail(error):
+        raise error
+
+    async def both(ctx):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail(ValueError("a secret")))
+            group.create_task(fail(SkillError("Sold out")))
+
+    status = serve(both).send(v1())["status"]
+    assert status["message"]["parts"] == [{"text": "Sold out"}]

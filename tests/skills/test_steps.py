@@ -12,7 +12,7 @@ from a2a_core.model.events import Step
 from a2a_core.service import run
 
 from ..fake_hosts import AsgiHost
-from ..wire import NOW, Clock, engine, eventually, state_of, stored_head, text_of, v1
+from ..wire import NOW, Clock, engine, eventually, state_of, stop_ticking, stored_head, text_of, v1
 
 pytestmark = pytest.mark.stores("memory", "shared")
 
@@ -231,7 +231,7 @@ def test_a_run_asks_the_store_before_a_step_and_does_not_trust_its_poll(worker, 
     go_on = threading.Event()
     first = worker(lambda ctx: go_on.wait(10) and ctx.step("pay", calls.append, 1))
     task_id = first.send(v1(configuration=NOW))["id"]
-    engine(first.agent).journal._poller.stop()  # as in a process that was frozen
+    stop_ticking(first.agent, "poll")  # as in a process that was frozen
     second = worker(lambda ctx: "taken over")
     assert text_of(second.task(task_id, "completed")) == "taken over"
     go_on.set()
@@ -247,8 +247,7 @@ def test_a_run_that_is_frozen_just_after_a_commit_starts_no_further_step(worker,
     first = worker(lambda ctx: ctx.step("a", str, "a") and go_on.wait(10) and ctx.step("pay", calls.append, 1))
     task_id = first.send(v1(configuration=NOW))["id"]
     eventually(lambda: steps_of(first, task_id))
-    for ticker in (engine(first.agent).journal._poller, engine(first.agent)._sweeper):
-        ticker.stop()
+    stop_ticking(first.agent, "poll", "sweep")
     second = worker(lambda ctx: "taken over")
     second.task(task_id, "completed")
     first.clock.now = second.clock.now

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from a2a_core import Agent, Limits, MemoryStore
+from a2a_core import Agent, Limits, MemoryStore, Message, Part
 from a2a_core.errors import TaskNotFound
 
-from ..wire import Clock, echo, engine, v1
+from ..wire import Clock, echo, engine, stop_ticking, v1
 
 HOUR = 3600
 
@@ -84,11 +84,28 @@ def test_a_running_task_that_a_forked_process_inherits_expires(make, clock, monk
     agent = make()
     agent.skill(lambda ctx: ctx.wait(20), id="hold")
     task = agent.send(skill="hold", wait=False)
-    parent = agent.tasks
+    stop_ticking(agent, "sweep")
     with monkeypatch.context() as fork:
         fork.setattr(os, "getpid", lambda: 0)
         engine(agent).is_awake = True
-        parent._engine._sweeper.stop()
         clock.now += Limits().ttl
         assert agent.tasks.get(task.id).state == "failed"
     agent.close(0)
+
+
+def test_a_once_task_is_kept_for_a_day_while_there_is_room(make, clock):
+    agent = make(limits=Limits(stored_tasks=3))
+    agent.skill(echo, id="pay", once=True)
+
+    def pay(order):
+        return agent.send(Message([Part("5")], message_id=order), skill="pay").id
+
+    first = pay("a")
+    pause(agent, clock, 23 * HOUR)
+    assert pay("a") == first
+    pause(agent, clock, 2 * HOUR)
+    assert pay("a") != first
+    for order in "bcdef":
+        pause(agent, clock, 301)
+        pay(order)
+    assert agent.stats()["total"] == 3

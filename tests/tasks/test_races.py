@@ -11,7 +11,7 @@ from a2a_core.support.waiting import ON_THREAD, complete
 from a2a_core.tasks import access
 
 from ..scenes import Deaths, Puppet, before_each_write, count, held_at_its_next_write
-from ..wire import NOW, engine, eventually, state_of, stored_head, text_of, v1
+from ..wire import NOW, engine, eventually, state_of, stop_ticking, stored_head, text_of, v1
 
 pytestmark = pytest.mark.stores("shared")
 
@@ -33,7 +33,7 @@ def test_a_new_run_of_a_task_stops_the_one_before_it(serve):
     deaths = Deaths(serve, restartable=True)
     first = deaths.worker()
     first.send(v1(configuration=NOW))
-    engine(first.agent).journal._poller.stop()  # so it does not hear that it has lost the task
+    stop_ticking(first.agent, "poll")  # so it does not hear that it has lost the task
     second = deaths.worker()
     second.agent.tasks.sweep()
     eventually(lambda: len(deaths.runs) == 2)
@@ -135,7 +135,7 @@ def test_a_worker_that_closes_late_does_not_give_up_another_workers_lease(serve)
     deaths = Deaths(serve, restartable=True)
     first = deaths.worker()
     task_id = first.send(v1(configuration=NOW))["id"]
-    engine(first.agent).journal._poller.stop()
+    stop_ticking(first.agent, "poll")
     second = deaths.worker()
     second.agent.tasks.sweep()
     held = stored_head(second, task_id)

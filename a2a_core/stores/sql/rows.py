@@ -16,9 +16,9 @@ T = TypeVar("T")
 Rows = list[tuple[Any, ...]]
 
 FIXED = ("id", "agent", "owner", "context", "skill", "once", "created")
-# These hold the head. All other columns only serve to find it.
-HEAD = ("revision", "seq", "size", "lease_id", "lease_end", "in_grace_period", "fields")
-CHANGING = ("state", "updated", "expiry", "push_due", *HEAD)
+_CHANGING_HEAD = ("revision", "seq", "size", "lease_id", "lease_end", "in_grace_period", "fields")
+CHANGING = ("state", "updated", "expiry", "push_due", *_CHANGING_HEAD)
+HEAD = ("created", *_CHANGING_HEAD)  # these hold the head, and the others only serve to find it
 HEAD_COLUMNS = ", ".join(HEAD)
 # What reading a bad row raises.
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -52,10 +52,11 @@ def to_row(agent: str, head: Head) -> dict[str, Any]:
 
 def to_head(columns: Sequence[Any]) -> Head:
     """The head in the values of the `HEAD` columns."""
-    revision, seq, size, lease_id, lease_end, in_grace_period, fields = columns
-    if min(revision, seq) < 1 or min(size, lease_end) < 0:  # SQLite lets a column hold text, too
+    created, revision, seq, size, lease_id, lease_end, in_grace_period, fields = columns
+    if min(revision, seq) < 1 or min(created, size, lease_end) < 0:  # SQLite allows text, too
         raise ValueError("a counter of the head is out of range")
     head = codec.read_head(fields)
+    head.created = created
     head.revision = revision
     head.seq = seq
     head.size = size

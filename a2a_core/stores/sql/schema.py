@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from operator import index
 from typing import Any
 
@@ -17,8 +17,8 @@ VERSION = 2
 TABLES = ("schema", "namespaces", "agents", "tasks", "events")  # `agents` was in format 1
 Run = Callable[..., rows.Rows]  # runs a statement with parameters
 
-_NAMESPACES = "CREATE TABLE @namespaces (agent TEXT PRIMARY KEY)"
-_TASKS = """
+CREATE_NAMESPACES = "CREATE TABLE @namespaces (agent TEXT PRIMARY KEY)"
+CREATE_TASKS = """
     CREATE TABLE @tasks (
         id TEXT PRIMARY KEY,
         agent TEXT NOT NULL,
@@ -85,29 +85,28 @@ def create(run: Run) -> None:
     """Make the tables."""
     run("CREATE TABLE @schema (a2a_core_version INTEGER NOT NULL)")
     run("INSERT INTO @schema VALUES (?)", VERSION)
-    for statement in (_NAMESPACES, _TASKS, _EVENTS, *_INDEXES):
+    for statement in (CREATE_NAMESPACES, CREATE_TASKS, _EVENTS, *_INDEXES):
         run(statement)
 
 
-def migrate_from_1(run: Run, put_tasks: Callable[[Run, rows.Rows], None]) -> None:
+def migrate_from_1(run: Run, migrate_tables: Callable[[Run], None]) -> None:
     """Rewrite the heads. The events have the same form in both formats."""
     # Release 0.1 begins every write with one to `@agents`. So this waits for the writes that are
     # under way, and a worker that still runs 0.1 can make no more.
-    run("ALTER TABLE @agents RENAME TO @agents_1")
-    run(_NAMESPACES)
-    run("INSERT INTO @namespaces SELECT agent FROM @agents_1")
-    run("DROP TABLE @agents_1")
-    run("ALTER TABLE @tasks RENAME TO @tasks_1")
-    run(_TASKS)
-    select = f"SELECT {', '.join(rows.FIXED)}, state, updated, seq, head FROM @tasks_1"
-    last_id = ""
-    while old := run(f"{select} WHERE id > ? ORDER BY id LIMIT 1000", last_id):
-        put_tasks(run, [_migrated(row) for row in old])
-        last_id = old[-1][0]
-    run("DROP TABLE @tasks_1")
+    run("ALTER TABLE @agents RENAME TO @namespaces")
+    migrate_tables(run)
     for statement in _INDEXES:
         run(statement)
     run("UPDATE @schema SET a2a_core_version = 2")
+
+
+def migrated_tasks(run: Run, table: str, seq: str) -> Iterator[rows.Rows]:
+    """The rows of a table of format 1 in the new form, in batches. `seq` names that column."""
+    select = f"SELECT {', '.join(rows.FIXED)}, state, updated, {seq}, head FROM {table}"
+    last_id = ""
+    while old := run(f"{select} WHERE id > ? ORDER BY id LIMIT 1000", last_id):
+        yield [_migrated(row) for row in old]
+        last_id = old[-1][0]
 
 
 def _migrated(old: tuple[Any, ...]) -> tuple[Any, ...]:

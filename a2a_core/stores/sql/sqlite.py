@@ -6,15 +6,24 @@ import os
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ...model.events import Head
 from .. import codec
-from ..base import NotCommitted, Refusal, Write
-from ..files import CHECKPOINT_SETTINGS, checkpoint_if_due, claim_file, not_a_database
+from ..base import TICK, NotCommitted, Refusal, Write
+from ..files import (
+    CHECKPOINT_SETTINGS,
+    checkpoint,
+    checkpoint_if_due,
+    claim_file,
+    not_a_database,
+    release_room,
+    reserve_room,
+)
 from .rows import (
     CHANGING,
     DAMAGE,
@@ -29,10 +38,13 @@ from .rows import (
     to_row,
     to_text,
 )
-from .schema import IS_OPEN, Run
+from .schema import CREATE_NAMESPACES, CREATE_TASKS, IS_OPEN, Run, migrated_tasks
 from .store import SQLStore
 
 _LOCK_WAIT = 3.0
+_ONE_BY_ONE = 50
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # then a commit is not in the log
+_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 _SETTINGS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", *CHECKPOINT_SETTINGS)
 _UPSERT = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in CHANGING)
 
@@ -81,6 +93,11 @@ class SQLiteStore(SQLStore):
                 run(statement, *parameters)
         return outcomes
 
+    def probe(self, size: int) -> None:
+        with self._transaction() as run:
+            run("INSERT INTO @events VALUES ('', 0, zeroblob(?))", size)
+            run("DELETE FROM @events WHERE task = ''")
+
     def renew(self, leases: Mapping[str, str], until: float) -> None:
         with self._transaction() as run:
             for ids in batches(list(leases), 450):
@@ -103,6 +120,8 @@ class SQLiteStore(SQLStore):
         owners = list({owner_key(head.owner) for head in new})
         unfinished: Counter[str] = Counter(dict(_among(run, sql, owners, self._agent)))
 
+        last_created = self._last_created(run, new)
+
         def decide(write: Write) -> Head | Refusal:
             head = write.head
             if row := stored.get(key(head.id)):
@@ -119,40 +138,90 @@ class SQLiteStore(SQLStore):
             unfinished[owner_key(head.owner)] += 1
             if head.once_key:
                 taken.add(key(head.once_key))
+            last = last_created.get((key(head.context_id), owner_key(head.owner)))
+            if type(last) is float and head.created <= last:
+                return replace(head, created=last + TICK)
             return head
 
         return [decide(write) for write in writes]
+
+    def _last_created(self, run: Run, new: Sequence[Head]) -> dict[tuple[str, str], Any]:
+        """For the context and owner of each, when their last task was created."""
+        found = {}
+        pairs = {(key(head.context_id), owner_key(head.owner)) for head in new}
+        for values, parameters in self._pairs(pairs):
+            sql = f"""
+                SELECT column1, column2, (
+                    SELECT max(created) FROM @tasks
+                    WHERE context = column1 AND owner || '' = column2 AND agent = ?
+                ) FROM ({values})"""
+            for context, owner, created in run(sql, self._agent, *parameters):
+                found[context, owner] = created
+        return found
+
+    def _migrate_tables(self, run: Run) -> None:
+        """By copies: SQLite drops a column only since 3.35."""
+        run("ALTER TABLE @namespaces RENAME TO @agents_1")
+        run(CREATE_NAMESPACES)
+        run("INSERT INTO @namespaces SELECT agent FROM @agents_1")
+        run("DROP TABLE @agents_1")
+        run("ALTER TABLE @tasks RENAME TO @tasks_1")
+        run(CREATE_TASKS)
+        for tasks in migrated_tasks(run, "@tasks_1", "seq"):
+            self._put_tasks(run, tasks)
+        run("DROP TABLE @tasks_1")
 
     def _put_tasks(self, run: Run, tasks: Rows) -> None:
         for statement, parameters in insert("@tasks", tasks):
             run(f"{statement} {_UPSERT}", *parameters)
 
     def _delete(self, ids: Sequence[str]) -> None:
+        """A deletion needs room in the log. On a full disk, there may be enough for a small one."""
+        try:
+            self._delete_now(ids)
+        except NotCommitted:
+            for task_id in ids[:_ONE_BY_ONE]:
+                # Some builds write zeros over all that is deleted, and so log as much.
+                self._delete_now([task_id], "PRAGMA secure_delete = FAST")
+                checkpoint(self.path, self._connections.use, self._execute)
+
+    def _delete_now(self, ids: Sequence[str], *settings: str) -> None:
         with self._transaction() as run:
+            for setting in settings:
+                run(setting)
             _among(run, "DELETE FROM @events WHERE task IN ({})", ids)
             _among(run, "DELETE FROM @tasks WHERE id IN ({})", ids)
 
-    def _pairs(self, pairs: Mapping[str, int]) -> Iterator[tuple[str, list[Any]]]:
-        for batch in batches(list(pairs.items()), 450):
+    def _pairs(self, pairs: Collection[tuple[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
+        for batch in batches(list(pairs), 450):
             values = ",".join(["(?,?)"] * len(batch))
             yield f"VALUES {values}", [value for pair in batch for value in pair]
 
     @contextmanager
     def _transaction(self) -> Iterator[Run]:
-        with self._connections.use() as connection:
-            run = partial(self._run, connection)
-            try:
-                run("BEGIN IMMEDIATE")
-                yield run
-            except sqlite3.Error as error:
-                raise NotCommitted("The database refused the write") from error
-            try:
+        try:
+            with self._connection() as connection:
+                run = partial(self._run, connection)
+                try:
+                    run("BEGIN IMMEDIATE")
+                    yield run
+                    reserve_room(self.path, run(_SIZE)[0][0])
+                except (sqlite3.Error, OSError) as error:
+                    raise NotCommitted("The database refused the write") from error
                 run("COMMIT")
-            except sqlite3.Error as error:
-                if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
-                    raise NotCommitted("The disk is full") from error
-                raise
+        except (NotCommitted, sqlite3.Error) as error:
+            self._connections.distrust()  # one that was opened on a read-only file stays so
+            cause = error.__cause__ or error
+            if isinstance(cause, OSError) or getattr(cause, "sqlite_errorcode", 0) in _NO_ROOM:
+                # After this, the next write can use the log from its start.
+                checkpoint(self.path, self._connections.use, self._execute)
+                raise NotCommitted("The disk is full, or cannot be written") from cause
+            raise
         checkpoint_if_due(self.path, self._connections.use, self._execute)
+
+    def close(self) -> None:
+        super().close()
+        release_room(self.path)
 
     def _connect(self) -> sqlite3.Connection:
         claim_file(self.path)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from copy import copy
 from functools import partial
 from time import monotonic
@@ -16,15 +17,16 @@ from ...model.events import Event
 from ...model.limits import Limits
 from ...model.snapshots import Record
 from ...support.logs import log_failure
+from ...support.threads import per_process
 from .. import codec
-from ..base import Census, NotCommitted, Query, Store, UnusableStore
+from ..base import BUGS, Census, NotCommitted, Query, Store, UnusableStore
 from . import schema
-from .connections import Connections
+from .connections import MOST_IDLE, Connections
 from .rows import DAMAGE, HEAD, HEAD_COLUMNS, Rows, key, marks, owner_key, to_head
 
 # Heads and events come in one statement, so that they agree. A row is (id, place, head columns).
 # For events, the place is -1, `seq` is the number of the last, and `fields` holds them.
-_EVENT_COLUMNS = "0, e.seq, 0, NULL, 0, FALSE, e.events"
+_EVENT_COLUMNS = "0, 0, e.seq, 0, NULL, 0, FALSE, e.events"
 # The `|| ''` keeps the planner from preferring an index on `agent` to the key.
 # PostgreSQL expects `with_log = 1` to be rare. So it looks up each log by its key, where a plain
 # condition may have it scan all events, or spend longer on compiling the query than on running it.
@@ -32,7 +34,7 @@ _READ = f"""
     WITH wanted (id, skipped) AS ({{wanted}}), found AS (
         SELECT w.id, skipped, {HEAD_COLUMNS}, CASE WHEN seq > skipped THEN 1 END AS with_log
         FROM wanted w LEFT JOIN @tasks t ON t.id = w.id AND t.agent || '' = ?
-        WHERE t.id IS NULL OR seq > skipped OR ?
+        WHERE t.id IS NULL OR seq <> skipped OR ?
     )
     SELECT id, 0, {HEAD_COLUMNS} FROM found
     UNION ALL
@@ -60,6 +62,7 @@ class SQLStore(Store):
     _agent: str
     _limits: Limits
     _connections: Connections
+    _is_claimed = False  # its namespace is in the database
     _damaged: set[str]  # the tasks that were logged as unreadable
 
     def __init__(self, retention: float | None, prefix: str, namespace: str | None) -> None:
@@ -89,12 +92,12 @@ class SQLStore(Store):
         """The pairs of table and column, for those of `tables` that exist."""
 
     @abstractmethod
-    def _pairs(self, pairs: Mapping[str, int]) -> Iterator[tuple[str, list[Any]]]:
+    def _pairs(self, pairs: Collection[tuple[str, int]]) -> Iterator[tuple[str, list[Any]]]:
         """Queries that together give `pairs` as rows, each with its parameters."""
 
     @abstractmethod
-    def _put_tasks(self, run: schema.Run, tasks: Rows) -> None:
-        """Write whole rows of tasks, in few statements."""
+    def _migrate_tables(self, run: schema.Run) -> None:
+        """Give `@namespaces` and `@tasks` their new columns, and drop the old indexes."""
 
     @abstractmethod
     def _delete(self, ids: Sequence[str]) -> None:
@@ -103,11 +106,26 @@ class SQLStore(Store):
     def _configure(self, connection: Any) -> None:
         """Make the settings that must wait until the database is known to be ours."""
 
+    def _survives(self, error: Exception) -> bool:
+        """Whether a connection is still good after this error."""
+        return False
+
+    def migrate(self) -> None:
+        """Make the tables, or bring them to this release's format. Workers do so if they may.
+
+        Raises:
+            UnusableStore: The database is another program's or a newer release's, or this role
+                may not change it.
+            Exception: The database cannot be reached.
+        """
+        self._ready_connection().close()
+
     def open(self, agent: str, limits: Limits) -> Self:
         store = copy(self)
         store._agent = key(self._namespace or agent)
         store._limits = limits
-        store._connections = Connections(store._ready_connection)
+        pool = partial(Connections, self._ready_connection, self._survives)
+        store._connections = per_process(self, "connections", pool)
         store._damaged = set()
         _opened_here.add(store._agent)
         return store
@@ -120,7 +138,7 @@ class SQLStore(Store):
     ) -> dict[str, Record | A2AError]:
         ids = {key(task_id): task_id for task_id in after}
         found = {}
-        for wanted, values in self._pairs({name: after[task_id] for name, task_id in ids.items()}):
+        for wanted, values in self._pairs([(name, after[ids[name]]) for name in ids]):
             rows = self._select(_READ.format(wanted=wanted), *values, self._agent, not news_only)
             for name, head, log in _by_task(rows):
                 task_id = ids[name]
@@ -204,34 +222,38 @@ class SQLStore(Store):
             return InternalError(f"Task {task_id} is damaged in the store", task_id=task_id)
 
     def _select(self, sql: str, *parameters: Any) -> Rows:
-        """Run a statement that is safe to repeat, and repeat it if an idle connection was stale."""
-        was_idle = self._connections.has_idle
-        started = monotonic()
-        try:
-            with self._connections.use() as connection:
-                return self._run(connection, sql, *parameters)
-        except Exception:
-            if not was_idle or monotonic() - started > 1:  # a stale one fails at once
-                raise
+        """Run a statement that is safe to repeat, again if an idle connection fails at once."""
+        attempt = 0
+        while True:
+            attempt += 1
+            was_idle = self._connections.has_idle
+            started = monotonic()
+            try:
+                with self._connection() as connection:
+                    return self._run(connection, sql, *parameters)
+            except Exception as error:
+                is_stale = was_idle and attempt <= MOST_IDLE and monotonic() - started < 1
+                if not is_stale or isinstance(error, UnusableStore) or self._survives(error):
+                    raise
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
         with self._connections.use() as connection:
-            return self._run(connection, sql, *parameters)
+            if not self._is_claimed:
+                with _before_any_write():
+                    self._claim_namespace(partial(self._run, connection))
+                self._is_claimed = True
+            yield connection
 
     def _run(self, connection: Any, sql: str, *parameters: Any) -> Rows:
         return self._execute(connection, sql.replace("@", self._prefix), parameters)
 
     def _ready_connection(self) -> Any:
-        connection = None
-        try:
-            connection = self._connect()
+        with _before_any_write(), ExitStack() as on_failure:
+            connection = on_failure.enter_context(closing(self._connect()))
             self._prepare(connection)
-            self._claim_namespace(partial(self._run, connection))
+            on_failure.pop_all()
             return connection
-        except BaseException as error:
-            if connection is not None:
-                connection.close()
-            if isinstance(error, NotCommitted) or not isinstance(error, Exception):
-                raise
-            raise NotCommitted("Cannot connect to the database") from error
 
     def _prepare(self, connection: Any) -> None:
         version = self._version(connection)
@@ -244,7 +266,7 @@ class SQLStore(Store):
         if version == 0:
             schema.create(run)
         elif version == 1:
-            schema.migrate_from_1(run, self._put_tasks)
+            schema.migrate_from_1(run, self._migrate_tables)
         run("COMMIT")
 
     def _version(self, connection: Any) -> int:
@@ -271,6 +293,18 @@ class SQLStore(Store):
                 error.add_note(f"The names in the database: {', '.join(others)}")  # not for callers
                 raise error
         run("INSERT INTO @namespaces VALUES (?) ON CONFLICT DO NOTHING", self._agent)
+
+
+@contextmanager
+def _before_any_write() -> Iterator[None]:
+    try:
+        yield
+    except NotCommitted:
+        raise
+    except BUGS as error:
+        raise UnusableStore("The store's connect function has a bug; the log has it") from error
+    except Exception as error:
+        raise NotCommitted("Cannot connect to the database") from error
 
 
 def _by_task(rows: Rows) -> Iterator[tuple[str, Sequence[Any], list[str]]]:
