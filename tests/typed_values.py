@@ -25,6 +25,11 @@ class Level(enum.IntEnum):
     HIGH = 2
 
 
+class Access(enum.Flag):
+    READ = 1
+    WRITE = 2
+
+
 @dataclass
 class Tree:
     label: str
@@ -50,6 +55,7 @@ KEYS = [
     Typed(UUID, st.uuids()),
     Typed(Cabin, st.sampled_from(Cabin)),
     Typed(Level, st.sampled_from(Level)),
+    Typed(Access, st.integers(0, 3).map(Access)),
     Typed(Annotated[str, Bounds(max_length=3)], st.text(max_size=3)),
 ]
 HASHABLE = [

@@ -10,8 +10,8 @@ from typing import Any
 from .containers import DictOf, ListOf, SetOf
 from .faults import WrongType
 from .formats import formatted
-from .hints import is_model, is_record
-from .models import Model
+from .hints import is_pydantic, is_record
+from .models import dump
 from .plans import Definitions, Plan, Schema, Walk
 from .scalars import Integer, Number, String
 
@@ -54,8 +54,8 @@ class Anything(Plan):
             if isinstance(value, base):
                 return plan.write(value, walk)
         kind = type(value)
-        if is_model(kind):
-            return Model(kind).write(value, walk)
+        if is_pydantic(kind):
+            return dump(value, kind)
         if is_record(kind):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
             return self._dict.write(fields, walk)

@@ -10,10 +10,13 @@ from dataclasses import dataclass, fields
 from datetime import date, datetime, time
 from typing import Any
 
+from . import hints
 from .containers import DictOf, ListOf
 from .faults import mismatch
 from .formats import Formatted
+from .patterns import compile_pattern
 from .plans import Definitions, Plan, Schema, Walk
+from .publishing import allow_naive
 from .scalars import Integer, Null, Number, String
 from .unions import OneOf
 
@@ -30,7 +33,7 @@ class Bounds:
         multiple_of: A number must be a multiple of this.
         min_length: The least length of a string, bytes, list, set or dict.
         max_length: The greatest length.
-        pattern: A regular expression that must be found in a string.
+        pattern: A regular expression that must be found in a string, as JSON Schema reads it.
     """
 
     gt: Any = None
@@ -50,8 +53,7 @@ def _is_multiple(value: Any, step: Any) -> bool:
 
 
 def _matches(value: str, pattern: str) -> bool:
-    # In Python, but not in JSON Schema, `$` also matches before a last line feed.
-    return re.search(re.sub(r"(?<!\\)\$$", r"\\Z", pattern), value) is not None
+    return compile_pattern(pattern).search(value) is not None
 
 
 # For each bound: its test, its words, and its keyword in JSON Schema.
@@ -66,26 +68,31 @@ _RULES: dict[str, tuple[Callable[[Any, Any], bool], str, str]] = {
     "pattern": (_matches, "match", "pattern"),
 }
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
-# To ignore these marks of pydantic and annotated-types would let in what they are meant to refuse.
-_UNENFORCED = (
-    *("func", "__get_pydantic_core_schema__", "alias", "tz", "strict"),
-    *("max_digits", "decimal_places", "strip_whitespace", "to_lower", "to_upper"),
+# To ignore what these libraries' marks say would let in what they are meant to refuse.
+_CONSTRAINT_LIBRARIES = ("annotated_types.", "pydantic.", "msgspec.Meta", "beartype.vale.")
+# Their settings that refuse nothing that we take.
+_HARMLESS = (
+    *("description", "documentation", "title", "examples", "deprecated", "unit"),
+    *("json_schema_extra", "extra_json_schema", "extra", "field_title_generator"),
+    *("annotation", "default", "default_factory", "validate_default", "repr", "frozen", "kw_only"),
+    *("allow_inf_nan", "discriminator", "fail_fast"),
 )
 
 
 class Refined(Plan):
     """A plan with a description or bounds."""
 
-    def __init__(self, plan: Plan, description: str, bounds: dict[str, Any]) -> None:
+    def __init__(self, plan: Plan, description: str, bounds: list[tuple[str, Any]]) -> None:
         self.expected = plan.expected
         self.field_names = plan.field_names
         self.description = description or plan.description
         self._plan = plan
-        self._bounds = dict(bounds)
-        for name, limit in bounds.items():
+        self._bounds: list[tuple[str, Any]] = []
+        for name, limit in bounds:
             _check_bound(plan.bare, name, limit)
             if isinstance(plan.bare, Formatted) and type(limit) is float:
-                self._bounds[name] = plan.bare.kind(str(limit))  # the float 0.1 is over a tenth
+                limit = plan.bare.kind(str(limit))  # the float 0.1 is over a tenth
+            self._bounds.append((name, limit))
 
     @property
     def bare(self) -> Plan:
@@ -103,7 +110,7 @@ class Refined(Plan):
 
     def check(self, value: Any) -> None:
         """Refuse a value of the right type that is out of bounds."""
-        for name, limit in self._bounds.items():
+        for name, limit in self._bounds:
             holds, words, _ = _RULES[name]
             try:
                 is_within = holds(value, limit)
@@ -117,14 +124,18 @@ class Refined(Plan):
         schema = self._plan.schema(definitions)
         if self.description:
             schema["description"] = self.description
-        for name, limit in self._bounds.items():
+        for name, limit in self._bounds:
             _, words, keyword = _RULES[name]
             if isinstance(self.bare, Formatted):  # no keyword bounds what a string stands for
                 schema["$comment"] = f"{schema.get('$comment', '')} Must {words} {limit}.".lstrip()
-            elif name.endswith("_length"):
-                schema[keyword + _LENGTHS[schema["type"]]] = limit
-            else:
-                schema[keyword] = limit
+                if isinstance(limit, time | datetime) and limit.tzinfo is None:
+                    allow_naive(schema)  # the format would ask for the zone that `check` refuses
+                continue
+            if name.endswith("_length"):
+                keyword += _LENGTHS[schema["type"]]
+            if schema.get(keyword, limit) != limit:  # both hold
+                schema.setdefault("allOf", []).append({keyword: schema[keyword]})
+            schema[keyword] = limit
         return schema
 
     def key_schema(self) -> Schema | None:
@@ -136,24 +147,33 @@ class Refined(Plan):
 def refine(plan: Plan, marks: Iterable[Any]) -> Plan:
     """`plan` with what the marks of `Annotated` say. Marks for other tools are passed over."""
     description = ""
-    bounds: dict[str, Any] = {}
+    found = []
     for mark in _flatten(marks):
         description = _description_in(mark) or description
-        bounds |= _bounds_in(mark)
-    bounds = {name: bounds[name] for name in _RULES if name in bounds}  # a pattern comes last
+        found.append(_bounds_in(mark))
+    bounds = [(name, one[name]) for name in _RULES for one in found if name in one]  # pattern last
     if bounds and isinstance(plan, OneOf):
         members = [
             member if isinstance(member, Null) else Refined(member, "", bounds)
             for member in plan.members
         ]
-        return Refined(OneOf(members), description, {})
+        return Refined(OneOf(members), description, [])
     if bounds or description:
         return Refined(plan, description, bounds)
     return plan
 
 
+def is_constraint(mark: Any) -> bool:
+    """Whether it is a `Bounds`, or a mark of a library that checks values."""
+    is_theirs = any(name.startswith(_CONSTRAINT_LIBRARIES) for name in hints.class_names(mark))
+    return isinstance(mark, Bounds) or (is_theirs and not hints.is_model(type(mark)))
+
+
 def _flatten(marks: Iterable[Any]) -> Iterator[Any]:
     for mark in marks:
+        if hasattr(type(mark), "__is_annotated_types_grouped_metadata__"):
+            yield from _flatten(mark)
+            continue
         yield mark
         inner = getattr(mark, "metadata", None)  # where pydantic's `Field` keeps its bounds
         if isinstance(inner, list):
@@ -167,19 +187,36 @@ def _description_in(mark: Any) -> str:
 
 def _bounds_in(mark: Any) -> dict[str, Any]:
     """`Bounds`, pydantic and annotated-types all use the same names."""
-    if any(getattr(mark, name, None) for name in _UNENFORCED):
-        raise TypeError(f"{mark!r} works only inside a pydantic model")
+    if unenforced := _unenforced(mark):
+        raise TypeError(f"{unenforced} would not be enforced: check it in a model or a dataclass")
     found = {field.name: getattr(mark, field.name, None) for field in fields(Bounds)}
     if isinstance(found["pattern"], re.Pattern):
         raise TypeError("a pattern must be a str, as JSON Schema has no flags")
     return {name: limit for name, limit in found.items() if limit is not None}
 
 
+def _unenforced(mark: Any) -> str | None:
+    """The name of a rule in the mark that is none of our bounds."""
+    kind = hints.class_names(mark)[0].rpartition(".")[2]
+    if hasattr(mark, "__get_pydantic_core_schema__") or kind == "Timezone":
+        return kind
+    if not is_constraint(mark):
+        return None
+    for name in getattr(mark, "_attributes_set", dir(mark)):  # a `Field` says what it was given
+        if name.startswith("_") or name in _RULES or name in _HARMLESS:
+            continue
+        value = getattr(mark, name, None)
+        is_off = value is None or (value is False and name != "tz")  # that one asks for no zone
+        if not is_off:
+            return f"{kind}'s {name}"
+    return None
+
+
 def _check_bound(plan: Plan, name: str, limit: Any) -> None:
     kind = plan.kind if isinstance(plan, Formatted) else None
     is_decimal = kind is not None and kind.__name__ == "Decimal"
     if name == "pattern":
-        fits = isinstance(plan, String) and _is_pattern(limit)
+        fits = isinstance(plan, String) and type(limit) is str and bool(compile_pattern(limit))
     elif name.endswith("_length"):
         has_length = isinstance(plan, String | ListOf | DictOf) or kind is bytes
         fits = has_length and type(limit) is int and limit >= 0
@@ -191,11 +228,3 @@ def _check_bound(plan: Plan, name: str, limit: Any) -> None:
         fits = fits and (name != "multiple_of" or limit > 0)
     if not fits:
         raise TypeError(f"{name}={limit!r} cannot bound {plan.expected}")
-
-
-def _is_pattern(pattern: Any) -> bool:
-    try:
-        re.compile(pattern)
-    except (re.error, TypeError):
-        return False
-    return True

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections import abc
-from enum import Enum
+from enum import Enum, Flag
 from functools import lru_cache
 from types import NoneType
 from typing import Annotated, Any, Literal, NewType, TypeVar, get_args, get_origin
 
 from . import docstrings, hints
 from .anything import ANYTHING
-from .bounds import refine
+from .bounds import is_constraint, refine
 from .containers import DictOf, ListOf, SetOf, TupleOf
 from .formats import formatted
 from .hints import blaming
@@ -35,6 +35,7 @@ LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
 _SETS = {set: set, abc.MutableSet: set, frozenset: frozenset, abc.Set: frozenset}
 _DICTS = (dict, abc.Mapping, abc.MutableMapping)
 _QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")  # by name, for typing_extensions
+_MAX_FLAGS = 8  # the schema lists their combinations
 
 
 class Compiler:
@@ -55,13 +56,21 @@ class Compiler:
             return OneOf([self.plan(member) for member in arguments])
         if _qualifier(annotation):
             return self.plan(arguments[0])
-        if isinstance(kind, NewType):
-            return self.plan(kind.__supertype__)
-        if isinstance(kind, TypeVar):
-            return ANYTHING
+        if isinstance(kind, NewType | TypeVar):
+            return self.plan(hints.stands_for(kind))
         if not isinstance(kind, abc.Hashable):
             raise TypeError(f"{annotation!r} is not a type")
         return _SIMPLE.get(kind) or self._container(annotation) or self._named_plan(annotation)
+
+    def field(self, name: str, annotation: Any, default: Any, description: str) -> Field:
+        """A parameter or a dataclass's field. `default` may be `NO_DEFAULT` or pydantic's."""
+        required = default is NO_DEFAULT
+        if hints.is_pydantic_field(default):
+            annotation = Annotated[annotation, default]
+            required = default.is_required()
+        elif is_constraint(default):
+            raise TypeError(f"{type(default).__name__} belongs in Annotated, and is no default")
+        return Field(name, self.plan(annotation), required, default, description)
 
     def _container(self, annotation: Any) -> Plan | None:
         kind = get_origin(annotation) or annotation
@@ -76,10 +85,13 @@ class Compiler:
             return DictOf(self.plan(first), self.plan(second))
         if kind in _SETS:
             for member in hints.members(first):
-                if (get_origin(member) or member).__hash__ is None:
+                held = get_origin(member) or member
+                if held.__hash__ is None or held in LISTS:
                     raise TypeError(f"a set cannot hold {_name(member)}, which has no hash")
             return SetOf(self.plan(first), _SETS[kind])
         if kind is tuple:
+            if getattr(annotation, "__unpacked__", False):
+                raise TypeError(f"{annotation!r} is not a supported type")
             is_bare = not hasattr(annotation, "__args__")
             if is_bare or second is ...:
                 return ListOf(self.plan(first), tuple)
@@ -102,10 +114,8 @@ class Compiler:
 
     def _compile_named(self, annotation: Any) -> Plan:
         kind = get_origin(annotation) or annotation
-        variables = getattr(kind, "__parameters__", ())
-        values = dict(zip(variables, get_args(annotation), strict=False))
         if hints.is_alias(kind):
-            return self.plan(hints.substitute(hints.evaluate(kind.__value__, kind), values))
+            return self.plan(hints.stands_for(annotation))
         if plan := formatted(kind):
             return plan
         if not isinstance(kind, type):
@@ -113,36 +123,30 @@ class Compiler:
         if hints.is_protocol_class(kind):
             raise TypeError(f"{kind.__name__} is no data, and cannot be here")
         if issubclass(kind, Enum):
-            return Choice(kind)
-        if hints.is_model(kind):
-            return Model(kind)
+            return Choice(_combinations(kind) if issubclass(kind, Flag) else kind)
+        if hints.is_pydantic(kind):
+            return Model(annotation)
         if dataclasses.is_dataclass(kind):
-            return self._dataclass(kind, _field_types(kind, values))
-        if hasattr(kind, "__required_keys__"):
-            return self._typed_dict(kind, _field_types(kind, values))
+            return self._dataclass(kind, _field_types(annotation))
+        if hints.is_typed_dict(kind):
+            return self._typed_dict(kind, _field_types(annotation))
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-            return self._named_tuple(kind, _field_types(kind, values))
+            return self._named_tuple(kind, _field_types(annotation))
         raise TypeError(f"{kind.__name__} is not a supported type")
 
     def _dataclass(self, kind: type, types: dict[str, Any]) -> Plan:
         for name, annotation in types.items():
-            if isinstance(annotation, dataclasses.InitVar):
+            if annotation is dataclasses.InitVar or isinstance(annotation, dataclasses.InitVar):
                 raise TypeError(f"{kind.__name__}.{name} is an InitVar, which is not supported")
-        text = kind.__doc__ or ""
-        is_generated = text.startswith(f"{kind.__name__}(")
-        doc = docstrings.parse("" if is_generated else text)
+        doc = docstrings.parse(hints.written_doc(kind))
         fields = []
-        for field in dataclasses.fields(kind):
-            default = NO_DEFAULT if field.default is dataclasses.MISSING else field.default
-            has_default = default is not NO_DEFAULT or callable(field.default_factory)
-            if hints.is_pydantic_field(default):  # in one of pydantic's dataclasses
-                types[field.name] = Annotated[types[field.name], default]
-                has_default = not default.is_required()
-                default = default.default
-            plan = self._field_plan(kind, field.name, types)
-            required = field.init and not has_default
-            description = doc.parameters.get(field.name, "")
-            fields.append(Field(field.name, plan, required, default, description, not field.init))
+        for own in dataclasses.fields(kind):
+            default = NO_DEFAULT if own.default is dataclasses.MISSING else own.default
+            description = doc.parameters.get(own.name, "")
+            with blaming(f"{kind.__name__}.{own.name}"):
+                field = self.field(own.name, types[own.name], default, description)
+            required = field.required and own.init and not callable(own.default_factory)
+            fields.append(field._replace(required=required, computed=not own.init))
         return Dataclass(kind, fields, doc.summary)
 
     def _typed_dict(self, kind: Any, types: dict[str, Any]) -> Plan:
@@ -158,7 +162,8 @@ class Compiler:
         return Record(fields, kind.__name__, doc.summary)
 
     def _named_tuple(self, kind: Any, types: dict[str, Any]) -> Plan:
-        return TupleOf([self._field_plan(kind, name, types) for name in kind._fields], kind._make)
+        items = [self._field_plan(kind, name, types) for name in kind._fields]
+        return TupleOf(items, lambda values: kind(*values), len(kind._field_defaults))
 
     def _field_plan(self, kind: type, name: str, types: dict[str, Any]) -> Plan:
         with blaming(f"{kind.__name__}.{name}"):
@@ -176,14 +181,19 @@ def _cached_plan(annotation: Any, spelling: str) -> Plan:
     return Compiler().plan(annotation)
 
 
-def _field_types(kind: type, values: dict[Any, Any]) -> dict[str, Any]:
-    with blaming(kind.__name__):
-        types = hints.field_types(kind)
-    for base in getattr(kind, "__orig_bases__", ()):  # as in `class Users(Page[User])`
-        variables = getattr(get_origin(base), "__parameters__", ())
-        given = (hints.substitute(argument, values) for argument in get_args(base))
-        values = dict(zip(variables, given, strict=False)) | values
-    return {name: hints.substitute(annotation, values) for name, annotation in types.items()}
+def _field_types(annotation: Any) -> dict[str, Any]:
+    with blaming(_name(annotation)):
+        return hints.field_types(annotation)
+
+
+def _combinations(kind: type[Flag]) -> list[Flag]:
+    """Every value of a `Flag`, the empty one included."""
+    values = {0}
+    for member in kind.__members__.values():
+        values |= {value | member.value for value in values}
+        if len(values) > 2**_MAX_FLAGS:
+            raise TypeError(f"{kind.__name__} has over {_MAX_FLAGS} flags: use a set of an Enum")
+    return [kind(value) for value in sorted(values)]
 
 
 def _qualifier(annotation: Any) -> str | None:

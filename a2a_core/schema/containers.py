@@ -58,40 +58,49 @@ class SetOf(ListOf):
     def write(self, value: Any, walk: Walk) -> list[Any]:
         if not isinstance(value, Set):
             raise WrongType("a set", value)
-        return sorted(super().write(list(value), walk), key=_order)
+        # Two members may be written alike, as a date and its text are.
+        distinct = {repr(item): item for item in super().write(list(value), walk)}
+        return sorted(distinct.values(), key=_order)
 
     def schema(self, definitions: Definitions) -> Schema:
         return super().schema(definitions) | {"uniqueItems": True}
 
 
 class TupleOf(Plan):
-    """A tuple with a type for each place."""
+    """A tuple with a type for each place. A caller may leave out the last `optional` places."""
 
-    def __init__(self, items: Sequence[Plan], make: Callable[[list[Any]], Any] = tuple) -> None:
+    def __init__(
+        self, items: Sequence[Plan], make: Callable[[list[Any]], Any] = tuple, optional: int = 0
+    ) -> None:
         self.expected = f"a list of {len(items)} items"
         self._items = items
         self._make = make
+        self._required = len(items) - optional
 
     def read(self, value: Any, walk: Walk) -> Any:
-        self._check_length(value)
+        self._check_length(value, self._required)
+        walk.coercions += len(value) < len(self._items)
         return self._make(_each([item.read for item in self._items], value, walk))
 
     def write(self, value: Any, walk: Walk) -> list[Any]:
-        self._check_length(value)
+        self._check_length(value, len(self._items))
         return _each([item.write for item in self._items], value, walk)
 
     def schema(self, definitions: Definitions) -> Schema:
         length = len(self._items)
-        schema = {"type": "array", "minItems": length, "maxItems": length}
+        least = length if definitions.for_output else self._required
+        schema = {"type": "array", "minItems": least, "maxItems": length}
         if self._items:
             schema["prefixItems"] = [item.schema(definitions) for item in self._items]
         return schema
 
-    def _check_length(self, value: Any) -> None:
+    def _check_length(self, value: Any, least: int) -> None:
         if not isinstance(value, list | tuple):
             raise WrongType(self.expected, value)
-        if len(value) != len(self._items):
-            raise mismatch(f"must have {len(self._items)} items, not {len(value)}")
+        most = len(self._items)
+        if not least <= len(value) <= most:
+            count = most if least == most else f"{least} to {most}"
+            raise mismatch(f"must have {count} items, not {len(value)}")
 
 
 class DictOf(Plan):

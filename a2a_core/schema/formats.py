@@ -18,7 +18,7 @@ from .plans import Definitions, Plan, Schema, Walk
 
 # Python's parsers take more than these, and read some of it as nobody means it.
 _DATE = r"\d{4}-\d\d-\d\d"
-_TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d(:?\d\d(:\d\d)?)?)?"
+_TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d(:?\d\d(:\d\d(\.\d+)?)?)?)?"
 _UUID = r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}"
 _DECIMAL = r"^[+-]?[0-9]{1,200}(\.[0-9]{1,200})?([eE][+-]?[0-9]{1,3})?$"
 _BASE64 = "[^ ]*"  # it may come in lines, but with spaces it is prose

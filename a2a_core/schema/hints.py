@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import operator
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace, UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    NewType,
+    Protocol,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 _PACKAGE = __name__.rsplit(".", 2)[0]
 _MODEL_METHODS = ("model_validate_json", "model_dump", "model_json_schema")
@@ -23,19 +35,69 @@ def evaluate(annotation: Any, owner: Any) -> Any:
     return _hints(SimpleNamespace(__annotations__={"it": annotation}), names, owner)["it"]
 
 
-def field_types(kind: type) -> dict[str, Any]:
-    """The annotations of a class and its bases, without strings. Raises TypeError."""
-    return _hints(kind, None, kind)
+def field_types(annotation: Any) -> dict[str, Any]:
+    """The annotations of a class and its bases, with their type arguments. Raises TypeError."""
+    kind = get_origin(annotation) or annotation
+    lineage = _lineage(annotation)
+    with _evaluating():
+        declared = {base: inspect.get_annotations(base) for base in [*kind.__mro__, *lineage]}
+    types = {}
+    for base in reversed(kind.__mro__):
+        for name, raw in declared[base].items():
+            if is_model(kind) and name not in pydantic_fields(kind):
+                continue  # pydantic's own annotations cannot be evaluated
+            owner = base
+            if is_typed_dict(base):  # it has its bases' annotations as its own
+                owner = [other for other in lineage if declared[other].get(name) == raw][-1]
+            generic = _evaluate_field(raw, owner)
+            if _has_lost_its_bases(owner) and list[generic].__parameters__:  # type: ignore
+                raise TypeError(
+                    f"Python 3.11 forgets the type arguments that {owner.__name__} inherits: "
+                    "use the TypedDict of typing_extensions"
+                )
+            types[name] = substitute(generic, lineage.get(owner, {}))
+    return types
+
+
+def stands_for(annotation: Any) -> Any:
+    """The type behind an alias, a `NewType` or a type variable. For others, the same again."""
+    kind = get_origin(annotation) or annotation
+    if is_alias(kind):
+        return substitute(evaluate(kind.__value__, kind), _type_arguments(annotation))
+    if isinstance(kind, NewType):
+        return kind.__supertype__
+    if isinstance(kind, TypeVar):
+        allowed = kind.__constraints__ or (kind.__bound__ or Any,)
+        return evaluate(Union[allowed], kind)  # noqa: UP007
+    return annotation
 
 
 def substitute(annotation: Any, values: dict[Any, Any]) -> Any:
     """`annotation` with `values` in place of its type variables."""
     if isinstance(annotation, TypeVar):
         return values.get(annotation, annotation)
-    variables = getattr(annotation, "__parameters__", ())
-    if not (values and variables and get_origin(annotation)):
+    origin: Any = Union if is_union(annotation) else get_origin(annotation)
+    old = get_args(annotation)
+    if origin is None:  # a generic model of pydantic is a class, and no alias of one
+        origin = annotation
+        old = getattr(annotation, "__pydantic_generic_metadata__", {}).get("parameters", ())
+    new = tuple(substitute(argument, values) for argument in old)
+    if all(map(operator.is_, old, new)):
         return annotation
-    return annotation[tuple(values.get(variable, variable) for variable in variables)]
+    return origin[new if len(new) > 1 else new[0]]
+
+
+def class_names(item: Any) -> list[str]:
+    """The full names of a class and its bases, or of those of a value's class."""
+    kind = item if isinstance(item, type) else type(item)
+    return [f"{base.__module__}.{base.__name__}" for base in kind.__mro__]
+
+
+def written_doc(item: Any) -> str:
+    """Its docstring, unless `dataclass` made that up: such a one shows the fields' defaults."""
+    kind = item if isinstance(item, type) else type(item)
+    text = item.__doc__ or ""
+    return "" if text.startswith(f"{kind.__name__}(") else text
 
 
 def is_union(annotation: Any) -> bool:
@@ -48,9 +110,24 @@ def is_alias(annotation: Any) -> bool:
     return type(annotation).__name__ == "TypeAliasType"
 
 
+def is_typed_dict(kind: type) -> bool:
+    """Whether a class is a `TypedDict`, of typing or of typing_extensions."""
+    return hasattr(kind, "__required_keys__")
+
+
 def is_model(kind: type) -> bool:
     """Whether a class has the methods of a model of pydantic 2."""
     return all(hasattr(kind, name) for name in _MODEL_METHODS)
+
+
+def is_pydantic(kind: type) -> bool:
+    """Whether a class is a model or a dataclass of pydantic 2."""
+    return is_model(kind) or hasattr(kind, "__pydantic_validator__")
+
+
+def pydantic_fields(kind: type) -> dict[str, Any]:
+    """The `Field`s of a model or pydantic dataclass by name. Other classes have none."""
+    return getattr(kind, "model_fields" if is_model(kind) else "__pydantic_fields__", {})
 
 
 def is_pydantic_field(default: Any) -> bool:
@@ -96,11 +173,51 @@ def blaming(place: str) -> Iterator[None]:
         raise TypeError(f"{place}: {error}") from None
 
 
-def _hints(holder: Any, module_names: dict[str, Any] | None, owner: Any) -> dict[str, Any]:
+@contextmanager
+def _evaluating() -> Iterator[None]:
     try:
-        return get_type_hints(holder, module_names, _local_names(owner), include_extras=True)
+        yield
     except (NameError, AttributeError, SyntaxError) as error:
         raise TypeError(f"its annotation cannot be evaluated at run time ({error})") from None
+
+
+def _hints(holder: Any, module_names: dict[str, Any] | None, owner: Any) -> dict[str, Any]:
+    with _evaluating():
+        return get_type_hints(holder, module_names, _local_names(owner), include_extras=True)
+
+
+def _evaluate_field(annotation: Any, owner: type) -> Any:
+    """Only in a class may an annotation be `ClassVar` or `Final`."""
+    holder = type("It", (), {"__annotations__": {"it": annotation}, "__module__": owner.__module__})
+    return _hints(holder, None, owner)["it"]
+
+
+def _has_lost_its_bases(kind: type) -> bool:
+    return is_typed_dict(kind) and "__orig_bases__" not in vars(kind)
+
+
+def _type_arguments(annotation: Any) -> dict[Any, Any]:
+    """What a generic class or alias is given for its type variables, or else their defaults."""
+    variables = getattr(get_origin(annotation) or annotation, "__parameters__", ())
+    values = dict(zip(variables, get_args(annotation), strict=False))
+    for variable in variables:
+        if variable not in values and getattr(variable, "has_default", bool)():
+            values[variable] = substitute(evaluate(variable.__default__, variable), values)
+    return values
+
+
+def _lineage(annotation: Any) -> dict[type, dict[Any, Any]]:
+    """A class and its bases, each with its own type arguments: two may use one variable."""
+    kind = get_origin(annotation) or annotation
+    if not isinstance(kind, type):  # `NamedTuple` and `TypedDict` are functions
+        return {}
+    values = _type_arguments(annotation)
+    lineage = {kind: values}
+    for base in vars(kind).get("__orig_bases__", kind.__bases__):
+        if get_origin(base) not in (Generic, Protocol):
+            for ancestor, given in _lineage(substitute(base, values)).items():
+                lineage[ancestor] = lineage.get(ancestor) or given
+    return lineage
 
 
 def _local_names(owner: Any) -> dict[str, Any]:

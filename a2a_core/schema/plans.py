@@ -10,8 +10,8 @@ from typing import Any
 
 from ..support import jsontext
 from .faults import Mismatch, mismatch
-
-Schema = dict[str, Any]
+from .publishing import Schema as Schema
+from .publishing import withhold
 
 
 class Walk:
@@ -93,6 +93,7 @@ class Plan(ABC):
         schema = self.schema(definitions)
         if definitions.schemas:
             schema["$defs"] = definitions.schemas
+        withhold(schema, for_output)
         return schema
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..errors import brief
+from . import hints
 from .faults import Fault, Mismatch, WrongType, add, add_inner, mismatch
 from .plans import Definitions, Plan, Schema, Walk
 from .scalars import Choice
@@ -16,7 +17,7 @@ NO_DEFAULT: Any = object()
 
 
 class Field(NamedTuple):
-    """One field of a record. Its `default` is only for the schema."""
+    """One field of a record. Its `default` is only for the schema, unless it is pydantic's."""
 
     name: str
     plan: Plan
@@ -38,6 +39,7 @@ class Record(Plan):
         self._exact = {field.name: field for field in fields}
         self._required = [field.name for field in fields if field.required]
         self._settable = [field.name for field in fields if not field.computed]
+        self._pydantic = [field for field in fields if hints.is_pydantic_field(field.default)]
         others = {spelling: field for field in fields for spelling in _spellings(field.name)}
         self.field_names: dict[str, Field] = others | self._exact
 
@@ -101,6 +103,9 @@ class Record(Plan):
                 found[name] = None  # it is wrong, but not missing
                 add_inner(faults, key, inner)
         self._finish(found, faults)
+        for field in self._pydantic:  # left to Python, the value would be the `Field` itself
+            if field.name not in found:
+                found[field.name] = field.default.get_default(call_default_factory=True)
         return found
 
     def _finish(self, given: Mapping[str, Any], faults: list[Fault]) -> None:
@@ -169,7 +174,8 @@ def _field_schema(field: Field, definitions: Definitions) -> Schema:
     schema = field.plan.schema(definitions)
     if description := field.plan.description or field.description:  # `Annotated` is nearer
         schema["description"] = description
-    if field.default is not NO_DEFAULT and not definitions.for_output:
+    default = field.default.default if hints.is_pydantic_field(field.default) else field.default
+    if default is not NO_DEFAULT and not definitions.for_output:
         with suppress(Mismatch):  # a sentinel, which no caller can send
-            schema["default"] = field.plan.to_json(field.default)
+            schema["default"] = field.plan.to_json(default)
     return schema

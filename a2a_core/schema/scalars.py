@@ -12,6 +12,7 @@ from ..errors import brief
 from ..support.jsontext import dumps_exact
 from .faults import WrongType, mismatch, show
 from .plans import Definitions, Plan, Schema, Walk
+from .publishing import INTEGER_KEY
 
 _EXACT_FLOATS = 2**53  # from here on, one float stands for several integers
 _DIGITS = "[0-9]{1,100}"
@@ -69,7 +70,7 @@ class Integer(Plan):
         return {"type": "integer"}
 
     def key_schema(self) -> Schema:
-        return {"pattern": "^(0|-?[1-9][0-9]{0,99})$"}
+        return dict(INTEGER_KEY)
 
 
 class Number(Plan):

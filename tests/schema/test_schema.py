@@ -4,8 +4,8 @@ import enum
 import json
 import sys
 from collections import abc
-from dataclasses import InitVar, dataclass, field
-from datetime import UTC, date, datetime, time
+from dataclasses import InitVar, dataclass, field, make_dataclass
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
 from uuid import UUID
@@ -21,7 +21,7 @@ from a2a_core.schema.faults import Mismatch
 from a2a_core.skills.outputs import as_json
 
 from ..strategies import json_values
-from ..typed_values import Cabin, Chain, Level, Tree, allowed_by, types
+from ..typed_values import Access, Cabin, Chain, Level, Tree, allowed_by, types
 
 T = TypeVar("T")
 ID = "12345678-1234-4234-8234-123456789abc"
@@ -307,6 +307,10 @@ class Secretive:
         (Page[abc.Callable[[], int]], "Page.items: Callable is not"),
         (dict[tuple[int, int], int], "a dict's key cannot be"),
         (set[list[int]], "a set cannot hold list"),
+        (set[abc.Sequence[int]], "a set cannot hold Sequence"),
+        (tuple[int, *tuple[str, ...]], "is not a supported type"),
+        (enum.Flag("Many", list("abcdefghi")), "Many has over 8 flags"),
+        (make_dataclass("Bare", [("it", InitVar)]), "Bare.it is an InitVar"),
         (Literal[b"a"], "b'a' is not a string"),
         (Secretive, "Secretive.password is an InitVar"),
         (Annotated[str, Bounds(ge=1)], "ge=1 cannot bound a string"),
@@ -435,3 +439,40 @@ def test_prose_is_not_taken_for_base64():
     assert plan_for(bytes).from_json("aGVs\r\nbG8=\n") == b"hello"
     with pytest.raises(Mismatch, match="must be a base64 string"):
         plan_for(bytes).from_json("hello world")
+
+
+@pytest.mark.parametrize("value", [datetime(2030, 1, 31, 12), time(12), time(12, tzinfo=timezone(timedelta(0, 1, 1)))])
+def test_a_time_is_written_as_it_is_and_claims_no_format(value):
+    plan = plan_for(dict[type(value), type(value)])
+    assert plan.to_json({value: value}) == {value.isoformat(): value.isoformat()}
+    assert "format" not in json.dumps(plan.document(for_output=True))
+    assert "format" in plan.document(for_output=False)["additionalProperties"]
+
+
+def test_a_time_that_must_be_naive_claims_no_format():
+    assert "format" not in plan_for(Annotated[time, Bounds(ge=time(9))]).document(for_output=False)
+
+
+def test_a_flag_has_all_its_combinations():
+    assert [plan_for(Access).to_json(value) for value in (Access(0), Access.READ | Access.WRITE)] == [0, 3]
+    assert "must be one of 0, 1, 2, 3" in str(faults(Access, 4))
+
+
+def test_a_named_tuples_defaults_apply():
+    class Spot(NamedTuple):
+        x: int
+        y: int = 7
+
+    assert read(Spot, [1]) == Spot(1, 7)
+    assert "must have 1 to 2 items, not 0" in str(faults(Spot, []))
+    assert [plan_for(Spot).document(for_output)["minItems"] for for_output in (False, True)] == [1, 2]
+
+
+def test_a_set_is_written_without_duplicates():
+    assert plan_for(set[date | str]).to_json({date(2030, 1, 31), "2030-01-31"}) == ["2030-01-31"]
+
+
+def test_a_bound_that_is_given_twice_holds_twice():
+    code = Annotated[str, Bounds(pattern="^a"), Bounds(pattern="b$")]
+    assert [str(faults(code, text)) for text in "ab"] == ["the value must match b$", "the value must match ^a"]
+    assert plan_for(code).document(False) == {"type": "string", "pattern": "b$", "allOf": [{"pattern": "^a"}]}

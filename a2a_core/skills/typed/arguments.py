@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import Any
 
 from ...errors import InvalidParams, ParseError
 from ...model import JSONObject, Message
@@ -41,11 +41,7 @@ class Arguments:
         compiler = Compiler()
         fields: list[Field] = []
         self.files: list[FileParameter] = []
-        self._pydantic_defaults: dict[str, Any] = {}  # left to Python, they would be the `Field`
         for parameter in parameters:
-            if hints.is_pydantic_field(parameter.default):
-                self._pydantic_defaults[parameter.name] = parameter.default
-                parameter = _with_field_in_annotation(parameter)
             description = descriptions.get(parameter.name, "")
             with hints.blaming(f"parameter {parameter.name!r}"):
                 if file := file_parameter(parameter, description):
@@ -75,11 +71,7 @@ class Arguments:
             faults += error.faults
         if faults:
             raise self._refusal(Mismatch(faults), source)
-        values |= files
-        for name, default in self._pydantic_defaults.items():
-            if name not in values:
-                values[name] = default.get_default(call_default_factory=True)
-        return values
+        return values | files
 
     def _find(self, turn: Turn, limits: Limits) -> tuple[Any, str | None]:
         """The arguments as JSON, and where they were. No place means that no JSON was sent."""
@@ -180,16 +172,8 @@ class Arguments:
 
 
 def _field(parameter: Parameter, description: str, compiler: Compiler) -> Field:
-    required = parameter.default is Parameter.empty
-    default = NO_DEFAULT if required else parameter.default
-    plan = compiler.plan(parameter.annotation)
-    return Field(parameter.name, plan, required, default, description)
-
-
-def _with_field_in_annotation(parameter: Parameter) -> Parameter:
-    field = parameter.default
-    default = Parameter.empty if field.is_required() else field.default
-    return parameter.replace(annotation=Annotated[parameter.annotation, field], default=default)
+    default = NO_DEFAULT if parameter.default is Parameter.empty else parameter.default
+    return compiler.field(parameter.name, parameter.annotation, default, description)
 
 
 def _read_object(text: str, limits: Limits) -> JSONObject:

@@ -27,6 +27,7 @@ class FileParameter(NamedTuple):
     takes_none: bool
     description: str
     marks: Plan  # what `Annotated` says of it
+    field: Any  # pydantic's `Field`, if that is its default
 
     @property
     def required(self) -> bool:
@@ -47,11 +48,16 @@ def file_parameter(parameter: Parameter, description: str) -> FileParameter | No
     is_list = is_list_of_parts(kind)
     if others or not (is_list or kind is Part):
         return None
-    plan = refine(ListOf(ANYTHING) if is_list else ANYTHING, hints.marks(annotation))
+    marks = hints.marks(annotation)
     has_default = parameter.default is not Parameter.empty
+    field = parameter.default if hints.is_pydantic_field(parameter.default) else None
+    if field:
+        marks.append(field)
+        has_default = not field.is_required()
+    plan = refine(ListOf(ANYTHING) if is_list else ANYTHING, marks)
     description = plan.description or description
     takes_none = NoneType in members
-    return FileParameter(parameter.name, is_list, has_default, takes_none, description, plan)
+    return FileParameter(parameter.name, is_list, has_default, takes_none, description, plan, field)
 
 
 def take_files(
@@ -63,6 +69,8 @@ def take_files(
     for parameter in sorted(parameters, key=lambda parameter: parameter.is_list):
         name = parameter.name
         if not left and parameter.has_default:
+            if parameter.field:
+                values[name] = parameter.field.get_default(call_default_factory=True)
             continue
         if parameter.is_list:
             values[name] = left

@@ -45,7 +45,7 @@ class Results:
         self._is_unchecked = False
         self._media_type = media_type
         self._allows_none = False
-        self._text: Plan | None = None
+        texts: list[Plan] = []
         data: list[Plan] = []
         for kind, marks in _alternatives(annotation, (), is_generator):
             if kind in (Any, object):
@@ -57,10 +57,11 @@ class Results:
             elif not _is_control(kind):
                 plan = compiler.plan(Annotated[kind, *marks] if marks else kind)
                 if isinstance(plan.bare, String):
-                    self._text = plan
+                    texts.append(plan)
                 else:
                     data.append(plan)
-        self._data = OneOf(data) if len(data) > 1 else next(iter(data), None)
+        self._text = _any_of(texts)
+        self._data = _any_of(data)
         self.schema: Schema | None = None
         if self._data and not self._is_unchecked:
             self.schema = self._data.document(for_output=True)
@@ -85,10 +86,18 @@ class Results:
         if self.gives_files and type(value) is list and not value:
             return None
         if self._text and (isinstance(value, str) or not self._data):
-            return self._text.to_json(value)
+            try:
+                return self._text.to_json(value)
+            except Mismatch:
+                if not self._data:  # else it may be a `Literal`
+                    raise
         if self._data:
-            return Data(self._data.to_json(value), self._media_type)
+            return Data(self._data.to_json(value), self._media_type if self.schema else None)
         raise WrongType("a Part" if self.gives_files else "None", value)
+
+
+def _any_of(plans: list[Plan]) -> Plan | None:
+    return OneOf(plans) if len(plans) > 1 else next(iter(plans), None)
 
 
 def _alternatives(
@@ -100,8 +109,8 @@ def _alternatives(
     if origin is Annotated:
         marks = (*inner[1:], *marks)
         inner = inner[:1]
-    elif hints.is_alias(annotation):
-        inner = [hints.evaluate(annotation.__value__, annotation)]
+    elif hints.is_alias(origin):
+        inner = [hints.stands_for(annotation)]
     elif isinstance(origin, type) and origin in _WRAPPERS:
         if origin is abc.Iterable and not is_generator and _may_be_list(inner):
             yield annotation, marks

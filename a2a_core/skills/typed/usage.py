@@ -83,6 +83,8 @@ class _Sketch:
             return self._definition(schema["$ref"].rpartition("/")[2])
         if members := schema.get("anyOf") or schema.get("oneOf"):
             return " or ".join(map(self.of, members))
+        if "allOf" in schema and "type" not in schema:  # as pydantic 2.8 wraps a `$ref`
+            return self.of(schema["allOf"][0])
         if "enum" in schema or "const" in schema:
             return " or ".join(map(readable, schema.get("enum") or [schema["const"]]))
         if "properties" in schema:

@@ -74,6 +74,15 @@ def test_an_untouched_form_gives_the_defaults(page, show):
     assert data_of(send(page)) == DEFAULTS
 
 
+def test_a_default_that_is_withheld_still_applies(page, show):
+    def search(key: str = "s3cret", keys: tuple[str, ...] = ("s3cret",), either: int | str | None = "s3cret"):
+        return [key, *keys, either]
+
+    show(agent_with(search))
+    assert "s3cret" not in page.content()
+    assert data_of(send(page)) == ["s3cret"] * 3
+
+
 def test_lists_groups_unions_and_a_type_that_holds_itself(page, show):
     show(agent_with(order))
     lines = group(page, "lines")
