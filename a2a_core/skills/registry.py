@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 from ..errors import UnknownSkill, brief
 from ..model import JSONObject
 from ..model.identity import Requirements, check_requirements
-from ..schema.hints import blaming
+from ..schema.hints import blaming, written_doc
 from ..support.background import is_async
 from ..support.markdown import table
 from .context import Context
@@ -285,7 +285,7 @@ def _describe(function: Any, options: dict[str, Any]) -> Skill:
     skill_id = options.get("id", getattr(named, "__name__", type(named).__name__))
     if not isinstance(skill_id, str) or not skill_id.strip() or skill_id == "<lambda>":
         raise ValueError(f"A skill needs an id, and {skill_id!r} is none: pass id=...")
-    first_paragraph = inspect.cleandoc(named.__doc__ or "").partition("\n\n")[0]
+    first_paragraph = inspect.cleandoc(written_doc(named)).partition("\n\n")[0]
     summary = " ".join(first_paragraph.split())
     contract = None
     with blaming(f"Skill {skill_id!r}"):
@@ -293,7 +293,8 @@ def _describe(function: Any, options: dict[str, Any]) -> Skill:
         if signature.is_typed:
             from .typed.contract import Contract  # an untyped agent starts faster without it
 
-            contract = Contract(skill_id, signature, signature.source.__doc__ or named.__doc__)
+            docstring = written_doc(signature.source) or written_doc(named)
+            contract = Contract(skill_id, signature, docstring)
             summary = contract.summary
     words = _words(skill_id)
     name = " ".join(words).capitalize()

@@ -1,6 +1,7 @@
 """The forms in which a program may give its `around` and `lifespan`."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
@@ -8,11 +9,21 @@ from typing import Any
 
 from .background import is_async
 
+_FORWARDREF = 3  # of `annotationlib.Format`, which came with Python 3.14
+
+
+def read_signature(function: Callable[..., Any], follow_wrapped: bool = True) -> inspect.Signature:
+    """`inspect.signature`, also where annotations name what only a type checker imports."""
+    options: dict[str, Any] = {}
+    if sys.version_info >= (3, 14):
+        options["annotation_format"] = _FORWARDREF
+    return inspect.signature(function, follow_wrapped=follow_wrapped, **options)
+
 
 def taking_one(function: Callable[..., Any]) -> Callable[[Any], Any]:
     """A hook may take its argument or, like Flask's `app.app_context`, nothing."""
     try:
-        inspect.signature(function).bind()
+        read_signature(function).bind()
     except TypeError:
         return function
     return lambda argument: function()

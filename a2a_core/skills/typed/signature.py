@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import inspect
+import re
+import sys
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
-from typing import Any, ParamSpecArgs, ParamSpecKwargs, get_args
+from types import NoneType
+from typing import Any, ParamSpecArgs, ParamSpecKwargs, get_args, get_origin
 
 from ...schema import hints
 from ...schema.hints import blaming
+from ...support.hooks import read_signature
 from ..context import Context
+from .injection import refuse_injected
 
 _CONTEXT_NAMES = ("ctx", "context")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_NEED_NAMES = "arguments need names; take a list or a dict"
+_SPELLS_CONTEXT = r"(\w+\.)*(Optional\[(\w+\.)*Context]|Context( \| None)?)"
 
 
 class Signature:
@@ -30,7 +37,7 @@ class Signature:
         self.arguments: list[Parameter] = []
         self._function = function
         self._context_names: list[str] = []
-        signature = inspect.signature(self.source)
+        signature = read_signature(self.source)
         self._returns = signature.return_annotation
         parameters = list(signature.parameters.values())
         positional_count = sum(parameter.kind in _POSITIONAL for parameter in parameters)
@@ -39,6 +46,7 @@ class Signature:
         for parameter in free:
             with blaming(f"parameter {parameter.name!r}"):
                 self._classify(parameter, is_first=parameter is free[0])
+        self._check_keywords(free)
         # A decorator's wrapper may have another name for a leading context.
         self._by_position = [
             parameter
@@ -75,23 +83,34 @@ class Signature:
 
     def _classify(self, parameter: Parameter, is_first: bool) -> None:
         is_bare = parameter.annotation is Parameter.empty
+        annotation = self._evaluate_if_possible(parameter)
+        refuse_injected(annotation, parameter.default)
         if parameter.kind in _VARIADIC:
-            if not (is_bare or _says_nothing(self._evaluate_if_possible(parameter))):
-                raise TypeError("arguments need names; take a list or a dict")
+            if not (is_bare or _says_nothing(annotation)):
+                raise TypeError(_NEED_NAMES)
             if is_first and parameter.kind is Parameter.VAR_POSITIONAL:  # a wrapper's `*args`
                 self._context_names.append(parameter.name)
         elif is_first and (is_bare or parameter.name in _CONTEXT_NAMES):
-            if _is_text(self._evaluate_if_possible(parameter)):
+            if _is_text(annotation):
                 raise TypeError("it would be given the Context, not text; rename or move it")
+            if foreign := _foreign_class(annotation, self.source):
+                raise TypeError(f"it would be given this agent's Context, not a {foreign}")
             self._context_names.append(parameter.name)
         elif is_bare:
             if parameter.default is Parameter.empty:
                 raise TypeError("it needs an annotation, or else a default")
-        elif _is_context(self._evaluate_if_possible(parameter)):
+        elif _is_context(annotation):
             self._context_names.append(parameter.name)
         else:
             annotation = self._evaluate(parameter.annotation)
             self.arguments.append(parameter.replace(annotation=annotation))
+
+    def _check_keywords(self, parameters: list[Parameter]) -> None:
+        """Nothing fills `**kwargs`. Only a wrapper that passes the context on may have it."""
+        names = {parameter.kind: parameter.name for parameter in parameters}
+        is_wrapper = Parameter.VAR_POSITIONAL in names and not self.is_typed
+        if Parameter.VAR_KEYWORD in names and not is_wrapper:
+            raise TypeError(f"parameter {names[Parameter.VAR_KEYWORD]!r}: {_NEED_NAMES}")
 
     def _is_positional_context(self, parameter: Parameter) -> bool:
         is_keyword = parameter.kind is Parameter.KEYWORD_ONLY
@@ -100,7 +119,7 @@ class Signature:
     def _check_wrapper(self) -> None:
         """A decorator may show one signature and take another."""
         try:
-            outer = inspect.signature(self._function, follow_wrapped=False)
+            outer = read_signature(self._function, follow_wrapped=False)
         except ValueError:  # one that is written in C, such as `functools.cache`, shows none
             return
         with blaming("its decorator does not take its parameters"):
@@ -110,11 +129,11 @@ class Signature:
         return hints.evaluate(annotation, inspect.unwrap(self.source))
 
     def _evaluate_if_possible(self, parameter: Parameter) -> Any:
-        """A program may import `Context` only for its type checker."""
+        """A program may import `Context` only for its type checker. Then it gives the text."""
         try:
             return self._evaluate(parameter.annotation)
         except TypeError:
-            return parameter.annotation
+            return _spelling(parameter.annotation)
 
 
 def _unwrap(function: Any) -> tuple[Any, int, set[str]]:
@@ -142,15 +161,42 @@ def _unwrap(function: Any) -> tuple[Any, int, set[str]]:
             function = function.__call__
 
 
+def _spelling(annotation: Any) -> str:
+    if hints.is_union(annotation):
+        return " | ".join(map(_spelling, get_args(annotation)))
+    if annotation is NoneType:
+        return "None"
+    return str(getattr(annotation, "__forward_arg__", annotation)).strip("'\"")
+
+
 def _is_context(annotation: Any) -> bool:
     if isinstance(annotation, str):
-        return annotation.strip("'\"").rpartition(".")[2] == "Context"
+        return re.fullmatch(_SPELLS_CONTEXT, annotation) is not None
     return Context in hints.members(annotation)
 
 
 def _is_text(annotation: Any) -> bool:
     """As in `def answer(context: list[str], question: str)`, where the name is a coincidence."""
     return any(member is str or get_args(member) == (str,) for member in hints.members(annotation))
+
+
+def _foreign_class(annotation: Any, function: Any) -> str | None:
+    """The name of another package's class that is asked for, and that a `Context` is not."""
+    if _is_context(annotation):
+        return None
+    own = str(getattr(function, "__module__", "")).partition(".")[0]
+    for member in hints.members(annotation):
+        kind = get_origin(member) or member
+        if not isinstance(kind, type) or getattr(kind, "_is_protocol", False):
+            continue
+        package = kind.__module__.partition(".")[0]
+        if (
+            package != own
+            and package not in sys.stdlib_module_names
+            and Context not in kind.__mro__
+        ):
+            return f"{kind.__module__}.{kind.__name__}"
+    return None
 
 
 def _says_nothing(annotation: Any) -> bool:
