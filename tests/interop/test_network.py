@@ -14,6 +14,7 @@ from a2a_core import Agent, InputRequired, Limits, Message, Part, PostgresStore
 from a2a_core.errors import TaskNotCancelable, Unavailable
 from a2a_core.model.events import Head
 from a2a_core.stores.base import Write
+from a2a_core.stores.sql.drivers import DatabaseError
 from a2a_core.support.threads import Ticker
 from a2a_core.tasks import access
 
@@ -373,8 +374,8 @@ def store(url, errors):
         def _execute(self, *arguments):
             try:
                 return super()._execute(*arguments)
-            except psycopg.Error as error:
-                errors.append(error.sqlstate)
+            except DatabaseError as error:
+                errors.append(error.code)
                 raise
 
     store = Noting(lambda: psycopg.connect(url)).open("tasks", Limits())
