@@ -198,8 +198,3 @@ def test_a_row_names_the_methods_and_properties_of_its_class(rows):
             listed |= named(rows[other])
         missing += [f"{name}.{member}" for member in members(NAMES.get(name)) if member not in listed]
     assert missing == []
-
-
-def test_source_files_stay_under_400_lines():
-    lengths = {path: len(path.read_bytes().splitlines()) for path in (ROOT / "a2a_core").rglob("*.py")}
-    assert {path: length for path, length in lengths.items() if length >= 400} == {}

@@ -25,7 +25,6 @@ from .tokens import join_texts
 
 RUNNING = ACTIVE | {UNKNOWN}  # more may follow a state that says nothing
 _TOOL_MARKS = ("function_call", "function_response")
-_BARE_NOTE = [Part("Working")]  # what release 0.1 sends for `Progress()`, with no mark
 
 
 @dataclass
@@ -137,7 +136,7 @@ def with_replies(status: Status, replies: Sequence[Message]) -> Status:
         said = [message for message in replies if not is_aside(message)]
         if said or status.content:
             replies = said
-    if are_bare_notes(replies):
+    if not replies:
         return status
     if len(replies) == 1:
         return replace(status, message=replies[0])
@@ -146,11 +145,6 @@ def with_replies(status: Status, replies: Sequence[Message]) -> Status:
     if text:
         parts.insert(0, Part(text))
     return replace(status, message=replace(replies[-1], parts=parts))
-
-
-def are_bare_notes(replies: Sequence[Message]) -> bool:
-    """Whether they say nothing, or only that the agent is working."""
-    return all(message.parts == _BARE_NOTE for message in replies)
 
 
 def with_answer(task: Task) -> Task:

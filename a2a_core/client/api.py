@@ -329,7 +329,7 @@ async def _poll(call: Call, known: Task | str, limit: Deadline) -> Task:
         else:
             task = with_answer(answers.continued(task, answers.earlier_output(known)))
             is_empty = task.state is COMPLETED and answers.lacks_content(task.status, task)
-            if is_empty and has_spoken and not (await call.peer()).is_ours:
+            if is_empty and has_spoken:
                 raise answers.not_stored(task_id)
             if task.state not in ACTIVE:
                 return task
@@ -345,7 +345,7 @@ def _is_answering(task: Task) -> bool:
     if task.state not in ACTIVE:
         return False
     message = task.status.message
-    if message and answers.may_be_answer(message) and not answers.are_bare_notes([message]):
+    if message and answers.may_be_answer(message):
         return True
     return answers.has_output(task)
 

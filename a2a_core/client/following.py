@@ -249,7 +249,7 @@ class RemoteUpdates(Updates):
             stored = [message for message in replies if _key(message) not in self._notes]
         if not self._has_gap:
             return max(self._said, stored, key=len)
-        if stored or answers.are_bare_notes(self._said):
+        if stored or not self._said:
             return stored
         if ending.state is COMPLETED:
             raise answers.not_stored(self._task.id)
@@ -328,7 +328,7 @@ class RemoteUpdates(Updates):
 
     def _note(self, message: Message | None) -> None:
         """Remember a message of a running task, in case no other answer comes."""
-        if message is None or self._is_ours:
+        if message is None:
             return
         if message.is_progress:
             self._notes.add(_key(message))

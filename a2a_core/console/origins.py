@@ -45,7 +45,7 @@ class OwnOrigins:
 
     def sent(self, request: Request) -> bool:
         """Whether a page at one of them sent the request. `allowed_origins` has its own check."""
-        origin = request.headers.find("origin")
+        origin = request.headers.get("origin")
         if origin is None:
             return False
         host = _host(request)
@@ -61,7 +61,7 @@ class OwnOrigins:
 
 
 def _host(request: Request) -> str:
-    return str(request.headers.find("host", "")).lower()
+    return str(request.headers.get("host", "")).lower()
 
 
 def _address(name: str) -> IPv4Address | IPv6Address | None:

@@ -13,7 +13,7 @@ from ..model import JSONObject
 from ..model.events import Event, Turn
 from ..model.snapshots import Record
 from ..service.requests import Send
-from ..support.jsontext import Encoded, JSONText
+from ..support.jsontext import JSONText
 from ..tasks.feeds import Feed
 
 Operation = Literal[
@@ -66,14 +66,14 @@ class Dialect(ABC):
         """A task's id, and the length of history asked for."""
 
     @abstractmethod
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject | Encoded:
+    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
         """The result of a send. `bare` means that the skill answers with a message."""
 
     @abstractmethod
-    def get_result(self, record: Record, history_length: int | None) -> JSONObject | Encoded:
+    def get_result(self, record: Record, history_length: int | None) -> JSONObject:
         """The result of a get."""
 
-    def cancel_result(self, record: Record) -> JSONObject | Encoded:
+    def cancel_result(self, record: Record) -> JSONObject:
         """The result of a cancel."""
         return self.get_result(record, None)
 

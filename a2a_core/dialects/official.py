@@ -13,7 +13,6 @@ from ..model import Artifact, JSONObject, Message, Part, Status, Task, TaskState
 from ..model.events import Chunk, Event, Head, Turn
 from ..model.snapshots import Record
 from ..service.requests import Send, as_message
-from ..support.jsontext import Encoded
 from ..tasks.feeds import Feed
 from . import callers
 from .base import Dialect, Frame
@@ -27,7 +26,6 @@ from .fields import (
     identifier,
     one_of,
     present,
-    read_time,
     strings,
     write_time,
 )
@@ -55,9 +53,20 @@ class Official(Dialect):
     states: Mapping[TaskState, str]
     _needs = callers.NOTHING
 
-    def __init__(self, strict: bool = True) -> None:
-        """A client is not strict: it takes what it can of another server's messages."""
-        self._message = self._message_shape(strict)
+    def __init__(self) -> None:
+        self._message = Shape(
+            "message_id",
+            "role",
+            "parts",
+            message_id=identifier,
+            role=one_of(_ROLES, f'"{self.user_role}" or "{self.agent_role}"'),
+            parts=each(self.read_part, at_least_one=True, most=MAX_ITEMS),
+            task_id=identifier,
+            context_id=identifier,
+            metadata=dict,
+            extensions=strings,
+            reference_task_ids=strings,
+        )
         configuration = Shape(
             accepted_output_modes=strings,
             history_length=count,
@@ -72,46 +81,6 @@ class Official(Dialect):
             configuration=configuration.read,
             metadata=dict,
             skill=str,
-        )
-        self._artifact = Shape(
-            "artifact_id",
-            artifact_id=identifier,
-            parts=each(self.read_part),
-            name=str,
-            description=str,
-            metadata=dict,
-            extensions=strings,
-        )
-        state = one_of({name: state for state, name in self.states.items()}, "a task state")
-        self._status = Shape("state", state=state, message=self.read_message, timestamp=read_time)
-        self._task = Shape(
-            "id",
-            "status",
-            id=identifier,
-            context_id=str,
-            status=self.read_status,
-            artifacts=each(self.read_artifact),
-            history=each(self.read_message),
-            metadata=dict,
-        )
-
-    def _message_shape(self, strict: bool) -> Shape:
-        if strict:
-            required = ["message_id", "role", "parts"]
-            parts = each(self.read_part, at_least_one=True, most=MAX_ITEMS)
-        else:
-            required = []
-            parts = each(self.read_part)
-        return Shape(
-            *required,
-            message_id=identifier,
-            role=one_of(_ROLES, f'"{self.user_role}" or "{self.agent_role}"'),
-            parts=parts,
-            task_id=identifier,
-            context_id=identifier,
-            metadata=dict,
-            extensions=strings,
-            reference_task_ids=strings,
         )
 
     # What differs between the versions
@@ -181,23 +150,7 @@ class Official(Dialect):
 
     def read_message(self, value: Any, where: str) -> Message:
         """A message."""
-        fields = self._message.read(value, where)
-        return Message(fields.pop("parts", ()), **fields)
-
-    def read_artifact(self, value: Any, where: str) -> Artifact:
-        """An artifact."""
-        fields = self._artifact.read(value, where)
-        return Artifact(fields.pop("parts", []), **fields)
-
-    def read_status(self, value: Any, where: str) -> Status:
-        """A task's status."""
-        return Status(**self._status.read(value, where))
-
-    def read_task(self, value: Any, where: str) -> Task:
-        """A task."""
-        fields = self._task.read(value, where)
-        fields.setdefault("context_id", "")
-        return Task(**fields)
+        return Message(**self._message.read(value, where))
 
     # Writing. A field that is empty is left out.
 
@@ -295,13 +248,13 @@ class Official(Dialect):
         adapted._needs = needs
         return adapted
 
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject | Encoded:
+    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
         if bare:
             return self._bare_message(record)
         task = callers.adapt_task(self._needs, record.task(send.history_length))
         return self.tagged("task", self.write_task(task))
 
-    def get_result(self, record: Record, history_length: int | None) -> JSONObject | Encoded:
+    def get_result(self, record: Record, history_length: int | None) -> JSONObject:
         return self.write_task(record.task(history_length))
 
     def opening_frame(

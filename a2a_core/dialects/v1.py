@@ -9,14 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import invalid
-from ..jsonrpc import Call
-from ..model import JSONObject, Message, Part, TaskState, Webhook
+from ..model import JSONObject, Part, TaskState, Webhook
 from ..model.events import Head
-from ..model.snapshots import Record
-from ..service.requests import Page, Send
+from ..service.requests import Page
 from ..stores.base import Query
-from ..support.jsontext import Encoded
-from . import callers, plain
 from .fields import (
     Shape,
     anything,
@@ -95,23 +91,6 @@ class V1(Official):
     user_role = "ROLE_USER"
     agent_role = "ROLE_AGENT"
     states = _STATES
-
-    def read_send(self, call: Call) -> Send:
-        return plain.read_send(call.params) or super().read_send(call)
-
-    def read_message(self, value: Any, where: str) -> Message:
-        return plain.read_message(value) or super().read_message(value, where)
-
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject | Encoded:
-        is_usual = self._needs is callers.NOTHING and send.history_length is None and not bare
-        if is_usual and (task := plain.write_task(record)):
-            return Encoded(f'{{"task":{task}}}')
-        return super().send_result(record, send, bare)
-
-    def get_result(self, record: Record, history_length: int | None) -> JSONObject | Encoded:
-        if history_length is None and (task := plain.write_task(record)):
-            return Encoded(task)
-        return super().get_result(record, history_length)
 
     def read_part(self, value: Any, where: str) -> Part:
         fields = _PART.read(value, where)

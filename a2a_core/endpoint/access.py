@@ -112,7 +112,7 @@ class Access:
 
     def cors_headers(self, request: Request, public: bool) -> dict[str, str]:
         """The CORS headers of a reply. Unless it is `public`, other origins are refused."""
-        origin = request.headers.find("origin")
+        origin = request.headers.get("origin")
         if origin is None:
             # A cache may hand a public reply on to a web page.
             return {"access-control-allow-origin": "*"} if public else {}

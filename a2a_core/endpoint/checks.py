@@ -20,13 +20,13 @@ _READ_AS_JSON = (
 
 def check_json(request: Request) -> None:
     """Refuse a body that is labelled as compressed, or as something other than JSON."""
-    media_type = request.headers.find("content-type", "")
+    media_type = request.headers.get("content-type", "")
     if request.body and media_type not in _READ_AS_JSON:
         media_type = media_type.partition(";")[0].strip().lower()
         if media_type not in _READ_AS_JSON and not media_type.endswith("+json"):
             problem = f"Content-Type is {brief(media_type)}; send application/json"
             raise HTTPError(415, f"Invalid request: {problem}")
-    encoding = request.headers.find("content-encoding", "identity")
+    encoding = request.headers.get("content-encoding", "identity")
     if encoding != "identity":
         problem = f"Content-Encoding is {brief(encoding)}; send the body as it is"
         raise HTTPError(415, f"Invalid request: {problem}")

@@ -70,7 +70,7 @@ class Route:
 
 def requested_version(request: Request) -> str | None:
     """`A2A-Version`, from the headers or else from the query."""
-    version: str | None = request.headers.find("a2a-version")
+    version: str | None = request.headers.get("a2a-version")
     if not version and request.query:
         query = {name.lower(): value for name, value in parse_qsl(request.query)}
         return query.get("a2a-version")

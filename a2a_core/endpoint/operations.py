@@ -26,7 +26,6 @@ from ..model.spans import Span, Tracer, checked_tracer
 from ..service.operations import Service
 from ..service.requests import Send, check_rate_limit
 from ..skills.context import Caller
-from ..support.jsontext import Encoded
 from ..support.waiting import Waits
 from .cards import Cards
 from .lifecycle import Lifecycle
@@ -127,7 +126,7 @@ class Operations:
         call.params = None  # they may be large, and the call lives until the turn ends
         return send
 
-    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:
+    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
         """Send a message."""
         send = self.read_send(dialect, call, caller)
         if call.id is None:  # a notification gets no reply
@@ -148,7 +147,7 @@ class Operations:
         dialect = _for_caller(dialect, caller, cursor.feed.log[0], send.turn)
         return EventStream(cursor, dialect, call, self.limits.heartbeat, bare, send.history_length)
 
-    async def get(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:
+    async def get(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
         """Get a task."""
         task_id, history_length = dialect.read_task_query(call.params)
         record = await self.service.get(caller, task_id)
@@ -156,7 +155,7 @@ class Operations:
             _note_record(caller.span, record)
         return dialect.get_result(record, history_length)
 
-    async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | Encoded:
+    async def cancel(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
         """Cancel a task."""
         task_id, _ = dialect.read_task_query(call.params)
         record = await self.service.cancel(caller.waits, task_id, caller.principal)
@@ -239,5 +238,5 @@ def _for_caller(
 
 
 def _header(caller: Caller, name: str) -> str:
-    value: str = caller.request.headers.find(name, "") if caller.request else ""
+    value: str = caller.request.headers.get(name, "") if caller.request else ""
     return value

@@ -16,7 +16,7 @@ from ..model.events import Chunk, Event
 from ..model.spans import Span
 from ..model.web import Response
 from ..service.requests import failure_of
-from ..support.jsontext import quote
+from ..support.jsontext import dumps
 from ..support.waiting import Waits
 from ..tasks.cursors import Cursor
 
@@ -146,7 +146,7 @@ class EventStream:
             if type(event) is Chunk:
                 if event.artifact_id != self._template_artifact_id:
                     self._make_template(event.artifact_id, seq)
-                rendered.append(self._template % {b"text": quote(event.text).encode(), b"seq": seq})
+                rendered.append(self._template % {b"text": dumps(event.text).encode(), b"seq": seq})
             else:
                 last = cursor.done and seq == cursor.position
                 rendered.append(self._frames(event, seq, last, event_id=seq))

@@ -123,7 +123,7 @@ class Transfers:
 
 def may_be_large(request: Request) -> bool:
     """Whether a body that is not read yet may be over one `PIECE`."""
-    length = request.headers.find("content-length")
+    length = request.headers.get("content-length")
     if length is None:
         return request.method == "POST"
     return len(length) > 5  # 100,000 bytes

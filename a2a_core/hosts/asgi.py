@@ -87,7 +87,7 @@ class _Body:
         self._received = 0
 
     async def read(self) -> tuple[bytes, bool]:
-        length = declared_length(self._headers.find("content-length") or "0", self._limits)
+        length = declared_length(self._headers.get("content-length") or "0", self._limits)
         event = await self._receive()
         block = event.get("body", b"")
         more = event.get("more_body", False)

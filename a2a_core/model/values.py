@@ -18,16 +18,7 @@ COPY_MARK = "copy_of_data"
 
 def new_id() -> str:
     """A UUID of version 4, with 120 random bits. With `uuid.uuid4`, a send would cost 4% more."""
-    return _as_uuid(os.urandom(15).hex())
-
-
-def two_new_ids() -> tuple[str, str]:
-    """The same from one call to the system, since each call lets other threads take the GIL."""
-    digits = os.urandom(30).hex()
-    return _as_uuid(digits[:30]), _as_uuid(digits[30:])
-
-
-def _as_uuid(digits: str) -> str:
+    digits = os.urandom(15).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-a{digits[15:18]}-{digits[18:]}"
 
 
@@ -172,11 +163,7 @@ class Content(Readable):
         return all(part.text == "" or part.is_thought for part in self.parts)
 
     def _texts(self) -> list[str]:
-        texts = []
-        for part in self.parts:
-            if part.text is not None and not (part.metadata and part.is_thought):
-                texts.append(part.text)
-        return texts
+        return [part.text for part in self.parts if part.text is not None and not part.is_thought]
 
 
 @dataclass(slots=True)

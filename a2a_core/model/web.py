@@ -19,8 +19,6 @@ ReadBody = Callable[[], Awaitable[tuple[bytes, bool]]]
 class Headers(dict[str, str]):
     """Names are kept in lower case, and may be looked up in any."""
 
-    find: Any = dict.get  # `get` for a name that is in lower case already
-
     def __getitem__(self, name: str) -> str:
         return super().__getitem__(name.lower())
 

@@ -24,7 +24,6 @@ from .lifespan import Lifespan
 from .run import Run
 
 _CLEAN_UP_SECONDS = 1
-_SHORT_TTL = 60  # too short to spare the second until a sweep, if the caller's loop blocks
 
 
 class NoPlace(Unavailable):
@@ -58,7 +57,6 @@ class Executor:
         self._conversations = conversations
         self._lifespan = lifespan
         self._threads = threads
-        self._wake_due_on: Loop | None = None
         self._lock = threading.Lock()  # the pool's and the background's are taken inside it
         self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
         self._changed = Signal()
@@ -123,17 +121,13 @@ class Executor:
                 raise out_of_threads() from error
             self._runs[run] = None
 
-    def start(self, run: Run, is_awaited: bool = False) -> None:
-        """Call the skill if the run's turn was committed. If not, give up the run's place.
-
-        `is_awaited` says that the caller is on a loop, and will now wait there for the outcome.
-        """
-        here = running_loop()
+    def start(self, run: Run) -> None:
+        """Call the skill if the run's turn was committed. If not, give up the run's place."""
         if not run.take_lease():
             self._finish(run)
         elif not run.skill.is_async:
-            self._start_thread(run, here if is_awaited else None)
-        elif (loop := run.loop()) is here:
+            self._threads.submit(partial(self._on_thread, run))
+        elif (loop := run.loop()) is running_loop():
             self._create_task(run, loop)
         elif not call_on(loop, self._create_task, run, loop):
             self._finish(run)
@@ -146,8 +140,7 @@ class Executor:
             commit.add_done_callback(lambda _: self.start(run))
 
     def sweep(self) -> None:
-        """Do what a loop that is blocked, interrupted or closed has left undone."""
-        self._wake_threads()
+        """End the runs whose loop was closed under them."""
         for run, task in self._runs.copy().items():
             if task and task.get_loop().is_closed():
                 self._finish(run)
@@ -194,20 +187,6 @@ class Executor:
         # A caller can have its answer, and be back, a moment before the run gives up its place.
         owners = [run.feed.head.owner for run in self._all() if not run.returned]
         return len(owners) + 1 + reserve(owner, owners.count(owner) + 1) <= self._limit
-
-    def _start_thread(self, run: Run, waiting_loop: Loop | None) -> None:
-        self._threads.put(partial(self._on_thread, run))
-        if waiting_loop is None or run.feed.head.ttl < _SHORT_TTL:
-            self._threads.wake()
-        elif waiting_loop is not self._wake_due_on:
-            # Once, after the other requests that are ready. Otherwise the two threads would trade
-            # the GIL in each of those, and a send would cost a tenth more.
-            self._wake_due_on = waiting_loop
-            waiting_loop.call_soon(self._wake_threads)
-
-    def _wake_threads(self) -> None:
-        self._wake_due_on = None
-        self._threads.wake()
 
     def _on_thread(self, run: Run) -> None:
         try:

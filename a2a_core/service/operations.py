@@ -44,8 +44,7 @@ class Service:
         journal = accepted.journal
         feed = accepted.feed
         if accepted.run:
-            is_awaited = send.wait and caller.waits.on_loop and not journal.shared
-            self.engine.executor.start(accepted.run, is_awaited)
+            self.engine.executor.start(accepted.run)
         elif accepted.queue:
             await self._hand_over(caller.waits, feed.head, accepted.queue)
 

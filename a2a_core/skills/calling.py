@@ -13,7 +13,6 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, Asyn
 from contextvars import Context as Variables
 from contextvars import copy_context
 from time import monotonic
-from types import AsyncGeneratorType
 from typing import Any, Protocol
 
 from ..support.generators import Generators
@@ -26,9 +25,6 @@ Around = Callable[[Context], Any]
 # Seconds for which a generator that never awaits may keep the loop. It is above the interpreter's
 # switch interval: a thread that drops the GIL more often, and at once retakes it, starves others.
 _LOOP_SHARE = 0.007
-# The usual results are known by their type, since a test for an abstract class is slow.
-_NOT_AWAITABLE = (str, AsyncGeneratorType)
-_ITERATORS = (AsyncGeneratorType, AsyncIterator, Iterator)
 
 
 class Sink(Protocol):
@@ -135,9 +131,7 @@ class SkillCall:
     async def _call_plain(self) -> None:
         try:
             result = self._skill.signature.call(self._ctx, self._sink.arguments())
-            if type(result) is str:
-                self._hand_over(result, last=True)
-            elif inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+            if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
                 # A decorator's plain wrapper around an async skill returns such work.
                 loop = self._sink.loop()
                 asyncio.run_coroutine_threadsafe(self._move_to_loop(result), loop).result()
@@ -162,9 +156,9 @@ class SkillCall:
     async def _consume_on_loop(self, result: Any) -> None:
         generators = Generators()
         try:
-            while type(result) not in _NOT_AWAITABLE and inspect.isawaitable(result):
+            while inspect.isawaitable(result):
                 result = await result
-            if type(result) is not str and isinstance(result, _ITERATORS):
+            if isinstance(result, AsyncIterator | Iterator):
                 await self._drain(result, on_loop=True)
             else:
                 self._hand_over(result, last=True)

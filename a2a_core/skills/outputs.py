@@ -130,10 +130,7 @@ class Outputs:
         return self._add_to_answer(Data(as_json(value)).parts(last), last)
 
     def _add_to_answer(self, parts: list[Part], last: bool) -> Artifact:
-        artifact = Artifact(parts, self._answer_id)  # with keywords, each chunk would cost more
-        artifact.append = True
-        artifact.last_chunk = last
-        return self._add(artifact)
+        return self._add(Artifact(parts, self._answer_id, append=True, last_chunk=last))
 
     def _add(self, artifact: Artifact) -> Artifact:
         # Official clients refuse an append to an artifact that they have not seen.

@@ -15,7 +15,6 @@ from math import inf
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
-from ..model import plain
 from ..model.events import HEAD_FIELDS, Event, Head
 from ..model.snapshots import Record
 from . import codec
@@ -135,10 +134,7 @@ class Table:
         log: bytes | list[Event] = row[-1]
         if not isinstance(log, bytes):
             return log[: row[_SEQ]]
-        packed = marshal.loads(log)
-        if type(packed) is list:
-            return codec.from_entries(packed)
-        return plain.expand(packed, row[ID], row[CONTEXT])
+        return codec.from_entries(marshal.loads(log))
 
     def unpacked_heads(self) -> list[Head]:
         """The heads of all tasks that were not closed, among others."""
@@ -155,7 +151,6 @@ class Table:
 
     def add(self, head: Head, events: Sequence[Event]) -> None:
         """Keep a new task."""
-        self._pack_older(2 * _RECENT)  # mostly here, and not on the thread of a plain skill
         self._unpacked[head.id] = Record(head, list(events))
         self.count += 1
         self.size += head.size
@@ -178,7 +173,8 @@ class Table:
     def close(self, task_id: str) -> None:
         """Note that a task's log is complete and delivered, so that it can be packed."""
         self._recent.append(task_id)
-        self._pack_older(8 * _RECENT)
+        if len(self._recent) > _RECENT:
+            self._pack(self._recent.popleft())
 
     def drop(self, task_id: str) -> None:
         """Delete a task that is here."""
@@ -200,18 +196,13 @@ class Table:
             if not table:
                 table.clear()
 
-    def _pack_older(self, most: int) -> None:
-        if len(self._recent) > most:  # packing many in a row makes a send 4% cheaper
-            while len(self._recent) > _RECENT:
-                self._pack(self._recent.popleft())
-
     def _pack(self, task_id: str) -> None:
         record = self._unpacked.get(task_id)
         if record is None:
             return
         try:
             # The codec's entries never leave this process. As JSON, a send would cost 5% more.
-            log = marshal.dumps(plain.flatten(record.log) or codec.to_entries(record.log))
+            log = marshal.dumps(codec.to_entries(record.log))
         except ValueError:  # a value of a subclass, such as a time from the program's clock
             return
         self._packed.of(task_id)[task_id] = _row(record.head, log)

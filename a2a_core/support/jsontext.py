@@ -5,7 +5,6 @@ import json
 import math
 import pickle
 import re
-from json.encoder import encode_basestring_ascii
 from typing import Any, NoReturn, TypeVar
 
 from ..errors import ParseError, brief
@@ -20,41 +19,22 @@ _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789E", b"000000000e")
 # This form keeps lone surrogates, and is for what we read back ourselves.
 dumps_exact = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _dumps_readable = json.JSONEncoder(ensure_ascii=False).encode
-quote_exact = encode_basestring_ascii
 
 # Group 1 is to be kept: escaped backslashes and whole pairs. The rest is half of a pair.
 _SURROGATES = re.compile(r"((?:\\\\|\\ud[89ab]..\\ud[c-f]..)++)|\\ud[89a-f]..")
 
 
-class Encoded(str):
-    """JSON text that `dumps` passes on as it is. It cannot be nested in another value."""
-
-    __slots__ = ()
-
-
 def dumps(value: Any) -> JSONText:
     """JSON for other programs. A lone surrogate, which strict readers refuse, becomes U+FFFD."""
-    if type(value) is Encoded:
-        return value
-    return well_formed(dumps_exact(value))
-
-
-def quote(text: str) -> JSONText:
-    """`dumps` for a string."""
-    quoted = quote_exact(text)
-    return quoted if text.isascii() else well_formed(quoted)
+    text = dumps_exact(value)
+    if r"\ud" not in text:
+        return text
+    return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
 
 
 def readable(value: Any) -> str:
     """JSON as text for a person or a language model, with letters unescaped."""
     return _dumps_readable(value)
-
-
-def well_formed(text: JSONText) -> JSONText:
-    """Exact JSON text, with each lone surrogate as U+FFFD."""
-    if r"\ud" not in text:
-        return text
-    return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
 
 
 def loads(body: bytes | str, max_depth: int = 100, max_values: int | None = None) -> Any:

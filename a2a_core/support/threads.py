@@ -73,17 +73,6 @@ class Pool:
             self._wake_one()
             self._waiting.append(work)
 
-    def put(self, work: Work) -> None:
-        """Queue `work` for a thread that was reserved. It may wait there until `wake`."""
-        with self._lock:
-            self._waiting.append(work)
-
-    def wake(self) -> None:
-        """Have the queued work done."""
-        with self._lock:
-            if self._waiting:
-                self._wake_one()
-
     def future(self, function: Callable[..., T], *args: Any) -> Future[T]:
         """Call `function` on a thread, with the caller's context variables."""
         future: Future[T] = Future()

@@ -11,11 +11,10 @@ from time import monotonic
 from typing import Any
 
 from ..errors import A2AError, Unavailable
-from ..model import SUBMITTED
+from ..model import SUBMITTED, new_id
 from ..model.events import Head
 from ..model.limits import Limits
 from ..model.snapshots import Record
-from ..model.values import two_new_ids
 from ..stores.base import Refusal, Store
 from ..support.clocks import ClockSteps
 from ..support.threads import Threads, per_process
@@ -89,8 +88,7 @@ class Journal:
         """The base for the write that makes a task."""
         now = self.clock()
         ttl = ttl or self.limits.ttl
-        task_id, new_context = two_new_ids()
-        return Head(task_id, context_id or new_context, owner, skill, now, ttl, SUBMITTED, now, now)
+        return Head(new_id(), context_id or new_id(), owner, skill, now, ttl, SUBMITTED, now, now)
 
     # Writing
 

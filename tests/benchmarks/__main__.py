@@ -13,12 +13,9 @@ from .measures import MEASURES
 RATIOS = [
     ("Send: SDK / ours", ("send", "sdk"), ("send", "ours")),
     ("Send: ours / floor", ("send", "ours"), ("send", "floor")),
-    ("Send: ours / 0.1", ("async skill", "ours"), ("async skill", "0.1")),
     ("Send: fasta2a / ours", ("send", "fasta2a"), ("send", "ours")),
     ("Send, plain def: SDK / ours", ("send", "sdk"), ("plain send", "ours")),
-    ("Send, plain def: ours / 0.1", ("plain skill", "ours"), ("plain skill", "0.1")),
     ("Send, yielding: SDK / ours", ("yielding send", "sdk"), ("yielding send", "ours")),
-    ("Send, yielding: ours / 0.1", ("yielding skill", "ours"), ("yielding skill", "0.1")),
     ("Five arguments: typed / untyped", ("typed call", "ours"), ("untyped call", "ours")),
     ("The same in FastAPI", ("typed call", "fastapi"), ("untyped call", "fastapi")),
     ("Five arguments: ours / FastAPI", ("typed call", "ours"), ("typed call", "fastapi")),

@@ -12,7 +12,7 @@ import time
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
-from statistics import mean, median
+from statistics import median
 
 from a2a_core import Agent, SQLiteStore
 
@@ -57,17 +57,6 @@ def requests(order):
         for server in order([ours, sdk]):  # an async generator of three chunks
             measure("yielding send", server, "SendMessage", message("count 3 0"))
     return figures
-
-
-def release(order):
-    """Server CPU per send beside release 0.1, in microseconds. The turns are short: the machine drifts by more."""
-    kinds = {"async": message(), "plain": message(skill="plain"), "yielding": message("count 3 0")}
-    runs = defaultdict(list)
-    with started("ours") as ours, started("0.1") as old, ours.callers() as first, old.callers() as second:
-        for kind, params in kinds.items():
-            for server, callers in list(order([(ours, first), (old, second)])) * 60:
-                runs[f"{kind} skill", server.name].append(server.burst(callers, rpc("SendMessage", params)))
-    return {key: mean(values[5:]) for key, values in runs.items()}  # the first ones warm up
 
 
 def typed(order):
@@ -179,6 +168,5 @@ async def fill(agent, total):
 
 
 MEASURES = {
-    measure.__name__: measure
-    for measure in (requests, release, typed, streams, subscribers, imports, sqlite, stored_tasks)
+    measure.__name__: measure for measure in (requests, typed, streams, subscribers, imports, sqlite, stored_tasks)
 }

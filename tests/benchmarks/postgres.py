@@ -1,6 +1,6 @@
-"""Measure workers on PostgreSQL, beside release 0.1: `python -m tests.benchmarks.postgres`.
+"""Measure workers on PostgreSQL: `python -m tests.benchmarks.postgres`.
 
-It needs Linux, git, wrk and PostgreSQL's server programs, and installs the rest.
+It needs Linux, wrk and PostgreSQL's server programs, and installs the rest.
 "Far" means through a loopback proxy that adds 10 ms to each round trip.
 """
 
@@ -18,7 +18,6 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median, quantiles
 
 from ..databases import running_postgres
-from ..envs import ROOT, released
 from ..receiver import receiver
 from ..wire import NOW, eventually, rpc, v1
 from .postgres_rig import Fleet, seconds_of, seconds_until
@@ -89,12 +88,7 @@ def distance(fleet):
         "Async sends in contexts": unique(contextId="CONTEXT"),
     }
     for kind, params in kinds.items():
-        if fleet.folder == ROOT:
-            local, far = send_rates(fleet, groups, params)
-        else:  # from afar, 0.1 takes seconds for one send, and is busy for a while afterwards
-            local = fleet.load(groups[0][0], params, CALLERS, SECONDS)()
-            far = fleet.load(groups[1][0], params, CALLERS, 4 * SECONDS)()
-            groups[1][0].send(v1())
+        local, far = send_rates(fleet, groups, params)
         yield f"{kind} a second, local", local
         yield f"{kind} a second, far", far
         yield f"{kind}, far as % of local", 100 * far / local
@@ -103,13 +97,12 @@ def distance(fleet):
 def workers(fleet):
     """An echo keeps the database and the load generator busy too. Some work leaves a core free."""
     local = [fleet.worker() for _ in range(4)]
+    url = fleet.proxy(FAR).url
     cases = [
         ("local", local, unique(), (2, 4)),
         ("local, some work in the skill", local, unique("work"), (2,)),
+        ("far", [fleet.worker(url) for _ in range(4)], unique(), (2, 4)),
     ]
-    if fleet.folder == ROOT:  # 0.1 would need minutes to give steady rates
-        url = fleet.proxy(FAR).url
-        cases.append(("far", [fleet.worker(url) for _ in range(4)], unique(), (2, 4)))
     for case, started, params, totals in cases:
         one, *more = send_rates(fleet, [started[:total] for total in (1, *totals)], params, rounds=3)
         yield f"1 worker, {case}: sends a second", one
@@ -273,32 +266,25 @@ MEASURES = {
 }
 
 
-def show(label, figures):
-    texts = [f"{one:,.1f}" if isinstance(one, float) else str(one) for one in figures]
-    print(f"{label:60}" + "".join(f"{text:>16}" for text in texts), flush=True)
+def show(label, figure):
+    text = f"{figure:,.1f}" if isinstance(figure, float) else str(figure)
+    print(f"{label:60}{text:>16}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
-    parser.add_argument("--alone", action="store_true", help="leave release 0.1 out")
     arguments = parser.parse_args()
     if not shutil.which("wrk"):
         sys.exit("The benchmark needs wrk: apt-get install wrk")
 
-    releases = {"now": ROOT} if arguments.alone else {"now": ROOT, "0.1": released()}
     with running_postgres() as postgres:
         version = postgres.run(postgres.url(), "SHOW server_version").split()[0]
-        show(f"PostgreSQL {version}; {os.cpu_count()} cores for everything", releases)
+        print(f"PostgreSQL {version}; {os.cpu_count()} cores for everything. A star means cut short.")
         for name in arguments.only:
-            rows = defaultdict(list)
-            for folder in releases.values():
-                with Fleet(postgres, folder) as fleet:
-                    for label, figure in MEASURES[name](fleet):
-                        rows[label].append(figure)
-            for label, figures in rows.items():
-                show(label, figures + ["not run"] * (len(releases) - len(figures)))
-    print("* Cut short. Here and where it was not run, release 0.1 would take minutes.")
+            with Fleet(postgres) as fleet:
+                for label, figure in MEASURES[name](fleet):
+                    show(label, figure)
 
 
 if __name__ == "__main__":

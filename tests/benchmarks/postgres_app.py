@@ -1,4 +1,4 @@
-"""The agent of the PostgreSQL benchmark. It runs on release 0.1 too."""
+"""The agent of the PostgreSQL benchmark."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""One release's workers on a database of their own, and load for them."""
+"""Workers on a database of their own, and load for them."""
 
 import json
 import os
@@ -18,12 +18,11 @@ APP = "tests.benchmarks.postgres_app:app"
 
 
 class Fleet(ExitStack):
-    """All that it starts ends with its block. `folder` holds the release."""
+    """All that it starts ends with its block."""
 
-    def __init__(self, postgres, folder):
+    def __init__(self, postgres):
         super().__init__()
         self.postgres = postgres
-        self.folder = folder
         self.url = postgres.new_database()
         self.callback(self._drop_database)
 
@@ -40,7 +39,7 @@ class Fleet(ExitStack):
         command = [python_with(*TEST, *HOSTS), "-m", "uvicorn", APP, "--port", "{port}"]
         command += ["--no-access-log", "--log-level", "critical"]
         env["DATABASE"] = url or self.url
-        worker = self.enter_context(listening(*command, cwd=self.folder, env=env, stderr=subprocess.DEVNULL))
+        worker = self.enter_context(listening(*command, env=env, stderr=subprocess.DEVNULL))
         worker.first_task = worker.send(v1())["id"]
         return worker
 
@@ -76,7 +75,7 @@ class Fleet(ExitStack):
         return rate
 
     def copy_task(self, task_id, total):
-        """Fill the tables, in either format, with copies of a finished task."""
+        """Fill the tables with copies of a finished task."""
         columns = self.sql(
             "SELECT column_name FROM information_schema.columns "
             "WHERE table_name = 'a2a_tasks' ORDER BY ordinal_position"
@@ -86,7 +85,6 @@ class Fleet(ExitStack):
             "context": "'copy-' || n",
             "created": f"created - {total} + n",
             "updated": f"updated - {total} + n",
-            "version": "0",
         }
         values = ", ".join(changed.get(column, column) for column in columns)
         numbers = f"generate_series(1, {total}) AS n"

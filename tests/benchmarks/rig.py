@@ -2,22 +2,19 @@
 
 import json
 import os
-import socket
 import subprocess
-import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..envs import ROOT, SDK_1, python_with, released
+from ..envs import ROOT, SDK_1, python_with
 from ..processes import free_port, listening
 from ..wire import rpc
 
 APPS = {
     "ours": "tests.benchmarks.apps:ours",
-    "0.1": "tests.benchmarks.apps:ours",
     "floor": "tests.benchmarks.apps:floor",
     "sdk": "tests.interop.sdk_server:app",
     "fasta2a": "tests.benchmarks.fasta2a_app:app",
@@ -66,30 +63,6 @@ class Contestant:
             / 1024
         )
 
-    @contextmanager
-    def callers(self):
-        with ExitStack() as stack:
-            address = ("127.0.0.1", self.remote.port)
-            yield [stack.enter_context(socket.create_connection(address, 20)) for _ in range(32)]
-
-    def burst(self, callers, request, turns=8):
-        """CPU per request in microseconds, over a few from each caller. wrk cannot run so briefly."""
-        body = json.dumps(request)
-        headers = {"Host": "127.0.0.1", **VERSION, "Content-Length": len(body)}
-        lines = [f"POST {self.path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", body]
-        sent = "\r\n".join(lines).encode()
-        before = self.cpu_seconds()
-        for caller in callers:
-            caller.sendall(sent)
-        for turn in range(1, turns + 1):
-            for caller in callers:
-                reply = b""
-                while b"TASK_STATE_COMPLETED" not in reply:
-                    reply += caller.recv(65536) or sys.exit(f"{self.name} hung up after {reply}")
-                if turn < turns:
-                    caller.sendall(sent)
-        return (self.cpu_seconds() - before) / turns / len(callers) * 1e6
-
     def load(self, method, params, seconds):
         # fasta2a answers a send before the task has run, so that is all that can be asked of it.
         expect = "TASK_STATE_" if (self.name, method) == ("fasta2a", "SendMessage") else "TASK_STATE_COMPLETED"
@@ -118,6 +91,6 @@ def started(name, sqlite=False, **env):
         env |= {"PORT": str(port), **FAIR, **({"DATABASE": f"{folder}/tasks.db"} if sqlite else {})}
         command = (python(name), "-m", "uvicorn", APPS[name], "--port", port, "--no-access-log")
         command += ("--log-level", "critical")
-        options = {"cwd": released() if name == "0.1" else ROOT, "stderr": subprocess.DEVNULL}
+        options = {"cwd": ROOT, "stderr": subprocess.DEVNULL}
         with listening(*command, "--backlog", "8192", port=port, env=env, **options) as remote:
             yield Contestant(name, remote)

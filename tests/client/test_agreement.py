@@ -90,14 +90,6 @@ def test_a_mark_on_the_event_counts(client_of):
     assert updates[1].status.percent == 10
 
 
-def test_the_unmarked_progress_of_the_first_release(answer, client_of):
-    frames, _ = while_working(said("Working"), said("Working"))
-    assert answer(frames, task(history=[ASKED])) == ""
-    frames, _ = while_working(said("Searching"))
-    client = client_of(frames, task(history=[ASKED]), methods=["list-capabilities"])
-    assert read(client.stream("a")) == ""
-
-
 ASIDES = [said("Searching", progress=True), said(THOUGHT), ASKED]
 
 

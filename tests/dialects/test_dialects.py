@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from a2a_core import InputRequired, Message, Metadata, Part, Rejected, SkillError
+from a2a_core.client.wire import reading
 from a2a_core.dialects.omniroute import calls
 from a2a_core.dialects.v03 import V03
 from a2a_core.dialects.v1 import V1
@@ -19,7 +20,7 @@ from ..wire import NOW, echo, omni, state_of, text_of, v03, v1
 @settings(max_examples=50)
 @given(strategies.tasks)
 def test_official_dialects_round_trip_the_model(dialect, task):
-    assert dialect.read_task(json.loads(dumps_exact(dialect.write_task(task))), "task") == task
+    assert reading.read_task(json.loads(dumps_exact(dialect.write_task(task)))) == task
 
 
 @given(st.lists(st.tuples(st.sampled_from(["user", "agent", "system"]), strategies.exact.filter(str.strip))))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from a2a_core import Agent, BearerAuth, InputRequired, Limits, Metadata, Request, SkillError
 from a2a_core.errors import Unavailable
-from a2a_core.support.jsontext import dumps, quote
+from a2a_core.support.jsontext import dumps
 
 from ..wire import echo, omni, rpc, state_of, text_of, v03, v1
 
@@ -149,7 +149,6 @@ def test_no_reply_or_event_carries_a_lone_surrogate(serve):
 def test_json_changes_nothing_but_lone_surrogates(pieces):
     text = "".join(pieces)
     expected = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    assert json.loads(quote(text)) == expected
     assert json.loads(dumps({text: [text]})) == {expected: [expected]}
 
 

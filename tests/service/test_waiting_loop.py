@@ -10,7 +10,6 @@ from contextlib import closing
 import pytest
 
 from a2a_core import Agent, Limits
-from a2a_core.service.executor import Executor
 from a2a_core.support import threads
 from a2a_core.support.threads import Ticker
 
@@ -97,27 +96,9 @@ def test_an_end_from_outside_keeps_what_was_emitted(agent, state):
     assert (task.state, task.output) == (state, "so far")
 
 
-@pytest.mark.parametrize("helper", ["sweep", "close"])
-def test_a_plain_skill_runs_though_its_callers_loop_is_blocked_at_once(agent, monkeypatch, helper):
-    monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)  # no sweep but the test's
-    agent.skill(echo)
-
-    async def block():
-        sending = asyncio.create_task(agent.send_async("hi"))
-        await asyncio.sleep(0)
-        if helper == "sweep":
-            agent.tasks.sweep()
-        else:
-            agent.close(5)
-        eventually(lambda: agent.stats()["counts"]["completed"] == 1)
-        return await sending
-
-    assert asyncio.run(block()).text == "hi"
-
-
-def test_a_plain_skill_with_a_short_ttl_does_not_wait_for_a_blocked_loop(agent, monkeypatch):
+def test_a_plain_skill_does_not_wait_for_a_blocked_loop(agent, monkeypatch):
     monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)
-    agent.skill(echo, ttl=30)
+    agent.skill(echo)
 
     async def block():
         sending = asyncio.create_task(agent.send_async("hi"))
@@ -126,23 +107,6 @@ def test_a_plain_skill_with_a_short_ttl_does_not_wait_for_a_blocked_loop(agent, 
         return await sending
 
     assert asyncio.run(block()).text == "hi"
-
-
-def test_a_loop_that_lost_a_wake_up_to_an_interrupt_needs_only_one_sweep(agent, monkeypatch):
-    monkeypatch.setattr(Ticker, "add", lambda ticker, method: None)
-    agent.skill(echo)
-
-    def interrupted(self):
-        raise KeyboardInterrupt
-
-    with closing(asyncio.new_event_loop()) as loop:
-        first = loop.create_task(agent.send_async("first"))
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Executor, "_wake_threads", interrupted)
-            loop.run_until_complete(first)
-        agent.tasks.sweep()
-        assert loop.run_until_complete(first).text == "first"
-        assert loop.run_until_complete(asyncio.wait_for(agent.send_async("next"), 10)).text == "next"
 
 
 def test_a_sweep_ends_the_runs_of_a_closed_loop(agent, caplog):
@@ -218,9 +182,7 @@ def test_plain_skills_that_are_sent_together_do_not_wait_for_each_other(agent, m
         async with asyncio.timeout(10):
             return await asyncio.gather(*(agent.send_async() for _ in range(5)))
 
-    with asyncio.Runner() as runner:
-        for _ in range(2):  # each turn of one loop needs a wake of its own
-            assert {task.text for task in runner.run(send_all())} == set("01234")
+    assert {task.text for task in asyncio.run(send_all())} == set("01234")
 
 
 def test_reserved_threads_outlast_a_gap_between_bursts_and_then_end(monkeypatch):

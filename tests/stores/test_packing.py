@@ -1,12 +1,14 @@
 """The memory store keeps older finished tasks packed. Nobody should be able to tell."""
 
 import gc
+from dataclasses import fields
 from enum import StrEnum
 
 import pytest
 
 from a2a_core import Agent, Artifact, MemoryStore, Message, Part, Progress, Push, SkillError
 from a2a_core.errors import TaskNotCancelable
+from a2a_core.model.events import Head
 from a2a_core.stores import table
 from a2a_core.stores.base import Query
 from a2a_core.stores.contract import StoreContract
@@ -85,3 +87,8 @@ def test_a_context_has_the_tasks_from_before_and_after_the_first_look_at_it(agen
     assert found() == sent
     store.purge(float("inf"))
     assert found() == set()
+
+
+def test_a_copy_of_a_head_has_every_field():
+    head = Head(*range(len(fields(Head))))
+    assert head.copy() == head

@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, TypeVar
 
 from ...model.events import Head
-from ...support.jsontext import quote_exact
+from ...support.jsontext import dumps_exact
 from .. import codec
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ def to_head(columns: Sequence[Any]) -> Head:
 
 def key(text: str) -> str:
     """Any text as ASCII that is fit to index, with no NUL or surrogate for a driver to refuse."""
-    escaped = quote_exact(text)[1:-1]
+    escaped = dumps_exact(text)[1:-1]
     if len(escaped) <= 200:
         return escaped
     return "\\#" + hashlib.sha256(escaped.encode()).hexdigest()
