@@ -23,6 +23,9 @@ def withhold(root: Schema, for_output: bool) -> None:
     for schema in _schemas_in(root):
         if "default" in schema and not _is_public(schema["default"], schema, root):
             del schema["default"]
+        # `dataclass` makes up a docstring that shows the defaults, and pydantic may publish it.
+        if re.fullmatch(r"\w+\(\w+: .* = .*\)", str(schema.get("description")), re.DOTALL):
+            del schema["description"]
         if for_output:
             allow_naive(schema)
 

@@ -222,7 +222,9 @@ class Service:
             question = feed.log[last_turn(feed.log)]
             send.turn.trace = question.trace if type(question) is Turn else None
         engine.chooser.check_modes(skill, send)
-        arguments = None if skill.queue else stored_arguments(skill, feed, engine.limits)
+        arguments = None
+        if engine.journal.shared and not skill.queue:
+            arguments = stored_arguments(skill, feed, engine.limits)
         if send.webhook:
             await self.push_configs().put(caller, task_id, send.webhook)
         accepted = await engine.acceptor.answer(caller, send.turn, skill, feed, known)

@@ -53,6 +53,7 @@ class Recovery:
         """Attend to every task that is due, and delete those that are past their retention."""
         journal = self._journal
         store = journal.store
+        journal.edits.clock_steps.look()  # a step that is undone later would not show then
         running_here = [feed.head for feed in journal.feeds.all() if feed.lease]
         due = [head.id for head in running_here if self.is_due(head)]
         due = list(dict.fromkeys(due + journal.access.call(store.due, "expiry", journal.clock())))

@@ -20,7 +20,7 @@ from ..model.limits import Limits
 from ..model.snapshots import Record
 from .base import TICK, Census, Query, Refusal, Store, Write
 from .conversations import Conversation, KeptTasks
-from .table import CONTEXT, CREATED, ID, OWNER, SIZE, SKILL, STATE, UPDATED, Row, Table
+from .table import CONTEXT, CREATED, ID, ONCE_KEY, OWNER, SIZE, SKILL, STATE, UPDATED, Row, Table
 
 _DAY = 24 * 3600
 
@@ -137,7 +137,7 @@ class MemoryStore(Store):
 
     def release(self, task_id: str) -> None:
         with self._lock:
-            if task_id in self._unread and not self._is_awaited(task_id):
+            if task_id in self._unread and self._table.row(task_id)[ONCE_KEY] is None:
                 del self._unread[task_id]
                 self._released.append(task_id)
                 self._let_go(task_id)

@@ -30,7 +30,7 @@ UPDATED = HEAD_FIELDS.index("updated")
 STATE = HEAD_FIELDS.index("state")
 _SEQ = HEAD_FIELDS.index("seq")
 SIZE = HEAD_FIELDS.index("size")
-_KEY = HEAD_FIELDS.index("once_key")
+ONCE_KEY = HEAD_FIELDS.index("once_key")
 _RECENT = 16  # finished tasks that are not packed yet, since most reads come soon after the end
 
 
@@ -183,7 +183,7 @@ class Table:
         self._packed.of(task_id).pop(task_id, None)
         self.count -= 1
         self.size -= row[SIZE]
-        self._by_key.pop(row[_KEY], None)
+        self._by_key.pop(row[ONCE_KEY], None)
         if self._contexts:
             self._contexts.remove(row[CONTEXT], task_id)
 

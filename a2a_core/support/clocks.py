@@ -16,11 +16,14 @@ class ClockSteps:
         self._offset = time.time() - time.monotonic()
         self._last = -inf
 
-    def within(self, seconds: float) -> bool:
-        """Whether there has been one in the last `seconds`."""
-        now = time.monotonic()
-        offset = time.time() - now
+    def look(self) -> None:
+        """Note a jump, if there has been one since the last look."""
+        offset = time.time() - time.monotonic()
         if self._is_watched and abs(offset - self._offset) > _STEP:
             self._offset = offset
-            self._last = now
-        return now - self._last < seconds
+            self._last = time.monotonic()
+
+    def within(self, seconds: float) -> bool:
+        """Whether there has been one in the last `seconds`."""
+        self.look()
+        return time.monotonic() - self._last < seconds

@@ -25,6 +25,7 @@ from .waiting import Signal
 
 T = TypeVar("T")
 Work = Callable[[], object]
+PER_PROCESS = "_per_process_"  # what the attributes that `per_process` sets begin with
 _IDLE_SECONDS = 5
 
 
@@ -246,7 +247,7 @@ class Threads:
 
 def per_process(owner: object, name: str, make: Callable[[], T]) -> T:
     """A value that is kept with `owner`. A forked child gets its own, as it has no threads."""
-    value: T = vars(owner).setdefault(f"_{name}_{os.getpid()}", make())
+    value: T = vars(owner).setdefault(f"{PER_PROCESS}{name}_{os.getpid()}", make())
     return value
 
 

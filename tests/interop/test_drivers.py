@@ -112,3 +112,12 @@ def test_a_wrapper_that_would_never_commit_is_refused_at_start_up(url):
     with pytest.raises(UnusableStore, match="autocommit"):
         agent.start()
     agent.close(0)
+
+
+def test_a_pool_that_could_not_get_its_connections_back_is_refused_at_start_up(url):
+    pool = psycopg2.pool.ThreadedConnectionPool(1, 3, url)
+    agent = Agent("Shop", store=PostgresStore(lambda: pool.getconn()))
+    with pytest.raises(UnusableStore, match="pool.getconn"):
+        agent.start()
+    agent.close(0)
+    pool.closeall()

@@ -111,3 +111,14 @@ def test_more_tenants_than_the_database_has_connections(postgres, start):
         assert set(pool.map(lambda agent: agent.send("hi").text, agents)) == {"hi"}
     sessions = postgres.run(url, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
     assert (int(sessions) <= 15, threading.active_count() - threads < 50) == (True, True)
+
+
+def test_health_is_false_for_a_role_that_may_not_write_tasks(postgres, start):
+    url = postgres.new_database()
+    role = url.rpartition("/")[2]
+    store_at(url).migrate()
+    postgres.run(url, f"CREATE ROLE {role} LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
+    agent = start(store_at(url.replace("postgres@", f"{role}@")))
+    assert agent.health()
+    postgres.run(url, f"REVOKE UPDATE ON a2a_tasks FROM {role}")
+    eventually(lambda: not agent.health())

@@ -495,3 +495,20 @@ def test_a_model_that_was_changed_to_break_its_schema_is_refused(annotation, goo
     model.it = bad
     with pytest.raises(Mismatch):
         plan.to_json(model)
+
+
+def test_a_docstring_that_dataclass_made_up_is_not_published():
+    @pydantic.dataclasses.dataclass
+    class Base:
+        number: int
+
+    @dataclasses.dataclass
+    class Login(Base):
+        key: str = "SECRET"
+
+    def use(login: Login):
+        return login.key
+
+    agent = Agent("Desk")
+    agent.skill(use)
+    assert "SECRET" not in str(agent.card())

@@ -303,12 +303,13 @@ def test_a_receiver_that_is_back_within_a_day_gets_everything(serve, receiver):
 
 
 @pytest.mark.stores("memory")
-def test_a_receiver_that_never_comes_back_cannot_fill_the_store(serve, receiver):
+@pytest.mark.parametrize("pause", [0, 301])
+def test_a_receiver_that_never_comes_back_cannot_fill_the_store(serve, receiver, pause):
     clock = Clock()
     host = serve(echo, push=push(backoff=1), clock=clock, limits=Limits(stored_tasks=3))
     receiver.statuses += [503] * 1000
     for _ in range(10):
         assert state_of(host.send(hooked(receiver.url))) == "completed"
-        clock.now += 301
+        clock.now += pause
         host.agent.tasks.sweep()
     assert host.agent.stats()["total"] == 3

@@ -1,17 +1,20 @@
 """The database is the truth, nothing waits on it for ever, and clocks decide no order."""
 
+import pickle
 import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from contextlib import closing
+from typing import Literal
 
 import pytest
 
 from a2a_core import Agent, InputRequired, Limits, SQLiteStore, errors
 from a2a_core.service import health
 from a2a_core.stores.base import NotCommitted
+from a2a_core.stores.sql import connections
 from a2a_core.tasks import access
 
 from ..envs import ROOT
@@ -185,3 +188,53 @@ def test_a_step_of_the_systems_clock_ends_no_task(serve, monkeypatch):
     engine(host.agent).sweep()
     puppet.give("done", None)
     assert text_of(host.task(task_id, "completed")) == "done"
+
+
+def test_a_clock_that_is_set_back_and_then_corrected_ends_no_task(serve, monkeypatch):
+    real, step = time.time, [0]
+    monkeypatch.setattr(time, "time", lambda: real() + step[0])
+    host = serve(clock=time.time)
+    host.agent.skill(lambda ctx: ctx.wait(20), id="work")
+    step[0] = -3600
+    task_id = host.send(v1(configuration=NOW))["id"]
+    engine(host.agent).sweep()
+    step[0] = 0
+    engine(host.agent).sweep()
+    assert stored_head(host, task_id).state == "working"
+
+
+def test_a_connect_that_hangs_is_repeated_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(connections, "_CONNECT_DEADLINE", 0.1)
+    hangs, over = [True], threading.Event()
+
+    class Hanging(SQLiteStore):
+        def _connect(self):
+            if hangs and hangs.pop():
+                over.wait(20)
+            return super()._connect()
+
+    agent = Agent("Shop", store=Hanging(tmp_path / "tasks.db"))
+    agent.skill(echo)
+    assert agent.send("hi").text == "hi"
+    over.set()
+    agent.close()
+
+
+def test_a_store_that_was_used_can_be_pickled(serve, tmp_path):
+    store = SQLiteStore(tmp_path / "tasks.db")
+    task_id = serve(echo, store=store).send(v1())["id"]
+    assert text_of(serve(store=pickle.loads(pickle.dumps(store))).task(task_id)) == "hi"
+
+
+def test_with_no_other_worker_a_task_whose_arguments_fit_no_more_fails(serve):
+    def ask(days: int):
+        return InputRequired("Sure?")
+
+    def changed(city: Literal["Rome"]):
+        return city
+
+    agent = serve(ask).agent
+    task_id = agent.send(data={"days": 1}).id
+    agent.skills.unregister("ask")
+    agent.skill(changed, id="ask")
+    assert agent.send("yes", task_id=task_id).state == "failed"

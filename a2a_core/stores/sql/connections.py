@@ -18,7 +18,7 @@ from ..base import NotCommitted
 
 _FORK_WAIT = 5
 _BORROW_WAIT = 8
-_CONNECT_DEADLINE = 30  # then another attempt begins beside it
+_CONNECT_DEADLINE = 4  # then another attempt begins beside it
 MOST_IDLE = 14  # as many as the threads that call a store
 
 
@@ -92,8 +92,9 @@ class Connections:
                     raise refusal
                 if not (refusal or self._forks):
                     attempt = self._begin_attempt()
-                if not self._changed.wait(deadline - monotonic()):
+                if monotonic() > deadline:
                     raise NotCommitted("No connection to the database came in time") from refusal
+                self._changed.wait(_CONNECT_DEADLINE / 8)
             self._in_use += 1
             return self._idle.pop()
 

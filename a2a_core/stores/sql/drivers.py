@@ -29,17 +29,25 @@ class Session:
 
     def __init__(self, connect: Callable[[], Any]) -> None:
         self._connection = connect()
+        connect = getattr(connect, "func", connect)  # of a partial
         # SQLAlchemy's wrapper takes any attribute, and passes none on.
         self._driver = getattr(self._connection, "dbapi_connection", self._connection)
         # A connection from `getconn` is not given back by its own `close`.
         pools = (getattr(connect, "__self__", None), getattr(self._connection, "_pool", None))
         self._pool = next((pool for pool in pools if hasattr(pool, "putconn")), None)
         self.is_lent = self._pool is not None or self._driver is not self._connection
+        names = getattr(getattr(connect, "__code__", None), "co_names", ())
+        self._is_from_unknown_pool = "getconn" in names and not self.is_lent
         self._old_settings: dict[str, Any] = {}
         self._is_sound = False
 
     def begin(self) -> None:
         """Turn autocommit on. Raises `UnusableStore` if that has no effect."""
+        if self._is_from_unknown_pool:
+            raise UnusableStore(
+                "The store could not give connections back to their pool. Pass the pool's own "
+                "method, as in PostgresStore(pool.getconn)"
+            )
         if not hasattr(self._connection, "cursor"):
             raise UnusableStore(
                 f"The store's connect function gave a {type(self._connection).__name__}, not a "

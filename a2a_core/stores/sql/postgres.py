@@ -119,6 +119,11 @@ _DELETE = """
         RETURNING id
     )
     DELETE FROM @events WHERE task = ANY (ARRAY(SELECT id FROM deleted))"""
+# It needs every right that a write does.
+_PROBE = """
+    WITH inserted AS (INSERT INTO @tasks SELECT * FROM @tasks LIMIT 0),
+        changed AS (UPDATE @tasks SET seq = seq WHERE FALSE)
+    INSERT INTO @events VALUES ('', ?, ?)"""
 # In place, so that the tables keep their owner, grants and publications. The columns get the order
 # that a new table has.
 _BEFORE_MIGRATION = (
@@ -196,9 +201,9 @@ class PostgresStore(SQLStore):
 
     def probe(self, size: int) -> None:
         padding = os.urandom(size // 2).hex()  # which the database cannot compress
-        upsert = "ON CONFLICT (task, seq) DO UPDATE SET events = excluded.events"
-        self._commit(f"INSERT INTO @events VALUES ('', 0, ?) {upsert}", [padding], size)
-        self._select("DELETE FROM @events WHERE task = ''")
+        number = int.from_bytes(os.urandom(7))  # so that two workers' probes do not meet
+        self._commit(_PROBE, [number, padding], size)
+        self._commit("DELETE FROM @events WHERE task = '' AND seq = ?", [number], 0)
 
     def _write_row(self, write: Write) -> dict[str, Any]:
         return {

@@ -17,7 +17,7 @@ from ...model.events import Event
 from ...model.limits import Limits
 from ...model.snapshots import Record
 from ...support.logs import log_failure
-from ...support.threads import per_process
+from ...support.threads import PER_PROCESS, per_process
 from .. import codec
 from ..base import BUGS, Census, NotCommitted, Query, Store, UnusableStore
 from . import schema
@@ -74,6 +74,10 @@ class SQLStore(Store):
             )
         self._prefix = prefix
         self._namespace = namespace
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as for a process that is spawned, has threads and connections of its own."""
+        return {name: item for name, item in vars(self).items() if not name.startswith(PER_PROCESS)}
 
     @abstractmethod
     def _connect(self) -> Any:
