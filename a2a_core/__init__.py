@@ -4,8 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .agent import Agent
-from .dialects.profile import Extension, Interface
-from .endpoint.auth import ApiKeyAuth, BearerAuth
 from .errors import (
     A2AError,
     Forbidden,
@@ -17,27 +15,29 @@ from .errors import (
     Unauthorized,
 )
 from .model import Artifact, Message, Part, Status, Task, TaskState, Webhook
+from .model.http import Request, Response
 from .model.identity import Principal
 from .model.limits import Limits
 from .model.spans import Span
-from .model.web import Request, Response
-from .service.manager import TaskManager
-from .service.updates import Update
+from .model.updates import Update
+from .service.profile import Extension, Interface
 from .skills.context import Context
 from .skills.outputs import AuthRequired, InputRequired, Metadata, Progress
 from .skills.registry import Skill, SkillRegistry
 from .stores.base import Store, UnusableStore
 from .stores.memory import MemoryStore
 from .support.version import __version__
+from .tasks.manager import TaskManager
 from .tasks.notices import Notice
+from .web.tokens import ApiKeyAuth, BearerAuth
 
 if TYPE_CHECKING:
     from .client import AsyncClient, Client
     from .push import Push
-    from .schema.bounds import Bounds
     from .signing import CardSigner
     from .stores.sql.postgres import PostgresStore
     from .stores.sql.sqlite import SQLiteStore
+    from .typed.bounds import Bounds
 else:
 
     def __getattr__(name: str) -> object:
@@ -49,7 +49,7 @@ else:
             "Client": ".client",
             "AsyncClient": ".client",
             "CardSigner": ".signing",
-            "Bounds": ".schema.bounds",  # no option, but only typed skills need its imports
+            "Bounds": ".typed.bounds",  # no option, but only typed skills need its imports
         }
         if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

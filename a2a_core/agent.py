@@ -8,37 +8,37 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
-from .dialects import NAMES, Dialects
-from .dialects.profile import CardOptions, Profile
-from .endpoint import Endpoint
-from .endpoint.access import Access, Auth
-from .endpoint.cards import Cards, ExtendedCard, Signer
-from .endpoint.lifecycle import GRACE, Lifecycle, checked_grace
-from .endpoint.operations import Operations
-from .endpoint.router import Router
-from .hosts import stdio
-from .hosts.asgi import ASGI
-from .hosts.local import LocalCall, LocalUpdates, SendOptions
-from .hosts.signals import Shutdown
-from .hosts.wsgi import WSGI
 from .model import JSONObject, Result
+from .model.http import ReadBody, Request, Response
 from .model.limits import Limits
 from .model.spans import Tracer
-from .model.web import ReadBody, Request, Response
-from .service.choosing import SkillChooser
-from .service.claiming import run_queued_turn
+from .model.updates import Input, Updates
+from .protocol import stdio
+from .protocol.dialects import NAMES, Dialects
+from .protocol.handlers import Operations
+from .protocol.well_known import Cards, ExtendedCard, Signer
+from .push.configs import PushConfigs
 from .service.engine import Engine, Settings
-from .service.manager import TaskManager
-from .service.push_configs import PushConfigs
-from .service.updates import Input, Updates
+from .service.engines import GRACE, Lifecycle, checked_grace
+from .service.in_process import LocalCall, LocalOptions, LocalUpdates
+from .service.profile import CardOptions, Profile
+from .service.signals import Shutdown
+from .service.skill_choice import SkillChooser
 from .skills.context import Context
 from .skills.registry import Queue, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
 from .support.background import is_async
-from .support.hooks import lifespan_maker, taking_one
+from .support.functions import lifespan_maker, taking_one
 from .support.waiting import ON_LOOP, ON_THREAD, Waits, complete
+from .tasks.manager import TaskManager
 from .tasks.notices import Notice
+from .web.asgi import ASGI
+from .web.auth import Access, Auth
+from .web.endpoint import Endpoint
+from .web.router import RouteTable
+from .web.wsgi import WSGI
+from .workers.claiming import run_queued_turn
 
 if TYPE_CHECKING:
     from .push import Push
@@ -170,7 +170,7 @@ class Agent:
         new_engine = partial(_new_engine, settings, push, served)
         self._lifecycle = Lifecycle(new_engine, tenant_lifecycles, grace)
         self._operations = Operations(self._lifecycle, served, cards, tracer)
-        router = Router(self.path, served, health_path)
+        router = RouteTable(self.path, served, health_path)
         self._endpoint: Endpoint = Endpoint(self._operations, access, router, by_tenant)
         if console:
             from .console import Console  # optional, so loaded only here
@@ -220,7 +220,7 @@ class Agent:
         return await self._endpoint.handle(request, ON_LOOP, read_body)
 
     def send(
-        self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
+        self, content: Input = None, *, wait: bool = True, **options: Unpack[LocalOptions]
     ) -> Result:
         """Call a skill in this process.
 
@@ -241,12 +241,12 @@ class Agent:
         return complete(LocalCall(self._endpoint, content, options).send(ON_THREAD, wait))
 
     async def send_async(
-        self, content: Input = None, *, wait: bool = True, **options: Unpack[SendOptions]
+        self, content: Input = None, *, wait: bool = True, **options: Unpack[LocalOptions]
     ) -> Result:
         """`send` for async code."""
         return await LocalCall(self._endpoint, content, options).send(ON_LOOP, wait)
 
-    def stream(self, content: Input = None, **options: Unpack[SendOptions]) -> Updates:
+    def stream(self, content: Input = None, **options: Unpack[LocalOptions]) -> Updates:
         """Call a skill in this process, and follow it. The arguments are those of `send`.
 
         Returns:
@@ -296,10 +296,10 @@ class Agent:
         if (source is None) != (sink is None):
             raise TypeError("Give both streams, or neither")
         if source and sink:
-            stdio.Session(self._operations, source, sink, principal).run()
+            stdio.StdioSession(self._operations, source, sink, principal).run()
             return
         with stdio.private_streams() as streams:
-            stdio.Session(self._operations, *streams, principal).run()
+            stdio.StdioSession(self._operations, *streams, principal).run()
 
     def card(self) -> JSONObject:
         """The public card. Without `url`, its address is localhost."""

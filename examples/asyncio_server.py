@@ -9,12 +9,12 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import unquote
 
-from a2a_core import Agent, Request, Response, launch
-from a2a_core.demo import demo_agent
+from a2a_core import Agent, Request, Response
+from a2a_core.cli import launch
+from a2a_core.cli.demo import demo_agent
+from a2a_core.cli.server import LINGER_SECONDS, READ_SECONDS, refusal
 from a2a_core.errors import HTTPError
-from a2a_core.hosts import declared_length, truncated
-from a2a_core.hosts.bodies import body_reader
-from a2a_core.hosts.server import LINGER_SECONDS, READ_SECONDS, refusal
+from a2a_core.web.bodies import body_reader, declared_length, truncated
 
 
 def parse_head(head: bytes) -> Request:

@@ -22,9 +22,9 @@ from a2a_core import (
     Task,
     TaskFailed,
     Update,
-    launch,
 )
-from a2a_core.hosts.server import serve
+from a2a_core.cli import launch
+from a2a_core.cli.server import serve
 
 
 def outputs(update: Update) -> Iterator[object]:

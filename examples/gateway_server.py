@@ -2,8 +2,7 @@
 
 import argparse
 
-from a2a_core import launch
-from a2a_core.cli import gateway
+from a2a_core.cli import launch, serving
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -12,4 +11,4 @@ if __name__ == "__main__":
     )
     launch.add_arguments(parser)
     parser.set_defaults(stdio=False)
-    gateway.serve(parser.parse_args())
+    serving.gateway(parser.parse_args())

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
-from a2a_core import Agent, Interface, launch
-from a2a_core.demo import demo_agent
+from a2a_core import Agent, Interface
+from a2a_core.cli import launch
+from a2a_core.cli.demo import demo_agent
 
 from .asyncio_server import serve_until_signal
 from .grpc_adapter import serve_grpc

@@ -2,9 +2,9 @@
 
 import argparse
 
-from a2a_core import launch
-from a2a_core.demo import demo_agent
-from a2a_core.hosts.server import serve
+from a2a_core.cli import launch
+from a2a_core.cli.demo import demo_agent
+from a2a_core.cli.server import serve
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,7 +10,7 @@ from a2a_core import (
     Metadata,
     SkillError,
 )
-from a2a_core.hosts.server import Server
+from a2a_core.cli.server import Server
 
 from .wire import echo
 

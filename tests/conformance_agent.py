@@ -6,8 +6,9 @@ The kits say what they want by the start of each messageId. docs/conformance.md 
 import argparse
 from functools import partial
 
-from a2a_core import Agent, Extension, InputRequired, Interface, Part, Push, launch
-from a2a_core.hosts.server import serve
+from a2a_core import Agent, Extension, InputRequired, Interface, Part, Push
+from a2a_core.cli import launch
+from a2a_core.cli.server import serve
 
 LOOPBACK = Push(allow=["127.0.0.1"], attempts=2)
 PROFILES = {

@@ -9,11 +9,11 @@ from importlib import import_module
 import pytest
 
 import a2a_core
-from a2a_core.dialects.schemas import SkillSchema
-from a2a_core.hosts.asgi import ASGI
-from a2a_core.hosts.wsgi import WSGI
-from a2a_core.service.updates import Updates
+from a2a_core.model.updates import Updates
+from a2a_core.protocol.card_schemas import SkillSchema
 from a2a_core.skills.registry import SkillOptions
+from a2a_core.web.asgi import ASGI
+from a2a_core.web.wsgi import WSGI
 
 from .envs import ROOT
 

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from hypothesis import strategies as st
 
-from a2a_core.schema.bounds import Bounds
+from a2a_core.typed.bounds import Bounds
 
 from .strategies import exact, json_values
 

@@ -12,13 +12,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .. import launch
 from ..client.wire import NAMES
 from ..errors import A2AError, ParseError, TaskFailed
 from ..model import TaskState
 from ..support.jsontext import loads
 from ..support.version import __version__
-from . import calling, gateway, serving
+from . import calling, launch, serving
 from .terminal import UsageError, one_line
 
 
@@ -48,7 +47,7 @@ def _parser() -> _Parser:
     llm.add_argument("--stdio", action="store_true", help="serve on standard input and output")
     launch.add_arguments(llm)
     llm.epilog = "If A2A_API_KEY or OMNIROUTE_API_KEY is set, HTTP callers must send it as a token."
-    llm.set_defaults(run=gateway.serve)
+    llm.set_defaults(run=serving.gateway)
 
     _add_remote(commands, "card", "show an agent's card")
     _add_message_arguments(

@@ -11,14 +11,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..client import Client
-from ..dialects.fields import write_time
-from ..dialects.v1 import V1
 from ..errors import A2AError, TaskFailed
-from ..launch import KEY_VARIABLE
 from ..model import COMPLETED, UNANSWERED, UNKNOWN, WAITING, WORKING, Message, Part, Status, Task
+from ..model.updates import Update, Updates
 from ..model.values import without_copied_data
-from ..service.updates import Update, Updates
+from ..protocol.fields import write_time
+from ..protocol.v1 import V1
 from ..support.logs import printable
+from .launch import KEY_VARIABLE
 from .terminal import Screen, UsageError, one_line
 
 

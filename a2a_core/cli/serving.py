@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import os
 import sys
 from argparse import Namespace
+from importlib.util import find_spec
 from typing import BinaryIO
 
-from .. import launch
 from ..agent import Agent
-from ..demo import demo_agent
-from ..hosts import server
-from ..hosts.stdio import private_streams
+from ..protocol.stdio import private_streams
+from . import launch, server
+from .demo import demo_agent
 from .terminal import UsageError
 
 
@@ -68,4 +69,37 @@ def _load(target: str) -> Agent:
         if found:
             problem += f"; try {place}:{found[0]}"
         raise UsageError(problem)
+    return agent
+
+
+def gateway(arguments: Namespace) -> None:
+    """Serve the gateway over HTTP, or on standard input and output."""
+    if find_spec("..gateway", __package__) is None:
+        raise UsageError("This copy of the package has no gateway folder")
+    from ..gateway.principals import key_variables  # optional, so loaded only here
+
+    agent = _gateway_agent(arguments)
+    if arguments.stdio:
+        logging.basicConfig(format="%(levelname)s %(message)s")
+        with private_streams() as streams:
+            serve_streams(agent, streams)
+    else:
+        launch.run(server.serve, agent, arguments, *key_variables()[:1])
+
+
+def _gateway_agent(arguments: Namespace) -> Agent:
+    from ..gateway import ConfigError, Gateway, LedgerError
+
+    options = launch.agent_options(arguments)  # it refuses a foreign --db before the ledger writes
+    options.pop("auth", None)  # the gateway reads the keys itself, as on any other host
+    try:
+        if arguments.config is None:
+            gateway = Gateway(ledger=arguments.db)
+        else:
+            gateway = Gateway.from_file(arguments.config, ledger=arguments.db)
+        agent = gateway.agent(**options)
+    except (ConfigError, LedgerError) as error:
+        sys.exit(str(error))
+    for warning in gateway.warnings():
+        print(warning, end="\n\n", file=sys.stderr)
     return agent

@@ -2,7 +2,7 @@
 
 from .api import AsyncClient, Client
 from .failures import ConnectionLost, TimedOut, Unreachable, UntrustedOrigin
-from .wire.base import TaskPage
+from .wire.calls import TaskPage
 
 __all__ = [
     "AsyncClient",

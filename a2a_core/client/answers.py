@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from ..errors import A2AError, InvalidAgentResponse
 from ..model import (
@@ -19,12 +20,12 @@ from ..model import (
     Task,
 )
 from .catching_up import new_output
-from .session import Call
+from .session import RemoteCall
 from .timing import is_refusal
-from .tokens import join_texts
 
 RUNNING = ACTIVE | {UNKNOWN}  # more may follow a state that says nothing
 _TOOL_MARKS = ("function_call", "function_response")
+_LONGEST_TOKEN = 4  # for a text without spaces: one word, or Chinese
 
 
 @dataclass
@@ -160,7 +161,7 @@ def not_stored(task_id: str) -> InvalidAgentResponse:
     return InvalidAgentResponse(problem, task_id=task_id)
 
 
-async def before_turn(call: Call, task_id: str) -> Task | None:
+async def before_turn(call: RemoteCall, task_id: str) -> Task | None:
     """The task that is about to be answered, or None if the agent does not show it."""
     try:
         return await call.task("get", task_id)
@@ -168,3 +169,31 @@ async def before_turn(call: Call, task_id: str) -> Task | None:
         if is_refusal(error):
             return None
         raise
+
+
+def join_texts(texts: Sequence[str]) -> str:
+    """Tokens with nothing between them, and whole messages on lines of their own."""
+    pieces = list(filter(None, texts))
+    if len(pieces) > 2 and pieces[-1] == "".join(pieces[:-1]):  # tokens, and then all of them
+        return pieces[-1]
+    are_tokens = _are_tokens(pieces)
+    joined = pieces[:1]
+    for before, after in pairwise(pieces):
+        is_apart = before[-1].isspace() or after[0].isspace()
+        if not is_apart and (not are_tokens or _ends_a_note(before, after)):
+            joined.append("\n")
+        joined.append(after)
+    return "".join(joined)
+
+
+def _are_tokens(pieces: list[str]) -> bool:
+    for before, after in pairwise(pieces):
+        if before.endswith(" ") or after.startswith(" ") or after in (".", ",", "!", "?"):
+            return True
+    return all(len(piece) <= _LONGEST_TOKEN for piece in pieces)
+
+
+def _ends_a_note(before: str, after: str) -> bool:
+    """A note may come before the tokens of the answer."""
+    is_phrase = " " in before.strip() or before.endswith(("...", "…"))
+    return is_phrase and after[0].isupper()

@@ -11,7 +11,6 @@ from functools import wraps
 from math import inf
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from ..dialects.schemas import SkillSchema, read_schema
 from ..errors import (
     A2AError,
     ExtendedAgentCardNotConfigured,
@@ -20,17 +19,18 @@ from ..errors import (
     brief,
 )
 from ..model import ACTIVE, COMPLETED, JSONObject, Message, Result, Task, TaskState, Webhook
-from ..service.updates import Input
+from ..model.updates import Input
+from ..protocol.card_schemas import SkillSchema, read_schema
 from ..stores.base import Query
 from ..support.waiting import ON_LOOP, ON_THREAD, complete
 from . import answers
 from .answers import with_answer
-from .base import BaseClient, SendOptions, id_of, send_request
+from .common import BaseClient, SendOptions, id_of, send_request
 from .failures import parsing
-from .session import Call, CallOptions
+from .session import CallOptions, RemoteCall
 from .timing import Backoff, Deadline
-from .wire.base import TaskPage
-from .wire.official import OfficialWire
+from .wire.calls import TaskPage
+from .wire.official_calls import OfficialWire
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -104,7 +104,7 @@ class AsyncClient(BaseClient):
             InvalidAgentResponse: The reply is malformed, or lacks its answer.
         """
         send = send_request(content, wait, options)
-        call = Call(self._session, self._waits, options)
+        call = RemoteCall(self._session, self._waits, options)
         peer = await call.peer()
         wire = peer.wire
         message = send.turn.messages[-1]
@@ -316,7 +316,7 @@ def _offers_extended_card(card: JSONObject) -> bool:
     return bool(in_1 or card.get("supportsAuthenticatedExtendedCard"))
 
 
-async def _poll(call: Call, known: Task | str, limit: Deadline) -> Task:
+async def _poll(call: RemoteCall, known: Task | str, limit: Deadline) -> Task:
     """The task, once it has ended or asks for input."""
     task_id = id_of(known)
     backoff = Backoff(call.session.patience)
@@ -350,7 +350,7 @@ def _is_answering(task: Task) -> bool:
     return answers.has_output(task)
 
 
-async def _official_wire(call: Call) -> OfficialWire:
+async def _official_wire(call: RemoteCall) -> OfficialWire:
     wire = await call.wire()
     if not isinstance(wire, OfficialWire):
         raise wire.lacks("push notifications")

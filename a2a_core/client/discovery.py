@@ -7,15 +7,15 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ..dialects.card import CARD_PATHS
 from ..errors import A2AError, InvalidAgentResponse, ParseError, RateLimited, from_status
 from ..model import JSONObject
+from ..protocol.card import CARD_PATHS
 from ..support.jsontext import loads
 from ..support.outbound import origin_of, shown
 from ..support.waiting import Waits
-from .exchange import Exchange
 from .failures import parsing
 from .replies import MAX_DEPTH
+from .round_trip import RoundTrip
 from .wire import interfaces
 
 _MARKS_OF_A_CARD = frozenset({"url", "supportedInterfaces", "capabilities", "skills"})
@@ -32,7 +32,7 @@ class Found(NamedTuple):
     endpoint: str | None = None  # its address for the user's URL, if that is an endpoint
 
 
-async def find_card(waits: Waits, url: str, get: Callable[[str], Awaitable[Exchange]]) -> Found:
+async def find_card(waits: Waits, url: str, get: Callable[[str], Awaitable[RoundTrip]]) -> Found:
     """Look in each place in turn. If none has the card, the first problem is the error."""
     own, above = _places(url)
     problems: list[A2AError] = []
@@ -101,7 +101,7 @@ def _places(url: str) -> tuple[list[str], list[str]]:
     return own, [place for place in dict.fromkeys(above) if place not in own]
 
 
-async def _read_card(waits: Waits, reply: Exchange) -> Found | A2AError | None:
+async def _read_card(waits: Waits, reply: RoundTrip) -> Found | A2AError | None:
     """The card, or the problem with this place, or None if it simply has nothing."""
     where = shown(reply.url)
     with closing(reply):

@@ -18,18 +18,17 @@ from ..errors import (
     UnsupportedOperation,
 )
 from ..model import ACTIVE, COMPLETED, UNKNOWN, WAITING, WORKING, Artifact, Message, Status, Task
-from ..model.events import Event
-from ..model.sizes import estimate_size
-from ..service.requests import Send
-from ..service.updates import Updates
+from ..model.events import Event, estimate_size
+from ..model.requests import Send
+from ..model.updates import Updates
 from ..support.waiting import ON_THREAD, Waits
 from . import answers
 from .catching_up import Position, new_output
 from .failures import ConnectionLost
 from .replies import Reply
-from .session import Call, CallOptions, Session, check_same_task
+from .session import CallOptions, RemoteCall, Session, check_same_task
 from .timing import Backoff, Deadline, is_refusal
-from .wire.base import Item, Mention
+from .wire.calls import Item, Mention
 
 Step = Callable[["RemoteUpdates"], Awaitable[None]]
 _KEEPS_NO_TASKS = (TaskNotFound, MethodNotFound, UnsupportedOperation)
@@ -40,7 +39,7 @@ class RemoteUpdates(Updates):
 
     def __init__(self, session: Session, subject: Send | str, options: CallOptions) -> None:
         super().__init__()
-        self._call = Call(session, ON_THREAD, options)
+        self._call = RemoteCall(session, ON_THREAD, options)
         self._subject = subject
         # Unbound, as a cycle would keep an abandoned stream's connection open.
         self._step: Step | None = RemoteUpdates._begin

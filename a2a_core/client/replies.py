@@ -13,16 +13,16 @@ from ..model import Message, Task
 from ..model.spans import Span
 from ..support.jsontext import loads
 from ..support.waiting import Waits
-from .exchange import Exchange
 from .failures import parsing
-from .wire.base import Item, Wire
+from .round_trip import RoundTrip
+from .wire.calls import Item, Wire
 from .wire.refusals import error_type
 
 T = TypeVar("T")
 MAX_DEPTH = 200  # a server's own limit, and the reply around it
 
 
-class Frame(NamedTuple):
+class Arrival(NamedTuple):
     """What one event of a stream holds, and its SSE id."""
 
     items: list[Item]
@@ -33,7 +33,7 @@ class Reply:
     """The reply to one call. That to a streaming call may also be plain JSON."""
 
     def __init__(
-        self, wire: Wire, exchange: Exchange, request_id: str | None, span: Span | None
+        self, wire: Wire, exchange: RoundTrip, request_id: str | None, span: Span | None
     ) -> None:
         self.exchange = exchange
         self._span = span
@@ -64,20 +64,20 @@ class Reply:
             with suppress(A2AError):
                 await self.whole(waits, bool)
 
-    async def next_frame(self, waits: Waits) -> Frame | None:
+    async def next_frame(self, waits: Waits) -> Arrival | None:
         """None at the end."""
         while not self._events:
             if self._ended:
                 return None
             if not self.exchange.is_stream:
                 self._ended = True
-                return Frame(await self.whole(waits, self._wire.read_items), None)
+                return Arrival(await self.whole(waits, self._wire.read_items), None)
             chunk = await self.exchange.read_some(waits)
             self._ended = not chunk
             with parsing():
                 self._events += filter(_has_result, self._decoder.feed(chunk))
         event = self._events.popleft()
-        return Frame(self._result(event.data, self._wire.read_items), event.id)
+        return Arrival(self._result(event.data, self._wire.read_items), event.id)
 
     def _result(self, body: bytes | str, read: Callable[[Any], T]) -> T:
         reply = self._parse(body)

@@ -8,26 +8,25 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
-from ..dialects.base import Operation
-from ..dialects.v1 import METHOD_NAMES
 from ..errors import A2AError, InvalidAgentResponse, brief
 from ..model import JSONObject, Task
-from ..model.spans import Span, Tracer
-from ..model.traces import trace_of
+from ..model.spans import Span, Tracer, trace_of
+from ..protocol.dialect import Operation
+from ..protocol.v1 import METHOD_NAMES
 from ..support.jsontext import dumps
 from ..support.outbound import origin_of
 from ..support.waiting import Waits
 from .credentials import Credentials, checked_headers, merge_headers
 from .discovery import at_origin_of, find_card, with_query_of
-from .exchange import Exchange
 from .failures import parsing
 from .process import PerProcess
 from .replies import Reply
+from .round_trip import RoundTrip
 from .timing import Deadline, check_seconds
 from .transport import Outgoing, Transport
 from .wire import choose, lists_catalogue
-from .wire.base import Wire
-from .wire.official import Wire1
+from .wire.calls import Wire
+from .wire.official_calls import Wire1
 
 T = TypeVar("T")
 _REPEATABLE = frozenset(
@@ -92,7 +91,7 @@ class Session:
         return Peer(card, wire)
 
 
-class Call:
+class RemoteCall:
     """The requests that one use of a client's method makes."""
 
     def __init__(self, session: Session, waits: Waits, options: CallOptions) -> None:
@@ -179,7 +178,7 @@ class Call:
         found = await find_card(self.waits, self.session.url, self._get_card)
         return self.session.peer_for(await self.checked(found.card), found.url, found.endpoint)
 
-    async def _get_card(self, url: str) -> Exchange:
+    async def _get_card(self, url: str) -> RoundTrip:
         credentials = await self._credentials({})
         request = Outgoing("GET", url, _CARD_HEADERS, credentials, repeatable=True, public=True)
         return await self.session.transport.request(self.waits, request, self.deadline)

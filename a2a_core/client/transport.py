@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urljoin
 
 from ..errors import InvalidAgentResponse
-from ..support.outbound import USER_AGENT, Origin, origin_of, shown
+from ..support.outbound import USER_AGENT, WebOrigin, origin_of, shown
 from ..support.waiting import Waits
 from .credentials import merge_headers
-from .exchange import Exchange, Network
 from .failures import UntrustedOrigin, parsing
+from .round_trip import Network, RoundTrip
 from .timing import Deadline
 
 _MAX_REDIRECTS = 5
@@ -35,19 +35,19 @@ class Outgoing:
 class Transport:
     """Requests for one agent. `home` is the origin that the user named."""
 
-    def __init__(self, network: Network, home: Origin, trusted: Iterable[Origin]) -> None:
+    def __init__(self, network: Network, home: WebOrigin, trusted: Iterable[WebOrigin]) -> None:
         self.network = network
         self._home = home
         self._trusted = {home, *trusted}
 
-    async def request(self, waits: Waits, request: Outgoing, deadline: Deadline) -> Exchange:
+    async def request(self, waits: Waits, request: Outgoing, deadline: Deadline) -> RoundTrip:
         """Send it, and return once the reply's headers are in."""
         for _ in range(_MAX_REDIRECTS + 1):
             origin = self._origin(request)
             headers = merge_headers({"User-Agent": USER_AGENT}, request.headers)
             if origin in self._trusted:
                 headers = merge_headers(headers, request.credentials)
-            exchange = Exchange(self.network, origin, request.url, deadline)
+            exchange = RoundTrip(self.network, origin, request.url, deadline)
             await exchange.open(waits, request.verb, headers, request.body, request.repeatable)
             location = exchange.headers.get("location")
             followed = _REDIRECTS if request.verb == "GET" else _REDIRECTS_THAT_KEEP_THE_VERB
@@ -58,7 +58,7 @@ class Transport:
                 request = replace(request, url=urljoin(request.url, location))
         raise InvalidAgentResponse(f"Too many redirects, the last to {shown(request.url)}")
 
-    def _origin(self, request: Outgoing) -> Origin:
+    def _origin(self, request: Outgoing) -> WebOrigin:
         """The request's origin, if it may go there."""
         try:
             origin = origin_of(request.url)

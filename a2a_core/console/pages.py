@@ -6,10 +6,10 @@ from importlib.resources import files
 from pathlib import PurePath
 from urllib.parse import quote
 
-from ..endpoint import Endpoint
-from ..endpoint.exchange import Exchange, Route
 from ..errors import A2AError, HTTPError, brief
-from ..model.web import Request, Response
+from ..model.http import Request, Response
+from ..web.endpoint import Endpoint
+from ..web.routes import Exchange, Route
 from .origins import OwnOrigins
 
 _PAGE = "index.html"

@@ -1,7 +1,7 @@
 """An agent that routes prompts over OpenAI-compatible providers, and reports on them."""
 
+from .agent_skills import Gateway
 from .config import ConfigError
 from .database import LedgerError
-from .skills import Gateway
 
 __all__ = ["ConfigError", "Gateway", "LedgerError"]

@@ -6,7 +6,7 @@ import sqlite3
 from dataclasses import astuple, dataclass, fields, replace
 
 from .config import Model, Provider
-from .failures import Cause, Failure
+from .faults import Cause, Failure
 from .usage import Usage
 
 ACCOUNT = ""  # in place of a model's name: what concerns all of a provider's

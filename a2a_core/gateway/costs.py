@@ -9,17 +9,16 @@ from datetime import UTC, datetime
 from typing import Any
 
 from .. import Context, Metadata
-from ..dialects.fields import write_time
+from ..protocol.fields import write_time
 from ..support.markdown import plain
-from .access import is_operator, payer_of
-from .fields import Fields
 from .formats import dollars, money
-from .options import read_options
+from .options import Fields, read_options
 from .periods import EXAMPLES, Period, find_period, last_days
+from .principals import is_operator, payer_of
+from .prompts import BYTES_PER_TOKEN, has_prompt, read_prompt
 from .reports import Report, document, listing
-from .request import BYTES_PER_TOKEN, has_prompt, read_prompt
 from .router import Router
-from .scoring import likely_cost, likely_output
+from .routing import likely_cost, likely_output
 from .smart_routing import choose_models
 from .totals import Spending
 

@@ -11,15 +11,13 @@ from time import monotonic
 from typing import Any
 
 from .. import Context, Metadata, Progress
-from .access import payer_of
 from .config import Config, Model
-from .fields import Fields
-from .options import read_options
-from .outcomes import account, error_of
-from .request import Prompt, read_prompt
+from .options import Fields, read_options
+from .principals import payer_of
+from .prompts import Prompt, read_prompt
 from .router import Router
-from .routing import Route
-from .smart_routing import combo_models, require_models
+from .routing import Failover
+from .smart_routing import account, combo_models, error_of, require_models
 from .stopping import CANCELED, Stop, watching_task
 
 LARGEST_PANEL = 16
@@ -44,7 +42,7 @@ class _Timeouts:
 @dataclass
 class _Member:
     target: str
-    route: Route
+    route: Failover
     pieces: list[str] = field(default_factory=list)
     crash: Exception | None = None
 
@@ -67,7 +65,7 @@ def fusion(router: Router, ttl: float, ctx: Context) -> None:
     timeouts = _timeouts(options)
     prompt = read_prompt(ctx, options)
     budget = options.number("budget", None)
-    new_route = partial(Route, router, payer_of(config, ctx))
+    new_route = partial(Failover, router, payer_of(config, ctx))
 
     alone = len(targets) == 1 and not judges  # with nothing to weigh, the answer can stream
     share = budget
@@ -156,7 +154,7 @@ def _judge_prompt(prompt: Prompt, answered: Sequence[_Member]) -> Prompt:
     return replace(prompt, messages=[*messages, brief])
 
 
-def _outcome(route: Route) -> dict[str, Any]:
+def _outcome(route: Failover) -> dict[str, Any]:
     figures = {key: route.decision[key] for key in ("success", "error", "latencyMs", "cost")}
     return {"model": route.attempts[-1].model.id, **figures}
 

@@ -22,10 +22,10 @@ from . import conditions, totals
 from .conditions import ACCOUNT, Condition
 from .config import Model, Provider, Quota
 from .database import Database
-from .failures import Cause, Failure
+from .faults import Cause, Failure
 from .periods import Period
+from .prompts import TYPICAL_ANSWER
 from .quotas import Demand, Limit, Window, answer_limit, check_budget, held_output, shortage
-from .request import TYPICAL_ANSWER
 from .totals import AMOUNTS, Entry, Key, Spending
 from .usage import Meter
 
@@ -86,7 +86,7 @@ class Standing:
 
 
 @dataclass
-class Hold:
+class Reservation:
     """A running call's claim on the quotas."""
 
     key: Key
@@ -110,7 +110,7 @@ class Ledger:
         self._database = database
         self._clock = clock
         self._lock = threading.Lock()  # for the next two; never held while taking the database's
-        self._running: dict[str, Hold] = {}
+        self._running: dict[str, Reservation] = {}
         self._renewer: threading.Thread | None = None
 
     # Reading
@@ -132,7 +132,7 @@ class Ledger:
 
     # A call
 
-    def hold(self, demand: Demand, payer: Payer) -> Hold:
+    def hold(self, demand: Demand, payer: Payer) -> Reservation:
         """Set aside a call's worst case. Raises `Failure` if a budget, quota or pause forbids."""
         with self._transaction() as (db, now):
             try:
@@ -145,7 +145,9 @@ class Ledger:
         self._keep_renewed(hold)
         return hold
 
-    def settle(self, hold: Hold, entry: Entry, failure: Failure | None, is_check: bool) -> None:
+    def settle(
+        self, hold: Reservation, entry: Entry, failure: Failure | None, is_check: bool
+    ) -> None:
         """Replace a hold by what its call used. The gateway's own check says nothing of health."""
         model = hold.demand.model
         usage = hold.meter.bill().likely
@@ -163,7 +165,7 @@ class Ledger:
             with self._lock:
                 del self._running[hold.id]
 
-    def add(self, hold: Hold, entry: Entry) -> None:
+    def add(self, hold: Reservation, entry: Entry) -> None:
         """Add to what was booked for a call."""
         with self._transaction() as (db, _):
             totals.add(db, hold.key, entry)
@@ -186,7 +188,7 @@ class Ledger:
                 totals.add(db, Key(*row[:4]), Entry(*row[4:]))
                 db.execute("DELETE FROM a2a_gateway_holds WHERE id = ?", (hold_id,))
 
-    def _keep_renewed(self, hold: Hold) -> None:
+    def _keep_renewed(self, hold: Reservation) -> None:
         with self._lock:
             self._running[hold.id] = hold
             is_renewing = self._renewer and self._renewer.is_alive()  # it does not outlive a fork
@@ -209,7 +211,7 @@ class Ledger:
             except sqlite3.Error as error:
                 logger.error("The ledger could not renew its holds: %s", error)
 
-    def _renew(self, holds: Sequence[Hold]) -> None:
+    def _renew(self, holds: Sequence[Reservation]) -> None:
         amounts = ", ".join(f"{name} = ?" for name in AMOUNTS)
         sql = f"UPDATE a2a_gateway_holds SET lease_end = ?, {amounts} WHERE id = ?"
         with self._transaction() as (db, now):
@@ -228,7 +230,7 @@ def _payers_windows(db: sqlite3.Connection, payer: Payer, now: float) -> list[Wi
     return [totals.window(db, quota, payer.name, now) for quota in payer.quotas]
 
 
-def _admit(db: sqlite3.Connection, demand: Demand, payer: Payer, now: float) -> Hold:
+def _admit(db: sqlite3.Connection, demand: Demand, payer: Payer, now: float) -> Reservation:
     model = demand.model
     standing = _standing(db, model.provider, now)
     condition = standing.condition(model)
@@ -250,10 +252,10 @@ def _admit(db: sqlite3.Connection, demand: Demand, payer: Payer, now: float) -> 
         demand.prompt, limit.tokens, demand.extra_reasoning, model.provider.stops_on_close
     )
     key = Key(now, model.provider.id, model.name, payer.name)
-    return Hold(key, demand, limit, held_output(demand, limit, windows), meter)
+    return Reservation(key, demand, limit, held_output(demand, limit, windows), meter)
 
 
-def _insert(db: sqlite3.Connection, hold: Hold) -> None:
+def _insert(db: sqlite3.Connection, hold: Reservation) -> None:
     prompt = hold.demand.prompt
     likely_output = min(hold.limit.tokens or TYPICAL_ANSWER, TYPICAL_ANSWER)
     hold.saved = hold.estimate()

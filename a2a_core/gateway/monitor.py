@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from statistics import pstdev
 
 from .config import Config, Model, Provider
-from .failures import OUTAGES, Cause, Failure
+from .faults import OUTAGES, Cause, Failure
 
 CLOSED = "CLOSED"
 OPEN = "OPEN"

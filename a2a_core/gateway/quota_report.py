@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import Context, Metadata
-from ..dialects.fields import write_time
+from ..protocol.fields import write_time
 from ..support.markdown import plain, table
-from .access import is_operator, payer_of
 from .config import ANY_PRINCIPAL, Provider
 from .formats import dollars, milliseconds, money
 from .health import NO_QUOTA, PAUSED, Health, diagnose
 from .ledger import Payer, Standing
 from .periods import Period, calendar_period
+from .principals import is_operator, payer_of
 from .quotas import Window
 from .reports import Report, document, intent, listing
 from .router import Router

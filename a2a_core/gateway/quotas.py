@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .config import Model, Quota
-from .failures import Cause, Failure
+from .faults import Cause, Failure
 from .formats import dollars
-from .request import Prompt
+from .prompts import Prompt
 
 # These five are in tokens.
 SHORTEST_ANSWER = 16  # with room for fewer, no call is made

@@ -11,14 +11,14 @@ from typing import Any
 
 from ..support.outbound import lazy_tls
 from .config import Config, Model
-from .failures import OUTAGES, Cause, Failure
+from .faults import OUTAGES, Cause, Failure
 from .ledger import Ledger, Payer, logger
 from .monitor import Monitor
+from .prompts import Prompt
 from .quotas import SHORTEST_ANSWER, Demand
-from .request import Prompt
 from .stopping import Stop
 from .totals import Entry
-from .upstream import Call, Emit
+from .upstream import Emit, ProviderCall
 from .usage import Bill
 
 LOG_SIZE = 1000
@@ -32,7 +32,7 @@ class Attempt:
     model: Model
     at: float
     is_fallback: bool = False
-    call: Call | None = None  # none if it was not admitted
+    call: ProviderCall | None = None  # none if it was not admitted
     bill: Bill = Bill()
     failure: Failure | None = None
 
@@ -92,7 +92,7 @@ class Router:
 
     def _call(self, attempt: Attempt, demand: Demand, payer: Payer, emit: Emit, stop: Stop) -> None:
         hold = self.ledger.hold(demand, payer)
-        attempt.call = Call(hold, stop, self._tls, self.clock)
+        attempt.call = ProviderCall(hold, stop, self._tls, self.clock)
         try:
             attempt.call.run(emit)
         except Failure as failure:
@@ -103,7 +103,7 @@ class Router:
             attempt.bill = hold.meter.bill()
             self._settle(attempt, attempt.call, is_check=demand.prompt is CHECK)
 
-    def _settle(self, attempt: Attempt, call: Call, is_check: bool) -> None:
+    def _settle(self, attempt: Attempt, call: ProviderCall, is_check: bool) -> None:
         served = call.answered and not is_check
         entry = replace(
             Entry.of(attempt.model, attempt.bill),

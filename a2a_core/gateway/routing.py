@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from ..dialects.fields import write_time
 from ..model import new_id
-from .config import Model
-from .failures import Cause
+from ..protocol.fields import write_time
+from .config import Model, Provider
+from .faults import Cause
 from .formats import milliseconds, money
-from .ledger import Payer
+from .ledger import Payer, Standing
+from .monitor import CLOSED, HALF_OPEN, OPEN, Monitor
+from .prompts import TYPICAL_ANSWER, Prompt
 from .quotas import Demand
-from .request import Prompt
 from .router import Attempt, Router
-from .scoring import Score, likely_output, score
 from .stopping import Stop
 from .upstream import Emit
 
 HOLD_WAIT = 10.0  # seconds to wait for running calls to give a quota back
 _FIRST_POLL = 0.02
 _LONGEST_POLL = 0.5
+_HEALTH = {CLOSED: 1, HALF_OPEN: 0.5, OPEN: 0}
+_UNKNOWN_FIT = 0.5
 
 
-class Route:
+class Failover:
     """One request. Its `tiers` are tried in order, and the models within a tier by score."""
 
     def __init__(
@@ -155,3 +158,72 @@ class Route:
             "latencyMs": milliseconds(seconds),
             "cost": money(self.cost),
         }
+
+
+@dataclass(frozen=True)
+class Score:
+    """A model's value for each factor, from 0 to 1, and the factors' weights."""
+
+    values: Mapping[str, float]
+    weights: Mapping[str, float]
+
+    @property
+    def total(self) -> float:
+        """The weighted sum."""
+        return sum(value * self.weights[name] for name, value in self.values.items())
+
+    @property
+    def factors(self) -> list[dict[str, Any]]:
+        """Each factor's share of the total, for the routing decision."""
+        return [
+            {
+                "name": name,
+                "value": value,
+                "weight": self.weights[name],
+                "contribution": value * self.weights[name],
+            }
+            for name, value in self.values.items()
+        ]
+
+
+def likely_output(model: Model, prompt: Prompt) -> int:
+    """An estimate of the answer's tokens."""
+    wanted = prompt.max_tokens or TYPICAL_ANSWER
+    return min(wanted, model.max_output_tokens or wanted)
+
+
+def likely_cost(model: Model, prompt: Prompt) -> float:
+    """An estimate of the call's cost, in USD."""
+    return model.cost(prompt.likely_tokens, likely_output(model, prompt))
+
+
+def score(
+    pool: Sequence[Model],
+    prompt: Prompt,
+    standings: Mapping[Provider, Standing],
+    monitor: Monitor,
+    weights: Mapping[str, float],
+) -> dict[Model, Score]:
+    """Each model's score. An unmeasured one loses nothing on latency, so that it gets tried."""
+    measured = {model: monitor.measurements(model) for model in pool}
+    cheap = _inverse({model: likely_cost(model, prompt) for model in pool})
+    quick = _inverse({model: measured[model].p95 or 0 for model in pool})
+    steady = _inverse({model: measured[model].deviation or 0 for model in pool})
+    scores = {}
+    for model in pool:
+        standing = standings[model.provider]
+        values = {
+            "quota": 0 if standing.paused_for(model) else standing.share_left,
+            "health": _HEALTH[monitor.breakers[model].state] * measured[model].share_answered,
+            "costInv": cheap[model],
+            "latencyInv": quick[model],
+            "taskFit": model.fit.get(prompt.role, model.fit.get("general", _UNKNOWN_FIT)),
+            "stability": steady[model],
+        }
+        scores[model] = Score(values, weights)
+    return scores
+
+
+def _inverse(values: Mapping[Model, float]) -> dict[Model, float]:
+    largest = max(values.values(), default=0) or 1
+    return {model: 1 - value / largest for model, value in values.items()}

@@ -10,7 +10,7 @@ from time import monotonic
 
 from .. import Context, Progress
 from ..support.outbound import cut
-from .failures import Cause, Failure
+from .faults import Cause, Failure
 
 CANCELED = "the task was stopped"
 

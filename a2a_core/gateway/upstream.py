@@ -10,14 +10,22 @@ from http.client import HTTPException, HTTPResponse
 from time import monotonic
 from typing import Any
 
-from ..support.outbound import TLS, USER_AGENT, Origin, http_over, origin_of
-from ..support.proxies import Proxy, open_tunnel, proxy_for
-from .chunks import BROKEN, Chunk, Decoder, finish_kind, read_chunk
+from ..support.outbound import (
+    TLS,
+    USER_AGENT,
+    Proxy,
+    WebOrigin,
+    http_over,
+    open_tunnel,
+    origin_of,
+    proxy_for,
+)
 from .config import NO_VERSION
-from .failures import Cause, Failure
-from .ledger import Hold
-from .refusals import read_refusal, without_key
+from .faults import Cause, Failure
+from .ledger import Reservation
+from .provider_errors import read_refusal, without_key
 from .stopping import Stop
+from .usage import BROKEN, Delta, LenientDecoder, finish_kind, read_chunk
 
 LARGEST_EVENT = 1024 * 1024
 LARGEST_ANSWER = 4 * 1024 * 1024
@@ -25,10 +33,10 @@ _READ_SIZE = 64 * 1024
 Emit = Callable[[str], object]
 
 
-class Call:
+class ProviderCall:
     """The request that a hold allows, and what is known of its answer so far."""
 
-    def __init__(self, hold: Hold, stop: Stop, tls: TLS, clock: Callable[[], float]) -> None:
+    def __init__(self, hold: Reservation, stop: Stop, tls: TLS, clock: Callable[[], float]) -> None:
         self.hold = hold
         self.connected = False
         self.answered = False  # some of the answer is out
@@ -150,8 +158,8 @@ class Call:
                 return
             yield block
 
-    def _chunks(self, sock: socket.socket, response: HTTPResponse) -> Iterator[Chunk]:
-        decoder = Decoder(limit=LARGEST_EVENT)
+    def _chunks(self, sock: socket.socket, response: HTTPResponse) -> Iterator[Delta]:
+        decoder = LenientDecoder(limit=LARGEST_EVENT)
         for block in self._blocks(sock, response):
             try:
                 events = decoder.feed(block)
@@ -185,7 +193,7 @@ class Call:
                 self.finish_reason = self.finish_reason or "stop"
                 return
 
-    def _take_piece(self, chunk: Chunk, emit: Emit) -> None:
+    def _take_piece(self, chunk: Delta, emit: Emit) -> None:
         self._meter.add_piece(chunk.text + chunk.reasoning)
         if self._meter.size > LARGEST_ANSWER:
             raise Failure(Cause.MODEL, f"its answer passed {LARGEST_ANSWER} bytes")
@@ -234,7 +242,7 @@ class Call:
         return without_key(text, self._provider.key())
 
 
-def _proxy_for(origin: Origin) -> Proxy | None:
+def _proxy_for(origin: WebOrigin) -> Proxy | None:
     try:
         return proxy_for(origin)
     except ValueError as error:

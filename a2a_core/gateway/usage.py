@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import json
 import math
+import re
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from .request import BYTES_PER_TOKEN, Prompt, byte_length
+from .. import sse
+from .faults import Cause, Failure
+from .prompts import BYTES_PER_TOKEN, Prompt, byte_length
 
 # Many models reason unseen before their first word. This bounds what that can have cost.
 TOKENS_PER_SECOND = 500
 _IN_FLIGHT = 100  # tokens that may be on their way when a call is closed
+BROKEN = "broken"  # the finish reason of an answer that the provider gave up on
+_FINISH_REASONS = {
+    BROKEN: "error|abort|insufficient|cancel|interrupt|time_?out|overload|fail|malformed",
+    "length": "length|max_.*tokens|context_window",
+    "content_filter": "filter|safety|refusal|recitation|prohibited|sensitive|guardrail",
+    "stop": "stop|eos|end_turn|^complete",
+}
 
 
 @dataclass(frozen=True)
@@ -127,3 +138,84 @@ def _count(table: Any, key: str) -> int:
     if type(value) in (int, float) and 0 <= value < 10**9:
         return int(value)
     return 0
+
+
+@dataclass(frozen=True)
+class Delta:
+    """What one event says."""
+
+    text: str = ""
+    reasoning: str = ""
+    finish_reason: str | None = None  # as the provider words it
+    usage: Usage | None = None
+    error: Any = None
+    is_last: bool = False
+
+
+class LenientDecoder(sse.Decoder):
+    """It also reads llama.cpp's field `error:`, which the standard would drop."""
+
+    def _take_field(self, line: bytearray) -> None:
+        if line.startswith(b"error:"):
+            super()._take_field(bytearray(b"event: error"))
+            line = line.replace(b"error:", b"data:", 1)
+        super()._take_field(line)
+
+
+def read_chunk(event: sse.Event) -> Delta:
+    """An event's content. Raises `Failure` if it is no chunk."""
+    if event.event == "error":
+        return Delta(error=event.data)
+    if event.data.strip() == "[DONE]":
+        return Delta(is_last=True)
+    try:
+        return _read_object(json.loads(event.data))
+    except (ValueError, RecursionError, AttributeError, LookupError, TypeError):
+        reason = "it sent something other than a chat-completion chunk"
+        raise Failure(Cause.PROVIDER, reason) from None
+
+
+def finish_kind(reason: str) -> str:
+    """`stop`, `length`, `content_filter`, `other` or `BROKEN`, for a provider's own word."""
+    for kind, pattern in _FINISH_REASONS.items():
+        if re.search(pattern, reason[:100], re.IGNORECASE):
+            return kind
+    return "other"
+
+
+def _read_object(chunk: Any) -> Delta:
+    choice = (chunk.get("choices") or [{}])[0]
+    delta = choice.get("delta") or {}
+    groq = chunk.get("x_groq") or {}
+    text, thinking = _read_content(delta.get("content") or delta.get("refusal") or "")
+    reasoning = delta.get("reasoning_content") or delta.get("reasoning") or thinking
+    if not reasoning and delta.get("reasoning_details"):  # OpenRouter's, which may be encrypted
+        reasoning = " "
+    error = chunk.get("error") or choice.get("error") or groq.get("error")
+    if not error and "error" in (chunk.get("object"), chunk.get("type")):
+        error = chunk
+    return Delta(
+        text=text,
+        reasoning=str(reasoning),
+        finish_reason=str(choice.get("finish_reason") or "") or None,
+        usage=read_usage(chunk.get("usage") or groq.get("usage") or choice.get("usage")),
+        error=error,
+    )
+
+
+def _read_content(content: Any) -> tuple[str, str]:
+    """The answer and the reasoning in a string, or in a list of typed pieces such as Mistral's."""
+    if isinstance(content, str):
+        return content, ""
+    if not isinstance(content, list):
+        raise TypeError("content is neither text nor a list")
+    text = []
+    reasoning: list[str] = []
+    for piece in content:
+        if isinstance(piece, str):
+            text.append(piece)
+        elif piece.get("type") in ("thinking", "reasoning"):
+            reasoning += _read_content(piece.get("thinking") or piece.get("text") or "")
+        else:
+            text.append(piece.get("text") or piece.get("refusal") or "")
+    return "".join(text), "".join(reasoning)

@@ -12,6 +12,7 @@ from .values import (
     WORKING,
     Artifact,
     Content,
+    Delivery,
     JSONObject,
     Message,
     Part,
@@ -19,9 +20,9 @@ from .values import (
     Status,
     Task,
     TaskState,
+    Webhook,
     new_id,
 )
-from .webhooks import Delivery, Webhook
 
 __all__ = [
     "ACTIVE",

@@ -72,3 +72,12 @@ class Limits:
                 if value != int(value):
                     raise ValueError(f"Limits.{name} must be a whole number, not {value!r}")
                 object.__setattr__(self, name, int(value))  # 1e6 is a float
+
+
+def reserve(owner: str | None, held: int) -> int:
+    """How much of a limit must stay free while `owner` holds so much of it.
+
+    The more a caller holds, the more they must leave. One alone gets five sixths of the limit, and
+    the next five sixths of the rest. Without authentication there is nobody to leave it for.
+    """
+    return 0 if owner is None else held // 5

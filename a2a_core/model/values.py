@@ -125,8 +125,8 @@ class Readable:
             TaskFailed: There will be no answer.
             TypeError: The type is not supported.
         """
-        from ..schema.compiling import plan_for  # a plain agent starts faster without these
-        from ..schema.faults import Mismatch
+        from ..typed.compiling import plan_for  # a plain agent starts faster without these
+        from ..typed.plans import Mismatch
 
         if kind is str:
             return self.text
@@ -373,3 +373,42 @@ class Task(_Caused):
 # What a send gives: a `Task`, or a `Message` from a skill that makes none. With `Any` in place of
 # `Message`, a type checker allows `result.id` without a test for a case that few callers meet.
 Result = Task | Any
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """How far a webhook has been served."""
+
+    seq: int = 0  # the last event that is dealt with
+    failures: int = 0
+    not_before: float = 0  # the end of the holder's lease, or of the pause after a failure
+    holder: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    """A push config: where to post a task's events, and with what credentials.
+
+    Args:
+        url: Where to post.
+        id: What identifies it in its task. If it is empty, the agent chooses one.
+        token: Sent in `X-A2A-Notification-Token`.
+        schemes, credentials: Sent in `Authorization`, such as `["Bearer"]` and a secret.
+        dialect, delivery, unknown: Internal: the version to post in, how far delivery has come,
+            and what a later release has stored.
+    """
+
+    url: str
+    id: str = ""
+    token: str | None = field(default=None, repr=False)
+    schemes: Sequence[str] = ()
+    credentials: str | None = field(default=None, repr=False)
+    dialect: str = field(default="1.0", compare=False)
+    delivery: Delivery = field(default=Delivery(), repr=False)
+    unknown: JSONObject | None = field(default=None, repr=False)
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it takes."""
+        texts = (self.url, self.id, self.token, self.credentials, *self.schemes)
+        return 500 + sum(len(text or "") for text in texts)

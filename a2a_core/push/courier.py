@@ -13,11 +13,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from ..dialects import Dialects
 from ..errors import A2AError
 from ..model import ACTIVE, Delivery, Status, Webhook, new_id
 from ..model.events import Chunk, Event, Head
 from ..model.snapshots import Record
+from ..protocol.dialects import Dialects
 from ..stores.base import HEAD_ONLY, Write
 from ..support.jsontext import dumps
 from ..support.logs import logger

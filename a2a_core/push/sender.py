@@ -11,7 +11,7 @@ from threading import Timer
 from urllib.parse import urlsplit
 
 from ..errors import invalid
-from ..support.outbound import USER_AGENT, Origin, cut, http_over, lazy_tls, origin_of
+from ..support.outbound import USER_AGENT, WebOrigin, cut, http_over, lazy_tls, origin_of
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -57,7 +57,7 @@ class Push:
         self._tls = lazy_tls(ssl_context)
         self._resolver = resolver
         self._networks = []
-        self._names: set[Origin | str] = set()
+        self._names: set[WebOrigin | str] = set()
         for entry in allow:
             try:
                 self._networks.append(ip_network(entry, strict=False))
@@ -97,7 +97,7 @@ class Push:
             with connection.getresponse() as response:
                 return response.status
 
-    def _allows(self, origin: Origin, address: IPv4Address | IPv6Address) -> bool:
+    def _allows(self, origin: WebOrigin, address: IPv4Address | IPv6Address) -> bool:
         if origin in self._names or origin.host in self._names:
             return True
         if any(address in network for network in self._networks):
@@ -105,7 +105,7 @@ class Push:
         return origin.scheme == "https" and _public(address)
 
 
-def _origin_or_host(entry: str) -> Origin | str:
+def _origin_or_host(entry: str) -> WebOrigin | str:
     if "://" in entry:
         return origin_of(entry)
     if {":", "/", "*"} & set(entry):

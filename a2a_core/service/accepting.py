@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..errors import TaskNotFound, Unavailable, UnsupportedOperation, invalid
+from ..errors import RateLimited, TaskNotFound, Unavailable, UnsupportedOperation, invalid
 from ..model import WAITING, Delivery
-from ..model.events import Head, Turn
-from ..model.sizes import estimate_size
+from ..model.events import Head, Turn, estimate_size
+from ..model.requests import Send
 from ..model.snapshots import Record
 from ..skills.context import Caller
 from ..skills.registry import Queue, Skill
@@ -21,8 +24,9 @@ from ..tasks.leases import Lease
 from . import once
 from .conversation import Conversations
 from .executor import Executor, NoPlace, shutting_down
-from .requests import Send
 from .run import Run
+
+_MINUTE = 60
 
 
 @dataclass(slots=True)
@@ -152,3 +156,28 @@ class Acceptor:
         if feed.head.once_key and (number := once.find_original(turn, feed.log)):
             return Accepted(self._journal, feed, number + 1)
         return None
+
+
+class Rates:
+    """The times of each principal's sends in the last minute, in this process."""
+
+    def __init__(self, limit: int, clock: Callable[[], float]) -> None:
+        self._limit = limit
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._sends: OrderedDict[str | None, deque[float]] = OrderedDict()  # the idlest first
+
+    def count(self, principal: str | None) -> None:
+        """Count one send, or raise `RateLimited`."""
+        now = self._clock()
+        with self._lock:
+            while self._sends and next(iter(self._sends.values()))[-1] <= now - _MINUTE:
+                self._sends.popitem(last=False)
+            times = self._sends.setdefault(principal, deque())
+            while times and times[0] <= now - _MINUTE:
+                times.popleft()
+            if len(times) >= self._limit:
+                message = f"Too many requests: you may send {self._limit} a minute (Limits.rate)"
+                raise RateLimited(message, retry_after=times[0] + _MINUTE - now)
+            times.append(now)
+            self._sends.move_to_end(principal)

@@ -11,27 +11,26 @@ from typing import Any
 
 from ..errors import A2AError, Unavailable
 from ..model.limits import Limits
-from ..skills.calling import Around
+from ..push.configs import PushConfigs
+from ..skills.invoke import Around
 from ..skills.registry import SkillRegistry
 from ..stores.base import HEAD_ONLY, Store, UnusableStore
 from ..stores.memory import MemoryStore
 from ..support.background import Background
 from ..support.waiting import Waits, running_loop
-from ..tasks import access
 from ..tasks.cursors import Cursors
 from ..tasks.journal import Journal
 from ..tasks.notices import Notices, Observer
-from .accepting import Acceptor
-from .choosing import SkillChooser
+from ..tasks.repository import Lookup
+from ..workers import store_calls
+from ..workers.probe import StoreProbe
+from ..workers.queueing import HAND_OVER_SECONDS, Queueing
+from ..workers.recovery import Recovery
+from .accepting import Acceptor, Rates
 from .conversation import Conversations
 from .executor import Executor
-from .health import StoreProbe
 from .lifespan import Lifespan
-from .lookup import Lookup
-from .push_configs import PushConfigs
-from .queueing import HAND_OVER_SECONDS, Queueing
-from .rates import Rates
-from .recovery import Recovery
+from .skill_choice import SkillChooser
 
 _SETTLE_SECONDS = 5
 _ENTER_SECONDS = 2  # for which a probe waits for the lifespan
@@ -114,7 +113,7 @@ class Engine:
             if self.push:
                 self.push.sender.ticker.add(self.push.sender.sweep)
         except RuntimeError as error:
-            raise access.out_of_threads() from error
+            raise store_calls.out_of_threads() from error
         if restarts and not self.is_awake:
             # A short script, or a warm-up call before the host is ready, must not take on tasks.
             self.recovery.restarts_from = self.journal.clock() + self.limits.lease
@@ -187,7 +186,7 @@ class Engine:
             await self.queueing.wait(waits, _SETTLE_SECONDS)
         if self.push:
             await self.push.sender.wait(waits, deadline - time.monotonic(), task_id)
-        await self.notices.drain(waits, access.STORE_TIMEOUT)
+        await self.notices.drain(waits, store_calls.STORE_TIMEOUT)
 
     async def close(self, waits: Waits, grace: float) -> None:
         """Give running tasks `grace` seconds, stop the rest, and end every stream."""
@@ -202,7 +201,7 @@ class Engine:
             self.push.sender.ticker.remove(self.push.sender.sweep)
         await self._scratch.close(waits)
         await self.journal.close(waits)
-        await self.notices.drain(waits, access.STORE_TIMEOUT)
+        await self.notices.drain(waits, store_calls.STORE_TIMEOUT)
 
     def _sweep_in_background(self) -> None:
         with suppress(A2AError):  # it is logged, and the next sweep tries again

@@ -13,12 +13,12 @@ from typing import Any
 
 from ..errors import Unavailable
 from ..model.events import Head
-from ..model.fairness import reserve
-from ..skills.calling import Around
+from ..model.limits import reserve
+from ..skills.invoke import Around
 from ..support.background import Background
 from ..support.threads import Pool
 from ..support.waiting import Loop, Signal, Waits, call_on, complete, running_loop
-from ..tasks.access import out_of_threads
+from ..workers.store_calls import out_of_threads
 from .conversation import Conversations
 from .lifespan import Lifespan
 from .run import Run

@@ -11,29 +11,28 @@ from math import inf
 from time import monotonic
 from typing import Any
 
+from ..checkpoints.steps import StepsUnderWay
 from ..errors import InvalidParams, RateLimited, Rejected, SkillError, Unavailable
 from ..model import COMPLETED, WORKING, Message, Status, TaskState
-from ..model.events import Event, SavedState, Step, Turn
+from ..model.events import Event, SavedState, Step, Turn, estimate_size
 from ..model.identity import Origin
 from ..model.limits import Limits
-from ..model.sizes import estimate_size
+from ..model.requests import rate_limited
 from ..model.snapshots import Checkpoint, Record, first_turn, last_turn
-from ..skills.calling import Around, SkillCall
 from ..skills.context import Caller, Context
+from ..skills.invoke import Around, SkillCall
 from ..skills.outputs import Outputs
 from ..skills.registry import Skill
-from ..skills.steps import StepsUnderWay
 from ..support import jsontext
 from ..support.background import Background, GreenThreads
 from ..support.lazy import cached_property
 from ..support.logs import log_failure
 from ..support.waiting import ON_THREAD, Loop, Signal, Waits, complete
+from ..tasks.edits import failure
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease, has_lapsed
-from ..tasks.states import failure
 from .conversation import Conversations
-from .requests import rate_limited
 
 UNEXPECTED = "The skill failed unexpectedly; the server's log has the cause"
 _JUST_NOW = 0.01

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn, Protocol
 
+from ..checkpoints.steps import StepLog, Steps
 from ..errors import InvalidParams
 from ..model import JSONObject, Message, Part
+from ..model.caller import HeaderFilter
 from ..model.events import Head, Turn
+from ..model.http import Request
 from ..model.identity import (
     Origin,
     Principal,
@@ -21,12 +24,9 @@ from ..model.identity import (
     scope_choices,
 )
 from ..model.spans import Span
-from ..model.web import Request
 from ..support.jsontext import clone
 from ..support.lazy import cached_property
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
-from .headers import HeaderFilter
-from .steps import StepLog, Steps
 
 
 @dataclass

@@ -10,8 +10,8 @@ from ..model import Artifact, JSONObject, Message, Part, Status, TaskState, new_
 from ..model.events import Chunk, Event
 from ..model.snapshots import Checkpoint
 from ..model.values import COPY_MARK
-from ..schema.hints import is_record
 from ..support import jsontext
+from ..typed.hints import is_record
 
 Content = str | dict[str, Any] | Part
 
@@ -158,7 +158,7 @@ def as_json(value: object) -> Any:
     try:
         return jsontext.copy(value)  # most values are plain, and this is many times as fast
     except (TypeError, ValueError):
-        from ..schema.anything import ANYTHING  # a plain agent starts faster without it
+        from ..typed.anything import ANYTHING  # a plain agent starts faster without it
 
         return ANYTHING.to_json(value)
 

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 from ..errors import UnknownSkill, brief
 from ..model import JSONObject
 from ..model.identity import Requirements, check_requirements
-from ..schema.hints import blaming, written_doc
 from ..support.background import is_async
 from ..support.markdown import table
+from ..typed.hints import blaming, written_doc
+from ..typed.signature import Signature
 from .context import Context
 from .outputs import Metadata
-from .typed.signature import Signature
 
 if TYPE_CHECKING:
-    from .typed.contract import Contract
+    from ..typed.skill_contract import Contract
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
@@ -291,7 +291,7 @@ def _describe(function: Any, options: dict[str, Any]) -> Skill:
     with blaming(f"Skill {skill_id!r}"):
         signature = Signature(function)
         if signature.is_typed:
-            from .typed.contract import Contract  # an untyped agent starts faster without it
+            from ..typed.skill_contract import Contract  # an untyped agent starts faster without it
 
             docstring = written_doc(signature.source) or written_doc(named)
             contract = Contract(skill_id, signature, docstring)

@@ -9,7 +9,7 @@ from weakref import WeakSet
 from ..errors import Unavailable
 from ..model import TERMINAL, Status, TaskState
 from ..model.events import Event
-from ..model.fairness import reserve
+from ..model.limits import reserve
 from ..model.snapshots import Record
 from ..support.waiting import Waits
 from .feeds import Feed

@@ -19,9 +19,9 @@ from ..stores.base import Refusal, Store
 from ..support.clocks import ClockSteps
 from ..support.threads import Threads, per_process
 from ..support.waiting import Waits
-from . import access
-from .access import StoreAccess, store_down, write_timeout
-from .committer import Committer, refusal_error, undecided
+from ..workers import store_calls
+from ..workers.committer import Committer, refusal_error, undecided
+from ..workers.store_calls import StoreAccess, store_down, write_timeout
 from .edits import Edit, Edits
 from .feeds import Feed, Feeds, Mark
 from .leases import Lease, LeaseRules
@@ -74,7 +74,7 @@ class Journal:
 
     async def close(self, waits: Waits) -> None:
         """Commit what is queued, end every wait, and give up the store's connections."""
-        await self._committer.close(waits, access.STORE_TIMEOUT)
+        await self._committer.close(waits, store_calls.STORE_TIMEOUT)
         self._poller.remove(self._poll_if_due)
         self._renewer.remove(self._renew_leases)
         self.closed = True

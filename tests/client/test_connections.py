@@ -10,9 +10,8 @@ import sys
 import pytest
 
 from a2a_core import Client, Limits
-from a2a_core.client import Unreachable, connections
-from a2a_core.support.outbound import origin_of
-from a2a_core.support.proxies import proxy_for
+from a2a_core.client import Unreachable, sockets
+from a2a_core.support.outbound import origin_of, proxy_for
 
 from ..agents import make_agent, served
 from ..envs import ROOT
@@ -64,8 +63,8 @@ def test_a_connection_that_has_long_been_idle_is_not_used(mock, monkeypatch):
     client = Client(server.url)
     client.send("a")
     forgotten.update(port for *_, port in server.seen)
-    later = connections.monotonic() + 300
-    monkeypatch.setattr(connections, "monotonic", lambda: later)
+    later = sockets.monotonic() + 300
+    monkeypatch.setattr(sockets, "monotonic", lambda: later)
     assert client.send("b").text == "b"
     kept = client._session.transport.network.idle.get().take(origin_of(server.url))
     assert kept.http.sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)

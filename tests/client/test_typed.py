@@ -10,10 +10,10 @@ import pytest
 
 from a2a_core import AsyncClient, BearerAuth, Client, InvalidParams
 from a2a_core.cli import main
-from a2a_core.demo import Day, demo_agent
-from a2a_core.dialects.schemas import HINTS, SCHEMAS
+from a2a_core.cli.demo import Day, demo_agent
+from a2a_core.cli.server import Server
 from a2a_core.errors import InvalidAgentResponse, UnknownSkill
-from a2a_core.hosts.server import Server
+from a2a_core.protocol.card_schemas import HINTS, SCHEMAS
 
 ANSWER = Day(date(2030, 2, 2), "Saturday")
 AS_TEXT = '{"date": "2030-02-02", "weekday": "Saturday"}'

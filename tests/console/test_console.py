@@ -9,7 +9,8 @@ from urllib.parse import urljoin, urlsplit
 
 import pytest
 
-from a2a_core import Agent, BearerAuth, Request, launch
+from a2a_core import Agent, BearerAuth, Request
+from a2a_core.cli import launch
 
 from ..envs import ROOT
 from ..fake_hosts import WsgiHost

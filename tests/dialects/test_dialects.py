@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from a2a_core import InputRequired, Message, Metadata, Part, Rejected, SkillError
 from a2a_core.client.wire import reading
-from a2a_core.dialects.omniroute import calls
-from a2a_core.dialects.v03 import V03
-from a2a_core.dialects.v1 import V1
+from a2a_core.omniroute import methods
+from a2a_core.protocol.v03 import V03
+from a2a_core.protocol.v1 import V1
 from a2a_core.support.jsontext import dumps_exact
 
 from .. import strategies
@@ -25,8 +25,8 @@ def test_official_dialects_round_trip_the_model(dialect, task):
 
 @given(st.lists(st.tuples(st.sampled_from(["user", "agent", "system"]), strategies.exact.filter(str.strip))))
 def test_omniroute_round_trips_what_it_can_carry(turns):
-    wire = json.dumps(calls.write_messages(Message([Part(text)], role) for role, text in turns))
-    assert [(m.role, m.text) for m in calls.read_messages(json.loads(wire), "messages")] == turns
+    wire = json.dumps(methods.write_messages(Message([Part(text)], role) for role, text in turns))
+    assert [(m.role, m.text) for m in methods.read_messages(json.loads(wire), "messages")] == turns
 
 
 def report(ctx):

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from a2a_core import Agent, CardSigner, Client, Interface
+from a2a_core.cli.server import Server
 from a2a_core.errors import InvalidAgentResponse
-from a2a_core.hosts.server import Server
 from a2a_core.signing import verified
 
 from ..wire import echo

@@ -10,8 +10,8 @@ from contextlib import closing
 import pytest
 
 from a2a_core import Agent, SQLiteStore
-from a2a_core.hosts.signals import Shutdown
 from a2a_core.service.executor import Executor
+from a2a_core.service.signals import Shutdown
 
 from ..processes import example, running
 from ..wire import NOW, echo, rpc, v1
@@ -20,7 +20,8 @@ LONG = 600  # no test waits for it: a skill that ends cuts it short
 # The skill ends when the agent has begun to close, and prints the grace that it was given.
 APP = """
 import argparse, importlib, sys, threading
-from a2a_core import Agent, SQLiteStore, launch
+from a2a_core import Agent, SQLiteStore
+from a2a_core.cli import launch
 from a2a_core.service.executor import Executor
 
 closing = threading.Event()
@@ -46,7 +47,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     launch.run(importlib.import_module(arguments.host_module).serve, agent, arguments)
 """
-SERVERS = ["a2a_core.hosts.server", "examples.asyncio_server"]
+SERVERS = ["a2a_core.cli.server", "examples.asyncio_server"]
 
 
 @pytest.fixture

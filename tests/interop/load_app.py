@@ -12,7 +12,7 @@ from pathlib import Path
 import uvicorn
 
 from a2a_core import Agent, BearerAuth, InputRequired, Limits
-from a2a_core.hosts import server
+from a2a_core.cli import server
 from examples import asyncio_server
 
 AUTH = {

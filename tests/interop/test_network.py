@@ -16,7 +16,7 @@ from a2a_core.model.events import Head
 from a2a_core.stores.base import Write
 from a2a_core.stores.sql.drivers import DatabaseError
 from a2a_core.support.threads import Ticker
-from a2a_core.tasks import access
+from a2a_core.workers import store_calls
 
 from ..fake_hosts import WsgiHost
 from ..proxy import Proxy
@@ -251,7 +251,7 @@ def test_a_once_message_that_lands_after_its_caller_gave_up_runs_once(
     held = proxy.hold("request", WRITE)
     proxy.refusing = True
     with monkeypatch.context() as patch, ThreadPoolExecutor(1) as pool:
-        patch.setattr(access, "STORE_TIMEOUT", 1)
+        patch.setattr(store_calls, "STORE_TIMEOUT", 1)
         sending = pool.submit(far.send, order())
         held.cut_client()
         named = sending.exception().task_id
@@ -276,7 +276,7 @@ def test_a_plain_refusal_means_that_the_skill_never_runs(proxy, worker, pay, run
     agent = worker(pay, once=True)
     held = proxy.hold("request", WRITE)
     with monkeypatch.context() as patch:
-        patch.setattr(access, "STORE_TIMEOUT", 1)
+        patch.setattr(store_calls, "STORE_TIMEOUT", 1)
         assert refusal("held").task_id
         assert refusal("queued behind it").task_id is None
     held.release()

@@ -22,8 +22,8 @@ from jsonschema import Draft202012Validator
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, RootModel, computed_field, field_validator
 
 from a2a_core import Agent, Client, InvalidParams, Part
-from a2a_core.schema.compiling import Compiler, plan_for
-from a2a_core.schema.faults import Mismatch
+from a2a_core.typed.compiling import Compiler, plan_for
+from a2a_core.typed.plans import Mismatch
 
 from ..strategies import json_values
 from ..typed_values import Access, Level, allowed_by, types

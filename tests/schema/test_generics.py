@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 import pytest
 
-from a2a_core.schema.compiling import plan_for
+from a2a_core.typed.compiling import plan_for
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import pytest
 
-from a2a_core.schema.bounds import Bounds
-from a2a_core.schema.compiling import plan_for
-from a2a_core.schema.faults import Mismatch
+from a2a_core.typed.bounds import Bounds
+from a2a_core.typed.compiling import plan_for
+from a2a_core.typed.plans import Mismatch
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from a2a_core.schema import docstrings
-from a2a_core.schema.bounds import Bounds
-from a2a_core.schema.compiling import plan_for
-from a2a_core.schema.faults import Mismatch
 from a2a_core.skills.outputs import as_json
+from a2a_core.typed import docstrings
+from a2a_core.typed.bounds import Bounds
+from a2a_core.typed.compiling import plan_for
+from a2a_core.typed.plans import Mismatch
 
 from ..strategies import json_values
 from ..typed_values import Access, Cabin, Chain, Level, Tree, allowed_by, types

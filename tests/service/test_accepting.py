@@ -9,7 +9,7 @@ import pytest
 from a2a_core import Agent, Limits, Message, Part
 from a2a_core.errors import Unavailable
 from a2a_core.stores.base import NotCommitted
-from a2a_core.tasks import access
+from a2a_core.workers import store_calls
 
 from ..wire import eventually, state_of, v1
 
@@ -83,7 +83,7 @@ def test_a_commit_that_takes_too_long_names_its_task_which_then_runs(agent, runs
     released = threading.Event()
     intercept(agent, lambda write: released.wait(20) and write())
     with monkeypatch.context() as patch, pytest.raises(Unavailable, match="may still") as error:
-        patch.setattr(access, "STORE_TIMEOUT", 0.2)
+        patch.setattr(store_calls, "STORE_TIMEOUT", 0.2)
         agent.send("slow")
     released.set()
     eventually(lambda: runs == ["slow"] and agent.tasks.get(error.value.task_id).state == "completed")
@@ -107,7 +107,7 @@ def test_a_caller_who_is_canceled_in_mid_commit_leaves_no_task_without_a_run(age
 def test_in_a_burst_against_a_slow_store_just_the_named_tasks_run(agent, runs, monkeypatch):
     released = threading.Event()
     intercept(agent, lambda write: released.wait(20) and write())
-    monkeypatch.setattr(access, "STORE_TIMEOUT", 0.3)
+    monkeypatch.setattr(store_calls, "STORE_TIMEOUT", 0.3)
     with ThreadPoolExecutor(30) as pool:
         sends = {str(number): pool.submit(agent.send, str(number)) for number in range(30)}
     named = {text for text, send in sends.items() if send.exception().task_id}

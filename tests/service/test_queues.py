@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from a2a_core import Agent, InputRequired, Limits, Principal, Push, errors
-from a2a_core.service import operations
+from a2a_core.service import service
 from a2a_core.support.waiting import ON_LOOP
 
 from ..wire import NOW, Clock, echo, engine, eventually, state_of, stored_head, text_of, v1
@@ -248,7 +248,7 @@ def test_a_broker_that_is_down_loses_nothing(team, caplog):
 
 
 def test_a_call_that_hangs_is_repeated_and_one_that_fails_late_is_repeated_soon(team, monkeypatch):
-    monkeypatch.setattr(operations, "HAND_OVER_SECONDS", 0.01)
+    monkeypatch.setattr(service, "HAND_OVER_SECONDS", 0.01)
     timed_out = threading.Event()
     calls = []
     web = team(echo, lambda task_id: calls.append(task_id) or len(calls) == 1 and timed_out.wait(20) / 0)
@@ -260,7 +260,7 @@ def test_a_call_that_hangs_is_repeated_and_one_that_fails_late_is_repeated_soon(
 
 
 def test_an_async_call_that_hangs_is_canceled(team, monkeypatch):
-    monkeypatch.setattr(operations, "HAND_OVER_SECONDS", 0.01)
+    monkeypatch.setattr(service, "HAND_OVER_SECONDS", 0.01)
     canceled = threading.Event()
 
     async def hang(task_id):
@@ -301,7 +301,7 @@ def test_a_delivery_that_a_worker_refuses_is_repeated_soon(team, spoil):
 
 
 def test_a_broker_that_hangs_delays_a_reply_only_briefly(team, monkeypatch):
-    monkeypatch.setattr(operations, "HAND_OVER_SECONDS", 0.01)
+    monkeypatch.setattr(service, "HAND_OVER_SECONDS", 0.01)
     back = threading.Event()
     web = team(echo, lambda task_id: back.wait(20))
     assert state_of(web.send(v1(configuration=NOW))) == "submitted"

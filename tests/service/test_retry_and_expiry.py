@@ -4,7 +4,8 @@ import argparse
 
 import pytest
 
-from a2a_core import Agent, MemoryStore, RateLimited, SQLiteStore, launch
+from a2a_core import Agent, MemoryStore, RateLimited, SQLiteStore
+from a2a_core.cli import launch
 
 from ..wire import Clock, echo, omni, state_of, v03, v1
 

@@ -12,10 +12,9 @@ from typing import Literal
 import pytest
 
 from a2a_core import Agent, InputRequired, Limits, SQLiteStore, errors
-from a2a_core.service import health
 from a2a_core.stores.base import NotCommitted
 from a2a_core.stores.sql import connections
-from a2a_core.tasks import access
+from a2a_core.workers import probe, store_calls
 
 from ..envs import ROOT
 from ..scenes import Puppet, before_each_write, recall
@@ -66,7 +65,7 @@ def test_a_reader_believes_a_database_that_went_back_and_then_on(serve, tmp_path
 
 @shared
 def test_a_write_that_can_never_land_fails_its_task(serve, monkeypatch):
-    monkeypatch.setattr(access, "STORE_TIMEOUT", 0.3)
+    monkeypatch.setattr(store_calls, "STORE_TIMEOUT", 0.3)
 
     def refuse(writes):
         if any("poison" in repr(write.events) for write in writes):
@@ -97,7 +96,7 @@ def test_limits_are_whole_numbers_from_the_start():
 
 
 def test_health_is_false_while_the_database_refuses_writes(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(health, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(probe, "_FRESH_SECONDS", 0)
     agent = serve(echo, store=SQLiteStore(tmp_path / "tasks.db")).agent
     assert agent.health()
     with closing(sqlite3.connect(tmp_path / "tasks.db", isolation_level=None)) as other:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from a2a_core import Agent, InputRequired, Limits, SkillError
-from a2a_core.skills.calling import SkillCall
+from a2a_core.skills.invoke import SkillCall
 
 from ..wire import NOW, echo, eventually, state_of, text_of, v1
 

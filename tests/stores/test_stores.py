@@ -11,7 +11,7 @@ from a2a_core import Agent, MemoryStore, SQLiteStore, TaskManager
 from a2a_core.errors import Unavailable
 from a2a_core.stores.contract import StoreContract
 from a2a_core.stores.sql import sqlite
-from a2a_core.tasks import access
+from a2a_core.workers import store_calls
 
 from ..scenes import Puppet
 from ..wire import Clock, echo, eventually, streamed_text, text_of, v1
@@ -101,7 +101,7 @@ def test_a_locked_database_gives_503_and_loses_nothing(serve, path, monkeypatch)
 
 
 def test_a_full_database_gives_503_never_a_false_success(serve, path, monkeypatch):
-    monkeypatch.setattr(access, "STORE_TIMEOUT", 0.5)
+    monkeypatch.setattr(store_calls, "STORE_TIMEOUT", 0.5)
     pages = [40]
 
     class SmallDisk(SQLiteStore):

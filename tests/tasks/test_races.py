@@ -8,7 +8,7 @@ import pytest
 
 from a2a_core import Agent, Artifact, InputRequired, Part, TaskManager
 from a2a_core.support.waiting import ON_THREAD, complete
-from a2a_core.tasks import access
+from a2a_core.workers import store_calls
 
 from ..scenes import Deaths, Puppet, before_each_write, count, held_at_its_next_write
 from ..wire import NOW, engine, eventually, state_of, stop_ticking, stored_head, text_of, v1
@@ -79,7 +79,7 @@ def test_a_send_that_was_refused_while_it_waited_never_runs(serve, monkeypatch):
     host.agent.skill(lambda ctx: runs.append(ctx.text), id="note")
     host.send(v1("first"))
     with held_at_its_next_write(host, lambda: host.call("SendMessage", v1("held"))):
-        monkeypatch.setattr(access, "STORE_TIMEOUT", 0.1)
+        monkeypatch.setattr(store_calls, "STORE_TIMEOUT", 0.1)
         assert host.call("SendMessage", v1("refused")).status == 503
         monkeypatch.undo()
     host.send(v1("last"))

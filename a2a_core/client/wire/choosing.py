@@ -10,9 +10,9 @@ from urllib.parse import urljoin
 from ...errors import UnsupportedOperation, brief
 from ...model import JSONObject
 from ...skills.registry import CATALOGUE
-from .base import Wire
-from .official import RestWire, Wire03, Wire1
-from .omniroute import OmniRouteWire
+from .calls import Wire
+from .official_calls import RestWire, Wire03, Wire1
+from .omniroute_calls import OmniRouteWire
 
 _WIRES: dict[str, type[Wire]] = {
     wire.name: wire for wire in (Wire1, RestWire, Wire03, OmniRouteWire)
@@ -30,7 +30,7 @@ _KEY_HEADER = re.compile(r"(?i)(?!host$|content-|transfer-|authorization$)[a-z0-
 
 
 @dataclass(frozen=True)
-class Interface:
+class Offer:
     """One way to call an agent."""
 
     url: str
@@ -45,13 +45,13 @@ class Interface:
         return _DIALECTS.get((major, self.binding))
 
 
-def interfaces(card: JSONObject, card_url: str) -> list[Interface]:
+def interfaces(card: JSONObject, card_url: str) -> list[Offer]:
     """All that the card offers, in its own order."""
 
-    def interface(entry: JSONObject, binding: Any, version: Any) -> Interface:
+    def interface(entry: JSONObject, binding: Any, version: Any) -> Offer:
         url = urljoin(card_url, entry["url"])
         name = str(binding or _JSONRPC).upper().replace("-", "")
-        return Interface(url, name, str(version), entry.get("tenant"))
+        return Offer(url, name, str(version), entry.get("tenant"))
 
     if _is_omniroutes(card):
         return [interface(card, _JSONRPC, "omniroute")]
@@ -82,7 +82,7 @@ def choose(
     """
     offered = interfaces(card, card_url)
     if not offered and endpoint:
-        offered = [Interface(endpoint, _JSONRPC, card.get("protocolVersion") or "0.3")]
+        offered = [Offer(endpoint, _JSONRPC, card.get("protocolVersion") or "0.3")]
     if not offered:
         raise UnsupportedOperation("The agent's card names no address to call; pass endpoint=")
     best = min(offered, key=lambda interface: _rank(interface, dialect, endpoint or preferred))
@@ -110,7 +110,7 @@ def lists_catalogue(card: JSONObject) -> bool:
     return isinstance(methods, list) and CATALOGUE in methods
 
 
-def _rank(interface: Interface, dialect: str | None, endpoint: str | None) -> tuple[bool, ...]:
+def _rank(interface: Offer, dialect: str | None, endpoint: str | None) -> tuple[bool, ...]:
     """Lower is better. Among equals, the card's order decides."""
     return (
         dialect is not None and interface.dialect != dialect,

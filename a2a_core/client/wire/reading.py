@@ -10,12 +10,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...dialects.fields import Shape, anything, camel, each, read_time, strings
-from ...dialects.v03 import V03
-from ...dialects.v1 import STATE_NUMBERS, V1
 from ...errors import InvalidParams, brief, invalid
 from ...model import ACTIVE, UNKNOWN, Artifact, JSONObject, Message, Part, Status, Task, TaskState
-from .base import Item, mention
+from ...protocol.fields import Shape, anything, camel, each, read_time, strings
+from ...protocol.v03 import V03
+from ...protocol.v1 import STATE_NUMBERS, V1
+from .calls import Item, mention
 
 _V03 = V03()
 _V1 = V1()

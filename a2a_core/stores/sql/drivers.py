@@ -24,7 +24,7 @@ class DatabaseError(Exception):
         self.code: str = next(filter(None, codes), "")
 
 
-class Session:
+class DriverSession:
     """A connection that commits each statement. One from a pool goes back as it came."""
 
     def __init__(self, connect: Callable[[], Any]) -> None:

@@ -18,7 +18,7 @@ from ...model.limits import MIB
 from ...support.jsontext import dumps_exact
 from .. import codec
 from ..base import TICK, NotCommitted, Refusal, UnusableStore, Write
-from .drivers import DatabaseError, Session
+from .drivers import DatabaseError, DriverSession
 from .rows import CHANGING, FIXED, Rows, key, to_row
 from .schema import IS_OPEN, Run, migrated_tasks
 from .store import SQLStore
@@ -279,10 +279,10 @@ class PostgresStore(SQLStore):
         columns = [[name for name, _ in pairs], [number for _, number in pairs]]
         yield "SELECT * FROM unnest(?::text[], ?::bigint[])", columns
 
-    def _connect(self) -> Session:
-        return Session(self._factory)
+    def _connect(self) -> DriverSession:
+        return DriverSession(self._factory)
 
-    def _prepare(self, connection: Session) -> None:
+    def _prepare(self, connection: DriverSession) -> None:
         connection.begin()
         try:
             super()._prepare(connection)
@@ -297,7 +297,7 @@ class PostgresStore(SQLStore):
                 f"still lacks rights: GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO the_role"
             ) from error
 
-    def _execute(self, connection: Session, sql: str, parameters: Sequence[Any] = ()) -> Rows:
+    def _execute(self, connection: DriverSession, sql: str, parameters: Sequence[Any] = ()) -> Rows:
         return connection.execute(sql, parameters)
 
     def _lock_schema(self, connection: Any) -> None:

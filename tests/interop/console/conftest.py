@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from a2a_core.hosts.server import Server
+from a2a_core.cli.server import Server
 
 from ...envs import BROWSER, python_with
 

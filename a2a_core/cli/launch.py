@@ -1,0 +1,159 @@
+"""What every program that serves an agent from a command line shares."""
+
+from __future__ import annotations
+
+import argparse
+import errno
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from ..agent import Agent
+from ..model.limits import Limits
+from ..service.lifespan import FAILURE_NOTE
+from ..stores.base import HEAD_ONLY, UnusableStore
+from ..stores.memory import MemoryStore
+from ..support.logs import logger
+from ..web.tokens import BearerAuth
+
+Serve = Callable[[Agent, str, int, Callable[[int], object]], None]
+KEY_VARIABLE = "A2A_API_KEY"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LOOPBACK_FOR_ANY = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `--host`, `--port`, `--db`, `--retention` and `--console`."""
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="address to listen on (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--port", default=20128, type=port, help="0 picks a free one (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--db", metavar="PATH", help="keep tasks in this SQLite file (default: in memory)"
+    )
+    parser.add_argument(
+        "--retention",
+        metavar="TIME",
+        type=_duration,
+        help="delete finished tasks after this long, such as 90s, 5m, 12h or 30d "
+        "(default with --db: never)",
+    )
+    parser.add_argument(
+        "--console",
+        action=argparse.BooleanOptionalAction,
+        help="show a page at / for trying the agent (default: only if --host is loopback)",
+    )
+    parser.epilog = f"If {KEY_VARIABLE} is set, callers must send it as a bearer token."
+
+
+def port(text: str) -> int:
+    """A port's number. argparse shows this function's name in its error."""
+    if not 0 <= int(text) <= 65535:
+        raise ValueError(text)
+    return int(text)
+
+
+def _duration(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd]?)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90s, 5m, 12h or 30d")
+    return float(match[1]) * _SECONDS[match[2] or "s"]
+
+
+def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The `Agent` options that the command line and the environment ask for."""
+    options: dict[str, Any] = {}
+    if arguments.db is not None:
+        from ..stores.sql.sqlite import SQLiteStore
+
+        try:
+            options["store"] = SQLiteStore(arguments.db, retention=arguments.retention)
+            with closing(options["store"].open("", Limits())) as store:
+                store.read({"": HEAD_ONLY})
+        except Exception as error:
+            sys.exit(f"Cannot use {arguments.db}: {error}")
+    elif arguments.retention is not None:
+        options["store"] = MemoryStore(arguments.retention, conversations=arguments.retention)
+    if KEY_VARIABLE in os.environ:
+        try:
+            options["auth"] = BearerAuth(os.environ[KEY_VARIABLE])
+        except ValueError:
+            advice = "Set a token, or unset it to serve without one."
+            sys.exit(f"{KEY_VARIABLE} is empty or not printable ASCII. {advice}")
+    return options
+
+
+def run(
+    serve: Serve, agent: Agent, arguments: argparse.Namespace, key_variable: str = KEY_VARIABLE
+) -> None:
+    """Serve until a signal comes. If that cannot begin, exit with one line that says why."""
+    logging.basicConfig(format="%(levelname)s %(message)s")
+    _choose_console(agent, arguments.console, arguments.host)
+
+    def ready(bound_port: int) -> None:
+        logger.removeFilter(_is_not_unusable_store)
+        _announce(agent, arguments.host, bound_port, key_variable)
+
+    logger.addFilter(_is_not_unusable_store)  # the exit message says it, with no traceback
+    try:
+        serve(agent, arguments.host, arguments.port, ready)
+    except UnusableStore as error:
+        sentences = [str(error), *getattr(error, "__notes__", ())]
+        sys.exit(f"Cannot start {agent.name}: {'. '.join(sentences)}")
+    except Exception as error:
+        if FAILURE_NOTE in getattr(error, "__notes__", ()):  # the log has its traceback
+            sys.exit(f"Cannot start {agent.name}: its lifespan raised {error!r}")
+        if not isinstance(error, OSError):
+            raise
+        cause = error.strerror
+        if error.errno == errno.EADDRINUSE:
+            cause = "the port is already in use; choose another with --port"
+        sys.exit(f"Cannot listen on {arguments.host}:{arguments.port}: {cause}")
+    finally:
+        logger.removeFilter(_is_not_unusable_store)
+    print("Stopped.", flush=True)
+
+
+def _choose_console(agent: Agent, asked: bool | None, host: str) -> None:
+    """The flag decides, then the agent's own option, and then whether the host is loopback."""
+    endpoint = agent._endpoint
+    if asked is False:
+        endpoint.console = None
+        return
+    try:
+        from ..console import Console, is_loopback  # optional, so loaded only here
+    except ImportError:
+        if asked:
+            sys.exit("This copy of the package has no console folder")
+        return
+    if asked:
+        endpoint.console = Console(endpoint)
+    elif is_loopback(host) and not endpoint.console:
+        endpoint.console = Console(endpoint, local_only=True)
+
+
+def _is_not_unusable_store(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], UnusableStore))
+
+
+def _announce(agent: Agent, host: str, bound_port: int, key_variable: str) -> None:
+    host = _LOOPBACK_FOR_ANY.get(host, host)
+    if ":" in host:
+        host = f"[{host}]"
+    base = f"http://{host}:{bound_port}"
+    message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+    curl = f"curl -g {base}{agent.path}"
+    if key_variable in os.environ:
+        curl += f' -H "Authorization: Bearer ${key_variable}"'
+    curl += f" -H 'Content-Type: application/json' -d '{json.dumps(call)}'"
+    if agent._endpoint.console:
+        print(f"Console: {base}/")
+    print(f"{agent.name} is at {base} (Ctrl-C stops it). Try:\n{curl}", flush=True)

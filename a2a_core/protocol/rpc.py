@@ -1,0 +1,145 @@
+"""The JSON-RPC binding: single calls, notifications and batches."""
+
+from __future__ import annotations
+
+import asyncio
+
+from .. import jsonrpc, sse
+from ..errors import A2AError, HTTPError, InvalidRequest
+from ..jsonrpc import Call
+from ..model.http import Request, Response, json_response
+from ..model.limits import Limits
+from ..skills.context import Caller
+from ..web.routes import Exchange, Route, requested_version, with_error_headers
+from .dialect import Dialect, Operation
+from .dialects import means_03
+from .frames import EventStream
+from .handlers import Operations, disabled
+
+# Nobody would read a notification's stream, but its work and its checks still count.
+_WITHOUT_STREAM: dict[Operation, Operation] = {"stream": "send", "subscribe": "get"}
+_TURNED_AWAY = (403, 429, 503)
+
+
+class ErrorReply:
+    """An error, in the form that its dialect gives it."""
+
+    def __init__(
+        self, call: Call, error: Exception, dialect: Dialect, streaming: bool = False
+    ) -> None:
+        self.error = jsonrpc.public(error)
+        self.status, self.text = dialect.refusal(call, self.error)
+        self.as_event = streaming and dialect.streams_errors and self.status == 200
+
+    def response(self) -> Response:
+        """The error over HTTP."""
+        if self.as_event:
+            return Response(200, dict(sse.HEADERS), sse.encode(self.text))
+        return with_error_headers(json_response(self.text, self.status), self.error)
+
+
+def parse(body: bytes, limits: Limits) -> Call | list[Call]:
+    """A call or a batch, within an agent's limits."""
+    return jsonrpc.parse(
+        body, max_depth=limits.depth, max_batch=limits.batch, max_values=limits.values
+    )
+
+
+def refuse(request: Request, error: A2AError) -> Response:
+    """The reply for an error that comes before any call is read."""
+    flat = means_03(requested_version(request))
+    return json_response(jsonrpc.failure(None, error, flat=flat), error.status)
+
+
+async def _serve(exchange: Exchange) -> Response:
+    request = exchange.request
+    operations = exchange.operations
+    if not request.body and "transfer-encoding" in request.headers:
+        problem = "the chunked body is empty, or the server did not pass it on"
+        raise HTTPError(411, f"Invalid request: {problem}; send Content-Length")
+    version = requested_version(request)
+    parsed = parse(exchange.take_body(), operations.limits)
+    if isinstance(parsed, list):
+        return await _serve_batch(exchange, parsed, version)
+    reply = await answer(operations, parsed, exchange, version)
+    if not isinstance(reply, str):
+        return reply.response()
+    if parsed.id is None:
+        return Response(204, {})
+    return json_response(reply)
+
+
+async def _serve_batch(exchange: Exchange, calls: list[Call], version: str | None) -> Response:
+    text, error = await answer_batch(exchange.operations, calls, exchange, version)
+    if not exchange.operations.enabled:
+        error = disabled()
+    if error is None:
+        return json_response(text) if text else Response(204, {})
+    if not text:
+        return with_error_headers(refuse(exchange.request, error), error)
+    return with_error_headers(json_response(text, error.status), error)
+
+
+ROUTE = Route({"POST": _serve}, refuse)
+
+
+async def answer_batch(
+    operations: Operations, calls: list[Call], caller: Caller, version: str | None
+) -> tuple[str | None, A2AError | None]:
+    """Answer the calls in order.
+
+    Returns:
+        The replies, or None if all were notifications; and, if every call was turned away in the
+        same manner, one of those errors, whose HTTP status the batch takes.
+    """
+    replies: list[str] = []
+    refusals: list[A2AError] = []
+    size = 0
+    for call in calls:
+        if size > operations.limits.output:
+            call.error = InvalidRequest(
+                "Invalid request: not run, as the batch's replies have passed Limits.output"
+            )
+        reply = await answer(operations, call, caller, version, in_batch=True)
+        assert not isinstance(reply, EventStream)
+        if isinstance(reply, ErrorReply) and reply.status in _TURNED_AWAY:
+            refusals.append(reply.error)
+        if call.id:
+            replies.append(reply if isinstance(reply, str) else reply.text)
+            size += len(replies[-1])
+        if caller.waits.on_loop:
+            await asyncio.sleep(0)  # other callers have their turn
+    is_refused = len(refusals) == len(calls) and len({error.status for error in refusals}) == 1
+    return jsonrpc.join(replies), refusals[-1] if is_refused else None
+
+
+async def answer(
+    operations: Operations, call: Call, caller: Caller, version: str | None, in_batch: bool = False
+) -> str | ErrorReply | EventStream:
+    """Answer one call with the text of a reply, a refusal or a stream."""
+    dialects = operations.dialects
+    dialect = None
+    streaming = False
+    try:
+        if call.error:
+            raise call.error
+        operations.check_enabled()
+        dialects.check_version(version)
+        dialect, operation = dialects.choose(call.method, call.params, operations.skills)
+        if dialect is dialects.direct and not await operations.has_skill(call.method, caller):
+            dialect = None
+            raise jsonrpc.unknown_method(call.method)
+        if operation in _WITHOUT_STREAM:
+            if in_batch:
+                problem = f"{call.method} streams, so it cannot be in a batch"
+                raise InvalidRequest(f"Invalid request: {problem}")
+            streaming = call.id is not None
+            if not streaming:
+                operation = _WITHOUT_STREAM[operation]
+        result = await operations.perform(operation, dialect, call, caller)
+        return result if streaming else dialect.success(call, result)
+    except Exception as error:
+        dialect = dialect or dialects.for_refusal(call.method, version)
+        refusal = ErrorReply(call, error, dialect, streaming)
+        operations.note_refusal(caller, refusal.error)
+        return refusal

@@ -1,0 +1,172 @@
+"""Serving the agent card."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any, Protocol
+from urllib.parse import quote, urlsplit
+from wsgiref.handlers import format_date_time
+
+from ..errors import ExtendedAgentCardNotConfigured, HTTPError, UnsupportedOperation
+from ..model import JSONObject
+from ..model.http import Request, Response, json_response
+from ..service.profile import Extension, Profile
+from ..skills.context import Caller
+from ..skills.registry import SkillRegistry
+from ..support.background import Background
+from ..support.jsontext import dumps, loads
+from . import card_schemas
+from .card import check_interfaces, write_card
+from .dialects import Dialects
+
+_HOST = re.compile(r"([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:\d{1,5})?", re.ASCII)
+ExtendedCard = bool | Mapping[str, Any] | Callable[[str | None], Any]
+
+
+class Signer(Protocol):
+    """Whatever signs cards, such as `CardSigner`."""
+
+    def signatures(self, card: JSONObject) -> list[JSONObject]:
+        """The value for the card's `signatures`."""
+
+
+class Cards:
+    """An agent's public and extended cards. Without `url`, each request gives the address."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        skills: SkillRegistry,
+        dialects: Dialects,
+        url: str | None,
+        path: str,
+        extended: ExtendedCard,
+        signer: Signer | None,
+    ) -> None:
+        if url is not None:
+            url = _endpoint_url(url, path)
+        if signer and not (url and "1.0" in dialects.names):
+            raise ValueError(
+                "A signer needs dialect 1.0 and url=...: "
+                "an address taken from a request must not be signed"
+            )
+        check_interfaces(profile, dialects, url)
+        if isinstance(extended, Mapping):  # a mistake shows now, not at the first request
+            check_interfaces(profile.changed(extended), dialects, url)
+        self.profile = profile
+        self._skills = skills
+        self._dialects = dialects
+        self.url = url
+        self._path = path
+        self._extended = extended
+        self._sign = _cached_signing(signer) if signer else None
+        self._skills_version = 0
+        self._modified = 0
+        self._extensions: tuple[int, list[Extension]] = (0, [])  # with the skills' version
+
+    def extensions(self) -> Sequence[Extension]:
+        """The extensions that the public card declares."""
+        version = self._skills.version
+        if self._extensions[0] != version:
+            typed = card_schemas.extensions(skill for skill in self._skills if skill.public)
+            self._extensions = (version, [*self.profile.options.get("extensions", ()), *typed])
+        return self._extensions[1]
+
+    def plain(self, request: Request | None) -> JSONObject:
+        """The public card, without signatures."""
+        skills = [skill for skill in self._skills if skill.public]
+        return write_card(self.profile, skills, self._dialects, self._address(request))
+
+    def signed(
+        self, request: Request | None, extended: Profile | None = None, only: str = ""
+    ) -> JSONObject:
+        """The public or an extended card, with signatures. `only` keeps one dialect's keys."""
+        profile = extended or self.profile
+        skills = [skill for skill in self._skills if skill.public or extended]
+        write = partial(write_card, profile, skills, self._dialects, self._address(request))
+        card = write(only=only)
+        if self._sign:
+            card["signatures"] = loads(self._sign(dumps(write(only="1.0"))))
+        return card
+
+    async def extended(self, caller: Caller, background: Background, dialect: str) -> JSONObject:
+        """The caller's extended card."""
+        changes: Any = self._extended
+        if changes is False:
+            raise UnsupportedOperation("This agent has no extended card")
+        if callable(changes):
+            changes = await background.call(
+                caller.waits, changes, caller.principal, caller.variables
+            )
+        if changes is None or changes is False:
+            raise ExtendedAgentCardNotConfigured("No extended card is configured for you")
+        profile = self.profile
+        if changes is not True:
+            profile = profile.changed(changes)
+        only = "1.0" if dialect == "1.0" else ""  # some callers of 1.0 parse it strictly
+        return await self._card(caller, background, profile, only)
+
+    async def response(self, request: Request, caller: Caller, background: Background) -> Response:
+        """The public card over HTTP, or 304 if the caller has it already."""
+        modified = self._last_modified()
+        response = json_response(dumps(await self._card(caller, background, None)))
+        etag = f'"{hashlib.sha256(response.body).hexdigest()[:32]}"'
+        caching = {"cache-control": "public, max-age=3600", "etag": etag, "last-modified": modified}
+        if _is_cached(request, etag, modified):
+            return Response(304, caching)
+        response.headers |= caching
+        return response
+
+    def _last_modified(self) -> str:
+        if self._skills_version != self._skills.version:
+            self._skills_version = self._skills.version
+            # The header counts in seconds, and two cards must never share one.
+            self._modified = max(int(time.time()), self._modified + 1)
+        return format_date_time(self._modified)
+
+    async def _card(
+        self, caller: Caller, background: Background, extended: Profile | None, only: str = ""
+    ) -> JSONObject:
+        write = partial(self.signed, caller.request, only=only)
+        if not self._sign:
+            return write(extended)
+        card: JSONObject = await background.call(caller.waits, write, extended)  # it may block
+        return card
+
+    def _address(self, request: Request | None) -> str:
+        if self.url:
+            return self.url
+        request = request or Request()
+        host = request.headers.get("host", "localhost")
+        if not _HOST.fullmatch(host):
+            raise HTTPError(400, "Invalid request: the Host header is not a host name or address")
+        scheme = "https" if request.scheme == "https" else "http"
+        path = quote(request.prefix.rstrip("/") + self._path, errors="replace")
+        return f"{scheme}://{host}{path}"
+
+
+def _endpoint_url(url: str, default_path: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"url must be the agent's public http(s) address, not {url!r}")
+    return parts._replace(path=parts.path.rstrip("/") or default_path).geturl()
+
+
+def _cached_signing(signer: Signer) -> Callable[[str], str]:
+    """From a card's text to its signatures'. Signing may be slow, and may differ each time."""
+
+    @lru_cache(64)
+    def sign(card: str) -> str:
+        return dumps(signer.signatures(loads(card)))
+
+    return sign
+
+
+def _is_cached(request: Request, etag: str, modified: str) -> bool:
+    if known := request.headers.get("if-none-match"):
+        return etag in known or known == "*"
+    return bool(request.headers.get("if-modified-since") == modified)

@@ -1,0 +1,202 @@
+"""Calling a skill: a function, a coroutine function, a generator or an async generator.
+
+All four take one path. On a thread it never suspends, so `complete` runs it there.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from contextvars import Context as Variables
+from contextvars import copy_context
+from time import monotonic
+from typing import Any, Protocol
+
+from ..support.threads import settle
+from ..support.waiting import Loop, call_on, complete
+from .context import Context
+from .generators import Generators
+from .registry import Skill
+
+Around = Callable[[Context], Any]
+# Seconds for which a generator that never awaits may keep the loop. It is above the interpreter's
+# switch interval: a thread that drops the GIL more often, and at once retakes it, starves others.
+_LOOP_SHARE = 0.007
+
+
+class Sink(Protocol):
+    """What takes a skill's values."""
+
+    ended: bool
+    canceled: bool
+    question: Any  # None until the skill asks one
+
+    def emit(self, value: object, last: bool = False) -> None:
+        """Take a value. `last` says that the skill returned it."""
+
+    def arguments(self) -> dict[str, Any]:
+        """The values for the skill's parameters, beside the context."""
+
+    def loop(self) -> Loop:
+        """Where the skill's async work runs."""
+
+
+class SkillCall:
+    """One call of a skill."""
+
+    __slots__ = ("_cancelable", "_canceled", "_ctx", "_sink", "_skill")
+
+    def __init__(self, skill: Skill, ctx: Context, sink: Sink) -> None:
+        self._skill = skill
+        self._ctx = ctx
+        self._sink = sink
+        self._canceled = False
+        self._cancelable: asyncio.Task[Any] | None = None  # none once its clean-up has begun
+
+    def run(self, around: Around | None) -> Awaitable[None]:
+        """Call the skill within `around`, up to its end, its question, or the end of its task."""
+        if self._skill.is_async:
+            self._enter_loop()
+        if around is None:
+            return self._call()
+        return self._call_within(around(self._ctx))
+
+    def cancel(self) -> None:
+        """Interrupt what the skill awaits. Any thread may call it."""
+        self._canceled = True
+        if task := self._cancelable:
+            call_on(task.get_loop(), self._cancel_task)
+
+    def _cancel_task(self) -> None:
+        task = self._cancelable
+        self._cancelable = None  # a second cancel would interrupt a `finally`
+        if task:
+            self._sink.canceled = True  # the thread that asked may not have set it yet
+            task.cancel()
+
+    def _enter_loop(self) -> None:
+        self._cancelable = asyncio.current_task(self._sink.loop())
+        if self._canceled:
+            self._sink.canceled = True
+            raise asyncio.CancelledError
+
+    async def _call_within(self, manager: Any) -> None:
+        is_async = isinstance(manager, AbstractAsyncContextManager)
+        if is_async and not (self._skill.is_async or isinstance(manager, AbstractContextManager)):
+            self._call_here_within_async(manager)
+            return
+        async with AsyncExitStack() as stack:
+            if is_async and self._skill.is_async:
+                await stack.enter_async_context(manager)
+            else:
+                stack.enter_context(manager)
+            try:
+                await self._call()
+                return
+            except BaseException as error:
+                failure = error
+                raise
+        raise failure  # `around` swallowed it, but the work is still not done
+
+    def _call_here_within_async(self, manager: AbstractAsyncContextManager[Any]) -> None:
+        """Hold `manager` on a loop while the skill runs on this thread, with its variables."""
+        entered: concurrent.futures.Future[Variables] = concurrent.futures.Future()
+        returned: concurrent.futures.Future[None] = concurrent.futures.Future()
+
+        async def hold() -> None:
+            try:
+                async with manager:
+                    entered.set_result(copy_context())
+                    await asyncio.wrap_future(returned)
+            except SystemExit as error:
+                raise _TriedToExit from error
+
+        loop = self._sink.loop()
+        held = asyncio.run_coroutine_threadsafe(hold(), loop)
+        either: list[concurrent.futures.Future[Any]] = [entered, held]
+        concurrent.futures.wait(either, return_when=concurrent.futures.FIRST_COMPLETED)
+        if entered.done():
+            settle(returned, lambda: entered.result().run(complete, self._call()))
+        held.result()
+        returned.result()
+
+    def _call(self) -> Coroutine[Any, Any, None]:
+        if not self._skill.is_async:
+            return self._call_plain()
+        return self._consume_on_loop(self._skill.signature.call(self._ctx, self._sink.arguments()))
+
+    async def _call_plain(self) -> None:
+        try:
+            result = self._skill.signature.call(self._ctx, self._sink.arguments())
+            if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+                # A decorator's plain wrapper around an async skill returns such work.
+                loop = self._sink.loop()
+                asyncio.run_coroutine_threadsafe(self._move_to_loop(result), loop).result()
+            elif isinstance(result, Iterator):
+                await self._drain(result, on_loop=False)
+            else:
+                self._hand_over(result, last=True)
+        except SystemExit as error:
+            raise _TriedToExit from error
+
+    def _hand_over(self, value: object, last: bool) -> None:
+        sink = self._sink
+        contract = self._skill.contract
+        if contract and not (sink.ended or sink.question):
+            value = contract.results.check(value)
+        sink.emit(value, last)
+
+    async def _move_to_loop(self, result: Any) -> None:
+        self._enter_loop()
+        await self._consume_on_loop(result)
+
+    async def _consume_on_loop(self, result: Any) -> None:
+        generators = Generators()
+        try:
+            while inspect.isawaitable(result):
+                result = await result
+            if isinstance(result, AsyncIterator | Iterator):
+                await self._drain(result, on_loop=True)
+            else:
+                self._hand_over(result, last=True)
+        except SystemExit as error:
+            raise _TriedToExit from error
+        self._cancelable = None
+        # The answer may come at once, so what the skill's own generators save must be saved first.
+        if self._sink.question:
+            del result
+            await generators.wait_for_dropped()
+
+    async def _drain(self, values: Any, on_loop: bool) -> None:
+        is_async = hasattr(values, "__anext__")
+        sink = self._sink
+        shared_at = 0.0  # so that a stream's first chunk goes out at once
+        try:
+            while not (sink.ended or sink.question):
+                try:
+                    value = await anext(values) if is_async else next(values)
+                except (StopIteration, StopAsyncIteration) as stop:
+                    if getattr(stop, "value", None) is not None:
+                        self._hand_over(stop.args[0], last=True)
+                    return
+                if value is not None:
+                    self._hand_over(value, last=False)
+                if on_loop and monotonic() - shared_at > _LOOP_SHARE:
+                    await asyncio.sleep(0)
+                    shared_at = monotonic()
+        finally:
+            self._cancelable = None
+            if hasattr(values, "aclose"):
+                await values.aclose()
+            elif hasattr(values, "close"):
+                values.close()
+
+
+class _TriedToExit(RuntimeError):
+    """asyncio lets `SystemExit` out of a task, where it would end the loop and all its work."""
+
+    def __init__(self) -> None:
+        super().__init__("The skill tried to exit the process")

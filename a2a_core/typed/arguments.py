@@ -1,0 +1,192 @@
+"""A typed skill's arguments, from the first turn of its task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from inspect import Parameter
+from typing import Any
+
+from ..errors import InvalidParams, ParseError
+from ..model import JSONObject, Message
+from ..model.events import Turn
+from ..model.limits import Limits
+from ..model.values import essence
+from ..support import jsontext
+from . import hints, in_words
+from .compiling import Compiler
+from .files import FileParameter, file_parameter, take_files
+from .plans import MAX_FAULTS, Fault, Mismatch, mismatch
+from .records import NO_DEFAULT, Field, RecordPlan
+from .scalars import String
+
+# The params that say where a message goes, and what it is.
+_ENVELOPE = ("messages", "metadata", "skill", "taskId", "task_id", "contextId", "context_id")
+# An object's first key, also as Python, JavaScript or a word processor writes it.
+_FIRST_KEY = re.compile(r"""\{\s*["'\u201c]?(\w+)["'\u201d]?\s*:""")
+
+
+class Arguments:
+    """Reads the values for some parameters.
+
+    Attributes:
+        schema: That of the JSON object that holds them, without the files.
+        usage: The same in words.
+    """
+
+    def __init__(
+        self, parameters: Sequence[Parameter], descriptions: Mapping[str, str], media_type: str
+    ) -> None:
+        compiler = Compiler()
+        fields: list[Field] = []
+        self.files: list[FileParameter] = []
+        for parameter in parameters:
+            description = descriptions.get(parameter.name, "")
+            with hints.blaming(f"parameter {parameter.name!r}"):
+                if file := file_parameter(parameter, description):
+                    self.files.append(file)
+                else:
+                    fields.append(_field(parameter, description, compiler))
+        self._media_type = media_type
+        self._record = RecordPlan(fields)
+        self._only = fields[0] if len(fields) == 1 else None
+        texts = [item for item in fields if item.required and isinstance(item.plan.bare, String)]
+        self._text = texts[0] if len(texts) == 1 else None
+        self._takes_all_text = self._text is not None and self._text is self._only
+        self.schema = self._record.document(for_output=False)
+        text_name = self._text.name if self._text else None
+        self.usage = in_words.describe(self.schema, text_name, self.files)
+
+    def read(self, turn: Turn, limits: Limits) -> dict[str, Any]:
+        """The values by parameter. Raises `InvalidParams`, which lists every fault."""
+        message = turn.messages[-1]
+        faults: list[Fault] = []
+        files = take_files(self.files, message.files, faults) if self.files else {}
+        source = None
+        try:
+            given, source = self._find(turn, limits)
+            values = self._convert(given)
+        except Mismatch as error:
+            faults += error.faults
+        if faults:
+            raise self._refusal(Mismatch(faults), source)
+        return values | files
+
+    def _find(self, turn: Turn, limits: Limits) -> tuple[Any, str | None]:
+        """The arguments as JSON, and where they were. No place means that no JSON was sent."""
+        message = turn.messages[-1]
+        text = message.text
+        given: Any = {}
+        source = None
+        index = self._data_index(message)
+        if turn.params and index is not None and message.parts[index].data == turn.params:
+            given = self._in_params(turn.params, is_direct=True)  # its message stands in for them
+            source = "params"
+        elif index is not None:
+            given = message.parts[index].data
+            source = f"message.parts[{index}]"
+        else:
+            if not self._takes_all_text and (found := self._in_text(message, limits)):
+                given, text = found
+                source = "the message's text"
+            if turn.params and (more := self._in_params(turn.params, "messages" in turn.params)):
+                given |= more
+                source = "params"
+        if text and self._text and type(given) is dict and not self._has(given, self._text):
+            given = {self._text.name: text, **given}
+        return given, source
+
+    def _data_index(self, message: Message) -> int | None:
+        """The place of the data part with this skill's media type, or the first with any data."""
+        first = None
+        for index, part in enumerate(message.parts):
+            if part.kind == "data" and not part.is_thought:
+                if essence(part.media_type or "") == self._media_type:
+                    return index
+                if first is None and part.data != {}:
+                    first = index
+        return first
+
+    def _in_params(self, params: JSONObject, is_direct: bool) -> JSONObject:
+        """A direct call's params are all for the skill. Other requests' may be for anything."""
+        names = self._record.field_names
+        if is_direct:
+            return {key: params[key] for key in params if key in names or key not in _ENVELOPE}
+        return {key: params[key] for key in params if key in names and key not in _ENVELOPE}
+
+    def _in_text(self, message: Message, limits: Limits) -> tuple[JSONObject, str] | None:
+        """The object that one text part or all the text is, and the text that is left."""
+        for part in reversed(message.parts):
+            if part.text and not part.is_thought and self._begins_with_argument(part.text):
+                others = Message([other for other in message.parts if other is not part])
+                return _read_object(part.text, limits), others.text
+        text = message.text
+        needs_json = self._record.fields and not self._text
+        if _without_wrapping(text).startswith("{"):
+            try:
+                return _read_object(text, limits), ""
+            except Mismatch:
+                if needs_json:
+                    raise
+        # Or the skill could run on its defaults, against what the text asks.
+        if needs_json and any(key in self._record.field_names for key in _FIRST_KEY.findall(text)):
+            raise mismatch("are amid other text: send the JSON object alone")
+        return None
+
+    def _begins_with_argument(self, text: str) -> bool:
+        first_key = _FIRST_KEY.match(_without_wrapping(text))
+        return first_key is not None and first_key[1] in self._record.field_names
+
+    def _has(self, given: JSONObject, field: Field) -> bool:
+        return any(self._record.field_names.get(key) is field for key in given)
+
+    def _convert(self, given: Any) -> dict[str, Any]:
+        only = self._only
+        if only and type(given) is dict and self._is_unwrapped(given, only):
+            return {only.name: only.plan.from_json(given)}
+        values: dict[str, Any] = self._record.from_json(given)
+        return values
+
+    def _is_unwrapped(self, given: JSONObject, only: Field) -> bool:
+        """Whether these are its fields, as `data=Order(...)` sends to `def place(order: Order)`."""
+        fields = only.plan.field_names
+        own_key = next((key for key in given if key in self._record.field_names), None)
+        if own_key is None:
+            return any(key in fields for key in given)
+        # A field may have the argument's own name, as in `def search(query: Query)`.
+        may_be_wrapped = len(given) == 1 and isinstance(given[own_key], dict | list | None)
+        return own_key in fields and not may_be_wrapped
+
+    def _refusal(self, error: Mismatch, source: str | None) -> InvalidParams:
+        message = f"Invalid params: {error.describe('the arguments')}"
+        if source is None:  # the caller may not know that there are arguments
+            message += f". {self.usage}"
+        refusal = InvalidParams(message)
+        place = f" (in {source})" if source else ""
+        refusal.violations = [
+            (fault.pointer, fault.describe("the arguments") + place)
+            for fault in error.faults[:MAX_FAULTS]
+        ]
+        return refusal
+
+
+def _field(parameter: Parameter, description: str, compiler: Compiler) -> Field:
+    default = NO_DEFAULT if parameter.default is Parameter.empty else parameter.default
+    return compiler.field(parameter.name, parameter.annotation, default, description)
+
+
+def _read_object(text: str, limits: Limits) -> JSONObject:
+    try:
+        found: JSONObject = jsontext.loads(_without_wrapping(text), limits.depth, limits.values)
+    except ParseError as error:
+        problem = str(error).removeprefix("Parse error: ")
+        raise mismatch(f"cannot be read from the text, as JSON ({problem})") from None
+    return found
+
+
+def _without_wrapping(text: str) -> str:
+    """Files begin with a byte order mark, LiteLLM with the role, and models with a code fence."""
+    text = text.removeprefix("\ufeff").removeprefix("user:").strip()
+    if text.startswith("`"):
+        text = text.strip("`").removeprefix("json").removeprefix("JSON").strip()
+    return text

@@ -1,0 +1,260 @@
+"""Which parameter of a function takes the context, and which are the caller's to set."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from inspect import Parameter
+from types import NoneType
+from typing import Any, ParamSpecArgs, ParamSpecKwargs, get_args, get_origin
+
+from ..skills.context import Context
+from ..support.functions import read_signature
+from . import hints
+from .hints import blaming
+
+_CONTEXT_NAMES = ("ctx", "context")
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_NEED_NAMES = "arguments need names; take a list or a dict"
+_SPELLS_CONTEXT = r"(\w+\.)*(Optional\[(\w+\.)*Context]|Context( \| None)?)"
+# Markers and contexts, by their full names or those of their bases. A context that is a plain
+# class needs no entry, since no plain class can be an argument.
+_INJECTED = r"""(?x)
+    .* \. (\w*Depends | Provide | Inject | InjectedToolArg)
+    | (fastapi\.params | fast_depends | dependency_injector | dishka | uncalled_for) \. .*
+    | (fastmcp\..*dependencies | mcp\..*resolve | agents\.(run|tool)_context) \. .*
+    | (mcp | fastmcp | pydantic_ai | strands | google\.adk | langgraph | langchain(_core)?) \. .*
+        (Context | Runtime | RunnableConfig | Injected\w*)
+"""
+# The same in an annotation that cannot be evaluated, where only the spelling is known.
+_SPELLED = r"""(?x) \b(
+    (Run|Tool|Callback|Request)Context(Wrapper)? | (Tool)?Runtime | RunnableConfig | Request
+    | \w*mcp\.[\w.]*Context | Depends | Provide | FromDishka | Injected\w*
+)\b"""
+
+
+class Signature:
+    """A skill's parameters. It raises TypeError, which names the parameter that it cannot fill.
+
+    Attributes:
+        source: The function behind any partials, methods and decorators.
+        arguments: The parameters that callers set, with their annotations evaluated.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.source, bound_count, bound_names = _unwrap(function)
+        self.arguments: list[Parameter] = []
+        self._function = function
+        self._context_names: list[str] = []
+        signature = read_signature(self.source)
+        self._returns = signature.return_annotation
+        parameters = list(signature.parameters.values())
+        positional_count = sum(parameter.kind in _POSITIONAL for parameter in parameters)
+        del parameters[: min(bound_count, positional_count)]
+        free = [parameter for parameter in parameters if parameter.name not in bound_names]
+        for parameter in free:
+            with blaming(f"parameter {parameter.name!r}"):
+                self._classify(parameter, is_first=parameter is free[0])
+        self._check_keywords(free)
+        # A decorator's wrapper may have another name for a leading context.
+        self._by_position = [
+            parameter
+            for parameter in parameters
+            if parameter.kind is Parameter.POSITIONAL_ONLY
+            or (parameter is parameters[0] and self._is_positional_context(parameter))
+        ]
+        only_context = [parameter.name for parameter in self._by_position] == self._context_names
+        self._takes_one = not self.arguments and len(self._context_names) == 1 and only_context
+        self._check_wrapper()
+
+    @property
+    def is_typed(self) -> bool:
+        """False if the function takes the context and nothing else."""
+        return bool(self.arguments) or not self._context_names
+
+    def returns(self) -> Any:
+        """The return annotation, evaluated, or `Any`."""
+        if self._returns is Parameter.empty:
+            return Any
+        return self._evaluate(self._returns)
+
+    def call(self, ctx: Context, arguments: dict[str, Any]) -> Any:
+        """Call the function. It takes `arguments` over."""
+        if self._takes_one:
+            return self._function(ctx)
+        return self._pass(self._function, ctx, arguments)
+
+    def _pass(self, function: Callable[..., Any], ctx: object, arguments: dict[str, Any]) -> Any:
+        for name in self._context_names:
+            arguments[name] = ctx
+        leading = [arguments.pop(item.name, item.default) for item in self._by_position]
+        return function(*leading, **arguments)
+
+    def _classify(self, parameter: Parameter, is_first: bool) -> None:
+        is_bare = parameter.annotation is Parameter.empty
+        annotation = self._evaluate_if_possible(parameter)
+        refuse_injected(annotation, parameter.default)
+        if parameter.kind in _VARIADIC:
+            if not (is_bare or _says_nothing(annotation)):
+                raise TypeError(_NEED_NAMES)
+            if is_first and parameter.kind is Parameter.VAR_POSITIONAL:  # a wrapper's `*args`
+                self._context_names.append(parameter.name)
+        elif is_first and (is_bare or parameter.name in _CONTEXT_NAMES):
+            if _is_text(annotation):
+                raise TypeError("it would be given the Context, not text; rename or move it")
+            if foreign := _foreign_class(annotation, self.source):
+                raise TypeError(f"it would be given this agent's Context, not a {foreign}")
+            self._context_names.append(parameter.name)
+        elif is_bare:
+            if parameter.default is Parameter.empty:
+                raise TypeError("it needs an annotation, or else a default")
+        elif _is_context(annotation):
+            self._context_names.append(parameter.name)
+        else:
+            annotation = self._evaluate(parameter.annotation)
+            self.arguments.append(parameter.replace(annotation=annotation))
+
+    def _check_keywords(self, parameters: list[Parameter]) -> None:
+        """Nothing fills `**kwargs`. Only a wrapper that passes the context on may have it."""
+        names = {parameter.kind: parameter.name for parameter in parameters}
+        is_wrapper = Parameter.VAR_POSITIONAL in names and not self.is_typed
+        if Parameter.VAR_KEYWORD in names and not is_wrapper:
+            raise TypeError(f"parameter {names[Parameter.VAR_KEYWORD]!r}: {_NEED_NAMES}")
+
+    def _is_positional_context(self, parameter: Parameter) -> bool:
+        is_keyword = parameter.kind is Parameter.KEYWORD_ONLY
+        return parameter.name in self._context_names and not is_keyword
+
+    def _check_wrapper(self) -> None:
+        """A decorator may show one signature and take another."""
+        try:
+            outer = read_signature(self._function, follow_wrapped=False)
+        except ValueError:  # one that is written in C, such as `functools.cache`, shows none
+            return
+        with blaming("its decorator does not take its parameters"):
+            self._pass(outer.bind, None, {parameter.name: None for parameter in self.arguments})
+
+    def _evaluate(self, annotation: Any) -> Any:
+        return hints.evaluate(annotation, inspect.unwrap(self.source))
+
+    def _evaluate_if_possible(self, parameter: Parameter) -> Any:
+        """A program may import `Context` only for its type checker. Then it gives the text."""
+        try:
+            return self._evaluate(parameter.annotation)
+        except TypeError:
+            return _spelling(parameter.annotation)
+
+
+def _unwrap(function: Any) -> tuple[Any, int, set[str]]:
+    """The innermost function, how many of its parameters are bound by place, and which by name.
+
+    `inspect.signature` would not do: it shows as free what a partial binds by name.
+    """
+    count = 0
+    names: set[str] = set()
+    while True:
+        if isinstance(function, partial):
+            count += len(function.args)
+            names |= function.keywords.keys()
+            function = function.func
+        elif inspect.ismethod(function):
+            count += 1
+            function = function.__func__
+        elif isinstance(getattr(function, "__signature__", None), inspect.Signature):
+            return function, count, names
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif inspect.isroutine(function) or inspect.isclass(function):
+            return function, count, names
+        else:
+            function = function.__call__
+
+
+def _spelling(annotation: Any) -> str:
+    if hints.is_union(annotation):
+        return " | ".join(map(_spelling, get_args(annotation)))
+    if annotation is NoneType:
+        return "None"
+    return str(getattr(annotation, "__forward_arg__", annotation)).strip("'\"")
+
+
+def _is_context(annotation: Any) -> bool:
+    if isinstance(annotation, str):
+        return re.fullmatch(_SPELLS_CONTEXT, annotation) is not None
+    return Context in hints.members(annotation)
+
+
+def _is_text(annotation: Any) -> bool:
+    """As in `def answer(context: list[str], question: str)`, where the name is a coincidence."""
+    return any(member is str or get_args(member) == (str,) for member in hints.members(annotation))
+
+
+def _foreign_class(annotation: Any, function: Any) -> str | None:
+    """The name of another package's class that is asked for, and that a `Context` is not."""
+    if _is_context(annotation):
+        return None
+    own = str(getattr(function, "__module__", "")).partition(".")[0]
+    for member in hints.members(annotation):
+        kind = get_origin(member) or member
+        if not isinstance(kind, type) or getattr(kind, "_is_protocol", False):
+            continue
+        package = kind.__module__.partition(".")[0]
+        if (
+            package != own
+            and package not in sys.stdlib_module_names
+            and Context not in kind.__mro__
+        ):
+            return f"{kind.__module__}.{kind.__name__}"
+    return None
+
+
+def _says_nothing(annotation: Any) -> bool:
+    is_passed_on = isinstance(annotation, str | ParamSpecArgs | ParamSpecKwargs)
+    return is_passed_on or annotation in (Any, object)
+
+
+def refuse_injected(annotation: Any, default: Any) -> None:
+    """Raise TypeError if a parameter has such a marker or class anywhere in it."""
+    if isinstance(annotation, str) and (match := re.search(_SPELLED, annotation)):
+        raise _refusal(match[0])
+    seen: dict[int, Any] = {}  # to hold a value keeps its id from being used again
+    pending = [default, annotation]
+    while pending:
+        item = pending.pop()
+        if id(item) in seen:
+            continue
+        seen[id(item)] = item
+        for name in hints.class_names(item):
+            if re.fullmatch(_INJECTED, name):
+                raise _refusal(name)
+        with suppress(TypeError):  # the compiler reports an annotation that it cannot evaluate
+            pending.extend(_inside(item))
+
+
+def _inside(item: Any) -> Iterator[Any]:
+    """The types, marks and defaults that are one level down."""
+    yield get_origin(item) or hints.stands_for(item)
+    yield from get_args(item)
+    if hints.is_pydantic_field(item):
+        yield from (item.annotation, item.default, *item.metadata)
+    if not isinstance(item, type):
+        return
+    yield from hints.pydantic_fields(item).values()
+    yield from getattr(item, "_field_defaults", {}).values()
+    if dataclasses.is_dataclass(item):
+        yield from (field.default for field in dataclasses.fields(item))
+    if hints.is_record(item) or issubclass(item, dict | tuple):
+        yield from hints.field_types(item).values()
+
+
+def _refusal(name: str) -> TypeError:
+    return TypeError(
+        f"another library injects {name}, and this agent does not. Get the value inside the "
+        "skill, or bind the parameter with functools.partial"
+    )

@@ -1,0 +1,1 @@
+"""From a `Request` to a `Response`, under any host. It knows no protocol."""

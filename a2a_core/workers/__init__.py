@@ -1,0 +1,1 @@
+"""All that only a store which several processes share needs."""
