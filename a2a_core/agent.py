@@ -4,44 +4,47 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Coroutine, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 from .model import JSONObject, Result
+from .model.caller import local_caller
 from .model.http import ReadBody, Request, Response
+from .model.identity import Origin
 from .model.limits import Limits
+from .model.requests import Input, LocalOptions, Send, compose
 from .model.spans import Tracer
-from .model.updates import Input, Updates
-from .protocol import stdio
+from .protocol.a2a import A2A
 from .protocol.dialects import NAMES, Dialects
-from .protocol.handlers import Operations
+from .protocol.handlers import Handlers
 from .protocol.well_known import Cards, ExtendedCard, Signer
-from .push.configs import PushConfigs
-from .service.engine import Engine, Settings
-from .service.engines import GRACE, Lifecycle, checked_grace
-from .service.in_process import LocalCall, LocalOptions, LocalUpdates
+from .service.engine import GRACE, Lifecycle, Settings, checked_grace
 from .service.profile import CardOptions, Profile
-from .service.signals import Shutdown
+from .service.service import Service
 from .service.skill_choice import SkillChooser
 from .skills.context import Context
 from .skills.registry import Queue, SkillRegistry
 from .stores.base import Store
 from .stores.memory import MemoryStore
 from .support.background import is_async
-from .support.functions import lifespan_maker, taking_one
-from .support.waiting import ON_LOOP, ON_THREAD, Waits, complete
-from .tasks.manager import TaskManager
+from .support.functions import taking_one
+from .support.lazy import cached_property, has_part, optional_import
+from .support.waiting import ON_LOOP, ON_THREAD, complete
 from .tasks.notices import Notice
-from .web.asgi import ASGI
-from .web.auth import Access, Auth
-from .web.endpoint import Endpoint
-from .web.router import RouteTable
-from .web.wsgi import WSGI
-from .workers.claiming import run_queued_turn
+from .web.auth import Auth, Gate
+from .web.endpoint import Endpoint, HealthCheck
+from .web.routes import Mountable
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # each of these is loaded at its first use
+    from .in_process import LocalCall
+    from .model.updates import Updates
     from .push import Push
+    from .tasks.manager import TaskManager
+    from .web.asgi import ASGI
+    from .web.wsgi import WSGI
+
+_ALL_DIALECTS = tuple(name for name in NAMES if name != "omniroute" or has_part(name))
 
 
 class Agent:
@@ -91,7 +94,6 @@ class Agent:
     Attributes:
         skill: The decorator that adds a skill. `SkillRegistry.register` has its options.
         skills: The `SkillRegistry`.
-        wsgi, asgi: The agent as an app. `.wrap(app)` passes all other paths on to `app`.
     """
 
     def __init__(
@@ -103,7 +105,7 @@ class Agent:
         url: str | None = None,
         path: str = "/a2a",
         health_path: str | None = "/healthz",
-        dialects: Iterable[str] = NAMES,
+        dialects: Iterable[str] = _ALL_DIALECTS,
         store: Store | None = None,
         limits: Limits | None = None,
         auth: Auth | Sequence[Auth] | None = None,
@@ -140,12 +142,12 @@ class Agent:
         self.skill = self.skills.register
 
         served = Dialects(dialects)
-        access = Access(auth, auth_scheme, allowed_origins, readable_headers)
+        gate = Gate(auth, auth_scheme, allowed_origins, readable_headers)
         profile = Profile(
             name=name,
             description=description or name,
             version=version,
-            schemes=access.schemes,
+            schemes=gate.schemes,
             push=bool(push),
             extended=extended_card is not False,
             options=card,
@@ -159,40 +161,73 @@ class Agent:
             clock=clock,
             observer=observer,
             around=around and taking_one(around),
-            lifespan=None if lifespan is None else lifespan_maker(lifespan, self),
+            lifespan=_lifespan_maker(lifespan, self),
+            push=push,
             chooser=SkillChooser(self.skills, choose_skill, input_modes, extended_card),
         )
-        cards = Cards(profile, self.skills, served, url, self.path, extended_card, signer)
         by_tenant = _by_tenant(tenants)
-        tenant_lifecycles = [tenant.lifecycle for tenant in by_tenant.values()]
 
-        # Each layer is given the one below: engine, operations, endpoint, hosts.
-        new_engine = partial(_new_engine, settings, push, served)
-        self._lifecycle = Lifecycle(new_engine, tenant_lifecycles, grace)
-        self._operations = Operations(self._lifecycle, served, cards, tracer)
-        router = RouteTable(self.path, served, health_path)
-        self._endpoint: Endpoint = Endpoint(self._operations, access, router, by_tenant)
+        # Each layer is given the one below: the engines, the service, the endpoint, the protocols.
+        self._lifecycle = Lifecycle(settings, [one.lifecycle for one in by_tenant.values()], grace)
+        self._service = Service(self._lifecycle, profile, tracer)
+        self._service.enabled = enabled
+        cards = Cards(self._service, served, url, self.path, extended_card, signer)
+        self._handlers = Handlers(self._service, served, cards)
+        a2a = A2A(self._handlers, self.path)
+        self._endpoint = Endpoint(self._service, self._lifecycle, gate, a2a.home, by_tenant)
+        self.mount(a2a)
+        if "omniroute" in served.names:
+            with optional_import():
+                from .omniroute.mount import OmniRoute
+            self.mount(OmniRoute(self._handlers, self.path))
+        if health_path and self._endpoint.owns(health_path):
+            raise ValueError(f"health_path {health_path} is one of the protocol's own paths")
+        if health_path:
+            self.mount(HealthCheck(health_path))
+        self._console: int | None = None
         if console:
-            from .console import Console  # optional, so loaded only here
+            self._show_console(local_only=False)
 
-            self._endpoint.console = Console(self._endpoint)
-        self.enabled = enabled
-        self.wsgi = WSGI(self._endpoint)
-        self.asgi = ASGI(self._endpoint)
+    def mount(self, protocol: Mountable) -> None:
+        """Serve another protocol's routes under every host, behind the same checks and limits.
+
+        Args:
+            protocol: An object whose method `routes` takes the `Service`, and gives `Route`s.
+
+        Raises:
+            ValueError: The agent serves one of those routes already.
+        """
+        self._endpoint.mount(protocol)
+
+    @cached_property
+    def wsgi(self) -> WSGI:
+        """The agent as a WSGI app. `.wrap(app)` passes all other paths on to `app`."""
+        with optional_import():
+            from .web.wsgi import WSGI
+        return WSGI(self._endpoint)
+
+    @cached_property
+    def asgi(self) -> ASGI:
+        """The agent as an ASGI app. `.wrap(app)` passes all other paths on to `app`."""
+        with optional_import():
+            from .web.asgi import ASGI
+        return ASGI(self._endpoint)
 
     @property
     def enabled(self) -> bool:
         """While it is False, calls get 503. The card is still served, and running tasks go on."""
-        return self._operations.enabled
+        return self._service.enabled
 
     @enabled.setter
     def enabled(self, value: bool) -> None:
-        self._operations.enabled = value
+        self._service.enabled = value
 
     @property
     def tasks(self) -> TaskManager:
         """This process's `TaskManager`, for reading and changing tasks from outside a skill."""
-        return TaskManager._of(self._lifecycle.engine)
+        from .in_process import AgentTasks
+
+        return AgentTasks(self._lifecycle.engine)
 
     @property
     def running(self) -> int:
@@ -238,13 +273,13 @@ class Agent:
         Raises:
             A2AError: The message was refused.
         """
-        return complete(LocalCall(self._endpoint, content, options).send(ON_THREAD, wait))
+        return complete(self._local_call(content, options).send(ON_THREAD, wait))
 
     async def send_async(
         self, content: Input = None, *, wait: bool = True, **options: Unpack[LocalOptions]
     ) -> Result:
         """`send` for async code."""
-        return await LocalCall(self._endpoint, content, options).send(ON_LOOP, wait)
+        return await self._local_call(content, options).send(ON_LOOP, wait)
 
     def stream(self, content: Input = None, **options: Unpack[LocalOptions]) -> Updates:
         """Call a skill in this process, and follow it. The arguments are those of `send`.
@@ -253,7 +288,9 @@ class Agent:
             The `Update`s, for `for` or `async for`. The first read sends the message, and raises
             `A2AError` if that is refused.
         """
-        return LocalUpdates(LocalCall(self._endpoint, content, options))
+        from .in_process import LocalUpdates
+
+        return LocalUpdates(self._local_call(content, options))
 
     def run(self, task_id: str) -> bool:
         """Claim a task's queued turn, and run it in this process. A queue's worker calls it.
@@ -271,14 +308,11 @@ class Agent:
                 turn stays queued and is handed over again, so the queue need not retry.
             ValueError: The store is not one that processes share.
         """
-        return complete(self._run(ON_THREAD, task_id))
+        return complete(self._lifecycle.run_queued_turn(ON_THREAD, task_id))
 
     async def run_async(self, task_id: str) -> bool:
         """`run` for async code. To cancel it stops the skill, as if the worker had died."""
-        return await self._run(ON_LOOP, task_id)
-
-    def _run(self, waits: Waits, task_id: str) -> Coroutine[Any, Any, bool]:
-        return run_queued_turn(self._lifecycle.engine, waits, task_id, self._lifecycle.grace)
+        return await self._lifecycle.run_queued_turn(ON_LOOP, task_id)
 
     def serve_stdio(
         self, source: BinaryIO | None = None, sink: BinaryIO | None = None, principal: str = "stdio"
@@ -295,15 +329,15 @@ class Agent:
         """
         if (source is None) != (sink is None):
             raise TypeError("Give both streams, or neither")
-        if source and sink:
-            stdio.StdioSession(self._operations, source, sink, principal).run()
-            return
-        with stdio.private_streams() as streams:
-            stdio.StdioSession(self._operations, *streams, principal).run()
+        with optional_import():
+            from .protocol.stdio import StdioSession, private_streams
+        with nullcontext((source, sink)) if source and sink else private_streams() as streams:
+            self._lifecycle.start_on_request()
+            StdioSession(self._handlers, *streams, principal).run()
 
     def card(self) -> JSONObject:
         """The public card. Without `url`, its address is localhost."""
-        return self._endpoint.cards.signed(None)
+        return self._handlers.cards.signed(None)
 
     def stats(self) -> dict[str, Any]:
         """The `counts` of tasks by state, their `total`, `active_streams` and `last_task_at`."""
@@ -325,7 +359,7 @@ class Agent:
         Returns:
             False while it is off or closing, its lifespan is not entered, or its store is down.
         """
-        return complete(self._operations.is_healthy(ON_THREAD))
+        return complete(self._service.is_healthy(local_caller(Origin.PROCESS, None)))
 
     def close(self, grace: float | None = None) -> None:
         """Refuse new work, wait for running tasks, stop the rest, and end every stream.
@@ -350,26 +384,52 @@ class Agent:
         Raises:
             ValueError: `grace` is not a number of seconds.
         """
+        from .service.signals import Shutdown
+
         if grace is not None:
             self._lifecycle.grace = checked_grace(grace)
         self._lifecycle.note_host_loop()
         Shutdown(self._lifecycle).watch_signals()
 
+    def _local_call(self, content: Input, options: LocalOptions) -> LocalCall:
+        from .in_process import LocalCall
 
-def _new_engine(settings: Settings, push: Push | bool, dialects: Dialects) -> Engine:
-    engine = Engine(settings)
-    if push:
-        from .push import Courier, Push  # optional, so loaded only here
+        send = Send(compose(content, options, LocalOptions), options.get("skill"))
+        caller = local_caller(Origin.PROCESS, options.get("principal"))
+        if headers := options.get("headers"):
+            if not all(isinstance(text, str) for pair in headers.items() for text in pair):
+                raise TypeError("The names and values of headers must be strings")
+            caller.request = Request(headers=headers)
+            caller.header_filter = self._endpoint.gate.header_filter
+            caller.extensions = self._handlers.active_extensions(caller.headers)
+        return LocalCall(self._service, self._lifecycle, caller, send)
 
-        courier = Courier(engine.journal, Push() if push is True else push, dialects)
-        engine.push = PushConfigs(engine.journal, engine.lookup, courier)
-    return engine
+    def _show_console(self, local_only: bool) -> None:
+        with optional_import():
+            from .console import Console
+        self._hide_console()
+        url = self._handlers.cards.url
+        console = Console(self.path, url, self._endpoint.gate.origins, local_only)
+        self._console = self._endpoint.mount(console)
+
+    def _hide_console(self) -> None:
+        if self._console:
+            self._endpoint.unmount(self._console)
+        self._console = None
+
+
+def _lifespan_maker(lifespan: Any, agent: Agent) -> Callable[[], Any] | None:
+    if lifespan is None:
+        return None
+    from .service.lifespan import lifespan_maker
+
+    return lifespan_maker(lifespan, agent)
 
 
 def _by_tenant(agents: Iterable[Agent]) -> dict[str, Endpoint]:
     endpoints: dict[str, Endpoint] = {}
     for agent in agents:
-        tenant = isinstance(agent, Agent) and agent._endpoint.cards.profile.options.get("tenant")
+        tenant = isinstance(agent, Agent) and agent._service.profile.options.get("tenant")
         if not tenant or tenant in endpoints:
             raise ValueError("tenants must be a list of agents, each with a tenant=... of its own")
         endpoints[tenant] = agent._endpoint

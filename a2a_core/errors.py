@@ -1,4 +1,4 @@
-"""Every error that a caller can get, with its JSON-RPC code and HTTP status."""
+"""The package's errors. Those that a caller can get have a JSON-RPC code and an HTTP status."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ __all__ = [
     "InvalidRequest",
     "InvalidTransition",
     "MethodNotFound",
+    "NotCommitted",
     "ParseError",
     "PushNotificationNotSupported",
     "RateLimited",
@@ -292,6 +293,17 @@ class TaskFailed(Exception):
         self.task = task  # a `Task`; the model imports this module, so its type cannot be named
         if cause := getattr(task, "_cause", None):
             self.__cause__ = cause
+
+
+class NotCommitted(Exception):
+    """A write failed, and the store is sure that none of it was kept."""
+
+
+class UnusableStore(NotCommitted):
+    """The database cannot serve this agent, and no retry will help.
+
+    Callers see the text, so it names no path or host.
+    """
 
 
 def from_status(status: int, message: str) -> A2AError:

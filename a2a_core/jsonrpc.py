@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from .errors import A2AError, InternalError, InvalidRequest, MethodNotFound, brief, invalid
 from .support.jsontext import dumps, loads
 from .support.logs import log_failure
+from .support.waiting import complete
 
-__all__ = ["Call", "dispatch", "failure", "join", "parse", "success"]
+__all__ = ["Call", "dispatch", "dispatch_async", "failure", "join", "parse", "success"]
 
 _FLOAT = "<float>"  # stands in for an id until its spelling is known
 
@@ -177,24 +178,41 @@ def dispatch(body: bytes | str, methods: Mapping[str, Callable[[Any], Any]]) -> 
 
     Args:
         body: The request's JSON text.
-        methods: For each method, a function from the params to the result.
+        methods: For each method, a plain function from the params to the result.
 
     Returns:
         The reply, or None if none is due. An exception becomes an error reply.
     """
+    return complete(_dispatch(body, methods, can_await=False))
 
-    def answer(call: Call) -> str | None:
+
+async def dispatch_async(
+    body: bytes | str, methods: Mapping[str, Callable[[Any], Any]]
+) -> str | None:
+    """The reply to `body`, as from `dispatch`. The functions in `methods` may be async."""
+    return await _dispatch(body, methods, can_await=True)
+
+
+async def _dispatch(
+    body: bytes | str, methods: Mapping[str, Callable[[Any], Any]], can_await: bool
+) -> str | None:
+    async def answer(call: Call) -> str | None:
         try:
             if call.error:
                 raise call.error
             if call.method not in methods:
                 raise unknown_method(call.method)
-            reply = success(call.id, methods[call.method](call.params))
+            result = methods[call.method](call.params)
+            if isinstance(result, Awaitable):
+                if not can_await:
+                    raise TypeError(f"{call.method} is async, so it needs dispatch_async")
+                result = await result
+            reply = success(call.id, result)
         except Exception as error:
             reply = failure(call.id, public(error))
         return reply if call.id else None
 
     calls = parse(body)
     if isinstance(calls, list):
-        return join(map(answer, calls))
-    return answer(calls)
+        return join([await answer(call) for call in calls])
+    return await answer(calls)

@@ -9,12 +9,13 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import unquote
 
-from a2a_core import Agent, Request, Response
-from a2a_core.cli import launch
-from a2a_core.cli.demo import demo_agent
-from a2a_core.cli.server import LINGER_SECONDS, READ_SECONDS, refusal
+from a2a_core import Agent, Request, Response, cli, jsonrpc
 from a2a_core.errors import HTTPError
-from a2a_core.web.bodies import body_reader, declared_length, truncated
+from a2a_core.web import body_reader
+
+READ_SECONDS = 30  # for a whole request to arrive, and for a caller to take each write
+LINGER_SECONDS = 2  # for unread input to be discarded, and for the last replies at shutdown
+TRUNCATED = "Invalid request: it is truncated, or took too long to arrive"
 
 
 def parse_head(head: bytes) -> Request:
@@ -39,7 +40,7 @@ async def read_head(reader: asyncio.StreamReader) -> Request:
     except asyncio.LimitOverrunError:
         raise HTTPError(431, "Invalid request: the headers are too large") from None
     except (asyncio.IncompleteReadError, TimeoutError):
-        raise truncated() from None
+        raise HTTPError(400, TRUNCATED) from None
 
 
 async def answer(
@@ -50,8 +51,8 @@ async def answer(
     request = await read_head(reader)
     length = request.headers.get("content-length", "0")
     encoding = request.headers.get("transfer-encoding", "")
-    if request.headers.get("expect", "").lower() == "100-continue":
-        declared_length(length, agent.limits)  # one that is too large need not be sent
+    is_too_large = length.isdecimal() and int(length[:20]) > agent.limits.body
+    if request.headers.get("expect", "").lower() == "100-continue" and not is_too_large:
         writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     read_body = body_reader(reader, length, encoding, agent.limits)
 
@@ -60,7 +61,7 @@ async def answer(
             async with asyncio.timeout_at(deadline):
                 return await read_body()
         except OSError:
-            raise truncated() from None
+            raise HTTPError(400, TRUNCATED) from None
 
     return await agent.handle_async(request, read_in_time)
 
@@ -87,9 +88,10 @@ async def serve_connection(
     with suppress(OSError):
         try:
             response = await answer(agent, reader, writer)
-            await write_response(response, writer)
-        except HTTPError as error:
-            writer.write(refusal(error))
+        except HTTPError as error:  # the request never reached the agent
+            body = jsonrpc.failure(None, error, flat=True).encode()
+            response = Response(error.status, {"content-type": "application/json"}, body)
+        await write_response(response, writer)
         writer.write_eof()
         # Closing on unread input resets the connection, and the caller may miss the refusal.
         async with asyncio.timeout(LINGER_SECONDS):
@@ -129,12 +131,12 @@ async def serve_until_signal(
 
 
 def serve(agent: Agent, host: str, port: int, ready: Callable[[int], object]) -> None:
-    """`serve_until_signal` on a new loop, in the form that `launch.run` takes."""
+    """`serve_until_signal` on a new loop, in the form that `cli.run` takes."""
     asyncio.run(serve_until_signal(agent, host, port, ready))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    launch.add_arguments(parser)
+    cli.add_arguments(parser)
     arguments = parser.parse_args()
-    launch.run(serve, demo_agent(**launch.agent_options(arguments)), arguments)
+    cli.run(serve, cli.demo_agent(**cli.agent_options(arguments)), arguments)

@@ -22,9 +22,8 @@ from a2a_core import (
     Task,
     TaskFailed,
     Update,
+    cli,
 )
-from a2a_core.cli import launch
-from a2a_core.cli.server import serve
 
 
 def outputs(update: Update) -> Iterator[object]:
@@ -94,8 +93,8 @@ if __name__ == "__main__":
     parser.add_argument(
         "expert", metavar="URL", help="the other agent; its token, if any, is in EXPERT_API_KEY"
     )
-    launch.add_arguments(parser)
+    cli.add_arguments(parser)
     parser.set_defaults(port=20129)
     arguments = parser.parse_args()
     client = AsyncClient(arguments.expert, token=os.environ.get("EXPERT_API_KEY"))
-    launch.run(serve, front_desk(client, **launch.agent_options(arguments)), arguments)
+    cli.run(cli.serve, front_desk(client, **cli.agent_options(arguments)), arguments)

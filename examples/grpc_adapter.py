@@ -198,7 +198,7 @@ def from_jsonrpc(method: MethodDescriptor, text: str) -> bytes | dict[str, Any]:
     try:
         message = json_format.ParseDict(reply["result"] or {}, kind(), ignore_unknown_fields=True)
     except (json_format.ParseError, OverflowError) as error:
-        failure = errors.InternalError(f"The reply has no protobuf form: {errors.brief(error)}")
+        failure = errors.InternalError(f"The reply has no protobuf form: {str(error)[:100]}")
         return from_jsonrpc(method, jsonrpc.failure(None, failure))
     return bytes(message.SerializeToString())
 

@@ -8,9 +8,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
-from a2a_core import Agent, Interface
-from a2a_core.cli import launch
-from a2a_core.cli.demo import demo_agent
+from a2a_core import Agent, Interface, cli
 
 from .asyncio_server import serve_until_signal
 from .grpc_adapter import serve_grpc
@@ -34,8 +32,8 @@ def serve_both(
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    launch.add_arguments(parser)
-    parser.add_argument("--grpc-port", type=launch.port, default=50051, help="default: %(default)s")
+    cli.add_arguments(parser)
+    parser.add_argument("--grpc-port", type=int, default=50051, help="default: %(default)s")
     arguments = parser.parse_args()
     if not arguments.grpc_port:
         parser.error("--grpc-port cannot be 0, since the card names it")
@@ -44,7 +42,7 @@ if __name__ == "__main__":
     public_address = address
     if arguments.host in ("0.0.0.0", "::"):  # no caller can dial these
         public_address = f"{socket.gethostname()}:{arguments.grpc_port}"
-    agent = demo_agent(
-        interfaces=[Interface(public_address, "GRPC")], **launch.agent_options(arguments)
+    agent = cli.demo_agent(
+        interfaces=[Interface(public_address, "GRPC")], **cli.agent_options(arguments)
     )
-    launch.run(partial(serve_both, address), agent, arguments)
+    cli.run(partial(serve_both, address), agent, arguments)

@@ -14,7 +14,8 @@ from .envs import ROOT
 from .fake_hosts import Host, Reply
 from .wire import eventually
 
-EXAMPLES = ["examples.wsgiref_server", "examples.asyncio_server"]
+HARDENED = ["tests.demo_server", "examples.asyncio_server"]  # these answer broken HTTP themselves
+EXAMPLES = [*HARDENED, "examples.wsgiref_server"]
 
 
 class Remote(Host):

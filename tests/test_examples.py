@@ -10,10 +10,11 @@ import sys
 import pytest
 
 from .envs import ROOT
-from .processes import EXAMPLES, environment, example
+from .processes import EXAMPLES, HARDENED, environment, example
 from .wire import rpc, state_of, text_of, v1
 
-pytestmark = pytest.mark.parametrize("module", EXAMPLES, scope="module")
+each_server = pytest.mark.parametrize("module", EXAMPLES, scope="module")
+hardened = pytest.mark.parametrize("module", HARDENED, scope="module")
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,7 @@ def raw(server, data, half_close=True):
     return int(head.split()[1]), reply.get("result") or reply["error"]["message"]
 
 
+@each_server
 def test_it_echoes_asks_and_streams(server):
     assert server.get("/.well-known/agent-card.json").json["url"] == f"{server.url}/a2a"
     assert text_of(server.send(v1("héllo"))) == "héllo"
@@ -50,6 +52,7 @@ def test_it_echoes_asks_and_streams(server):
 CHUNKED = b"POST /a2a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
+@each_server
 def test_a_chunked_body_is_served(server):
     body = json.dumps(rpc("SendMessage", v1("héllo")), ensure_ascii=False).encode()
     pieces = [body[start : start + 27] for start in range(0, len(body), 27)]
@@ -80,17 +83,20 @@ def test_a_chunked_body_is_served(server):
     ],
     ids=lambda value: str(value)[:30],
 )
+@hardened
 def test_broken_http(server, data, status, cause):
     answer = raw(server, data)
     assert (answer[0], cause in answer[1]) == (status, True), answer
 
 
+@hardened
 def test_a_large_body_is_refused_before_it_is_sent(server):
     head = b"POST /a2a HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 99000000\r\n\r\n"
     assert raw(server, head, half_close=False)[0] == 413
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@each_server
 def test_the_curl_line_works_with_a_token(module):
     with example(module, env={"A2A_API_KEY": "s3cret"}) as server:
         assert "s3cret" not in server.curl
@@ -100,6 +106,7 @@ def test_the_curl_line_works_with_a_token(module):
         assert text_of(json.loads(reply)["result"]["task"]) == "Hello"
 
 
+@each_server
 def test_it_says_why_it_cannot_start(module, server):
     for port, variables, cause in [
         (server.port, {}, "already in use"),
@@ -113,6 +120,7 @@ def test_it_says_why_it_cannot_start(module, server):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@each_server
 def test_it_stops_cleanly_and_lets_tasks_finish(module, stop):
     with example(module) as server:
         stream = server.call("SendStreamingMessage", words("a b", 0.15))
@@ -122,6 +130,7 @@ def test_it_stops_cleanly_and_lets_tasks_finish(module, stop):
         assert (server.process.wait(15), server.process.stderr.read()) == (0, "")
 
 
+@each_server
 def test_with_a_database_a_task_outlives_the_process(module, tmp_path):
     with example(module, "--db", tmp_path / "tasks.db") as server:
         task_id = server.send(v1(skill="ask"))["id"]

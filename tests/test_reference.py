@@ -18,9 +18,10 @@ from a2a_core.web.wsgi import WSGI
 from .envs import ROOT
 
 MODULES = ["", ".errors", ".jsonrpc", ".sse", ".client", ".gateway", ".stores.contract"]
+MODULES += [".stores", ".web", ".protocol.forms", ".cli"]
 # A program is handed these, and has no need to import them or to make one.
 HANDED_OUT = {"ASGI": ASGI, "WSGI": WSGI, "SkillSchema": SkillSchema, "Updates": Updates}
-MADE_BY_THE_AGENT = {ASGI, WSGI, a2a_core.Context}
+MADE_BY_THE_AGENT = {ASGI, WSGI, a2a_core.Context, a2a_core.Exchange, a2a_core.Service}
 # A docstring may leave its arguments to another: "`send` for async code", or "those of `send`".
 BORROWS = re.compile(r"\A`(\w+)` for |those of `([\w.]+)`")
 ENTRIES = re.compile(r"^    ([*\w]+(?:, [*\w]+)*):", re.MULTILINE)

@@ -10,70 +10,35 @@ import json
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Protocol
+from time import monotonic
+from typing import TYPE_CHECKING, Any
 
 from ..errors import brief
+from ..model.content import as_json
 from ..model.events import Step
-from ..skills.outputs import as_json
 from ..support import jsontext
-from ..support.background import Background, is_async
+from ..support.background import is_async
 from ..support.waiting import Signal, Waits
 
+if TYPE_CHECKING:
+    from ..service.run import Run
+
 _DEPTH = 100
-
-
-class StepsUnderWay:
-    """The steps of a run that have begun and not ended. Any thread may use it."""
-
-    def __init__(self) -> None:
-        self.ended = Signal()
-        self._steps: set[object] = set()
-
-    def begin(self, step: object) -> None:
-        """Count a step, by its name or by the future of its thread."""
-        self._steps.add(step)
-
-    def end(self, step: object) -> None:
-        """Count it no longer."""
-        self._steps.discard(step)
-        self.ended.notify()
-
-    def is_empty(self) -> bool:
-        """Whether all have ended."""
-        return not self._steps
-
-
-class StepLog(Protocol):
-    """What steps need of the run. Both waits raise `CancelledError` if the run has to stop."""
-
-    background: Background
-
-    @property
-    def steps_under_way(self) -> StepsUnderWay:
-        """What a hand-over waits for."""
-
-    def loop(self) -> asyncio.AbstractEventLoop:
-        """Where the skill's async work runs."""
-
-    def saved_steps(self) -> dict[str, Step]:
-        """The steps that earlier runs have finished, by name."""
-
-    async def before_step(self, waits: Waits, name: str) -> None:
-        """Count the step as under way, and make sure that the task is still this run's."""
-
-    async def save_step(self, waits: Waits, step: Step) -> None:
-        """Commit a step, and wait for that."""
+_JUST_NOW = 0.01
 
 
 class Steps:
     """The steps of one run. Any thread or task of the skill's may call them."""
 
-    def __init__(self, run: StepLog) -> None:
+    def __init__(self, run: Run) -> None:
+        earlier = run.feed.log[: run.lease.start]
         self._run = run
-        self._under_way = run.steps_under_way
-        self._saved = run.saved_steps()
+        self._saved = {event.name: event for event in earlier if type(event) is Step}
         self._lock = threading.Lock()
         self._used: set[str] = set()
+        self._under_way: set[object] = set()  # by name, or by the future of a step's thread
+        self._one_ended = Signal()
+        self._confirmed_at = run.began_at  # when the store last showed that the task is this run's
 
     async def call(self, waits: Waits, name: str, function: partial[Any]) -> Any:
         """The saved result of the step, which is run first if it has none."""
@@ -82,11 +47,11 @@ class Steps:
         step = self._saved.get(name)
         if step is None:
             try:
-                await self._run.before_step(waits, name)
+                await self._begin(waits, name)
                 step = Step(name, arguments, _as_text(name, await self._result(waits, function)))
-                await self._run.save_step(waits, step)
+                await self._save(waits, step)
             finally:
-                self._under_way.end(name)
+                self._end(name)
                 if step is None:
                     self._used.discard(name)  # the skill may try it again
         elif step.arguments != arguments:
@@ -95,6 +60,47 @@ class Steps:
                 "another name. If an argument differs on each run, make that a step too"
             )
         return json.loads(step.result)
+
+    async def wait_for_all(self, waits: Waits, timeout: float) -> None:
+        """Wait until none is under way. A plain step's thread may outlast its async skill."""
+        await waits.until(self._one_ended, lambda: not self._under_way, timeout)
+
+    async def _begin(self, waits: Waits, name: str) -> None:
+        """A step acts on the world, so raise `CancelledError` unless the task is this run's."""
+        run = self._run
+        self._under_way.add(name)
+        if monotonic() >= run.leaves_at and run.can_be_handed_over:
+            self._end(name)
+            # The steps that run side by side finish first, or they would run again.
+            run.cancellation.add(self._one_ended.notify)
+            await waits.until(self._one_ended, lambda: not self._under_way or run.canceled)
+            run.interrupt(is_hand_over=True)
+        while not run.ended:
+            is_fresh = monotonic() - self._confirmed_at < _JUST_NOW
+            if await run.journal.confirm(waits, run.feed, run.lease, is_fresh) and not run.ended:
+                return
+            await waits.until(run.cancellation, lambda: run.canceled, 0.2)
+        raise self._stopped()
+
+    async def _save(self, waits: Waits, step: Step) -> None:
+        run = self._run
+        feed = run.feed
+        run.cancellation.add(feed.grew.notify)
+        number = run.save(step)
+        if number is None:
+            raise self._stopped()
+        await waits.until(feed.grew, lambda: len(feed.log) >= number or run.canceled)
+        if feed.log[number - 1 : number] != [step]:
+            raise self._stopped()
+        self._confirmed_at = monotonic()
+
+    def _end(self, step: object) -> None:
+        self._under_way.discard(step)
+        self._one_ended.notify()
+
+    def _stopped(self) -> asyncio.CancelledError:
+        self._run.canceled = True  # the thread that ended the run may not have set it yet
+        return asyncio.CancelledError()
 
     def _use(self, name: str) -> None:
         if type(name) is not str or not name:
@@ -109,9 +115,9 @@ class Steps:
 
     async def _result(self, waits: Waits, function: Callable[[], Any]) -> Any:
         if waits.on_loop and not is_async(function):
-            call = self._run.background.steps.future(function)
-            self._under_way.begin(call)  # the thread goes on if this wait is canceled
-            call.add_done_callback(self._under_way.end)
+            call = self._run.surroundings.background.steps.future(function)
+            self._under_way.add(call)  # the thread goes on if this wait is canceled
+            call.add_done_callback(self._end)
             result = await waits.result(call)
         else:
             result = function()
@@ -119,7 +125,7 @@ class Steps:
             return result
         if waits.on_loop:
             return await result
-        return self._run.background.begin(result, self._run.loop()).result()
+        return self._run.surroundings.background.begin(result, self._run.loop()).result()
 
 
 def _as_text(name: str, result: object) -> str:

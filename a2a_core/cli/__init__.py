@@ -1,4 +1,4 @@
-"""Exit status: 0 completed, 1 failed or unreachable, 2 wrong usage."""
+"""The command line, and its pieces for a server program of your own."""
 
 from __future__ import annotations
 
@@ -18,7 +18,14 @@ from ..model import TaskState
 from ..support.jsontext import loads
 from ..support.version import __version__
 from . import calling, launch, serving
+from .demo import demo_agent
+from .launch import add_arguments, agent_options, run
+from .server import serve
 from .terminal import UsageError, one_line
+
+__all__ = ["add_arguments", "agent_options", "demo_agent", "main", "run", "serve"]
+
+_EXIT = "Exit status: 0 completed, 1 failed or unreachable, 2 wrong usage."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,16 +34,16 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="a2a-core", description="Serve and call A2A agents.", epilog=__doc__)
+    parser = _Parser(prog="a2a-core", description="Serve and call A2A agents.", epilog=_EXIT)
     parser.add_argument("--version", action="version", version=f"a2a-core {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    serve = commands.add_parser("serve", help="serve an agent over HTTP")
-    serve.add_argument(
+    http = commands.add_parser("serve", help="serve an agent over HTTP")
+    http.add_argument(
         "target", nargs="?", metavar="module:agent", help="default: a small demo agent"
     )
-    launch.add_arguments(serve)
-    serve.set_defaults(run=serving.serve)
+    add_arguments(http)
+    http.set_defaults(run=serving.serve)
 
     stdio = commands.add_parser("stdio", help="serve an agent on standard input and output")
     stdio.add_argument("target", metavar="module:agent")
@@ -45,7 +52,7 @@ def _parser() -> _Parser:
     llm = commands.add_parser("gateway", help="serve the LLM gateway")
     llm.add_argument("config", nargs="?", metavar="CONFIG", help="the providers, in a TOML file")
     llm.add_argument("--stdio", action="store_true", help="serve on standard input and output")
-    launch.add_arguments(llm)
+    add_arguments(llm)
     llm.epilog = "If A2A_API_KEY or OMNIROUTE_API_KEY is set, HTTP callers must send it as a token."
     llm.set_defaults(run=serving.gateway)
 
@@ -137,7 +144,7 @@ def _hint(error: Exception) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, and give its exit status."""
+    """The exit status of the command with these `arguments`, by default the program's own."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

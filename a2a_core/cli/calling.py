@@ -15,8 +15,8 @@ from ..errors import A2AError, TaskFailed
 from ..model import COMPLETED, UNANSWERED, UNKNOWN, WAITING, WORKING, Message, Part, Status, Task
 from ..model.updates import Update, Updates
 from ..model.values import without_copied_data
-from ..protocol.fields import write_time
 from ..protocol.v1 import V1
+from ..support.clocks import write_time
 from ..support.logs import printable
 from .launch import KEY_VARIABLE
 from .terminal import Screen, UsageError, one_line

@@ -14,12 +14,14 @@ from contextlib import closing
 from typing import Any
 
 from ..agent import Agent
+from ..errors import UnusableStore
 from ..model.limits import Limits
 from ..service.lifespan import FAILURE_NOTE
-from ..stores.base import HEAD_ONLY, UnusableStore
+from ..stores.base import HEAD_ONLY
 from ..stores.memory import MemoryStore
+from ..support.lazy import has_part, optional_import
 from ..support.logs import logger
-from ..web.tokens import BearerAuth
+from ..web.auth import BearerAuth
 
 Serve = Callable[[Agent, str, int, Callable[[int], object]], None]
 KEY_VARIABLE = "A2A_API_KEY"
@@ -28,7 +30,7 @@ _LOOPBACK_FOR_ANY = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add `--host`, `--port`, `--db`, `--retention` and `--console`."""
+    """Add `--host`, `--port`, `--db`, `--retention` and `--console` to `parser`."""
     parser.add_argument(
         "--host", default="127.0.0.1", help="address to listen on (default: %(default)s)"
     )
@@ -68,12 +70,12 @@ def _duration(text: str) -> float:
 
 
 def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The `Agent` options that the command line and the environment ask for."""
+    """The `Agent` options that the parsed `arguments` and the environment ask for."""
     options: dict[str, Any] = {}
     if arguments.db is not None:
-        from ..stores.sql.sqlite import SQLiteStore
-
         try:
+            with optional_import():
+                from ..stores.sql.sqlite import SQLiteStore
             options["store"] = SQLiteStore(arguments.db, retention=arguments.retention)
             with closing(options["store"].open("", Limits())) as store:
                 store.read({"": HEAD_ONLY})
@@ -93,7 +95,13 @@ def agent_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def run(
     serve: Serve, agent: Agent, arguments: argparse.Namespace, key_variable: str = KEY_VARIABLE
 ) -> None:
-    """Serve until a signal comes. If that cannot begin, exit with one line that says why."""
+    """Serve `agent` until a signal comes. If that cannot begin, exit with one line that says why.
+
+    Args:
+        serve: A server, with the parameters of the built-in one.
+        arguments: As parsed after `add_arguments`.
+        key_variable: The variable whose value the printed curl line sends as its token.
+    """
     logging.basicConfig(format="%(levelname)s %(message)s")
     _choose_console(agent, arguments.console, arguments.host)
 
@@ -123,20 +131,15 @@ def run(
 
 def _choose_console(agent: Agent, asked: bool | None, host: str) -> None:
     """The flag decides, then the agent's own option, and then whether the host is loopback."""
-    endpoint = agent._endpoint
     if asked is False:
-        endpoint.console = None
-        return
-    try:
-        from ..console import Console, is_loopback  # optional, so loaded only here
-    except ImportError:
-        if asked:
-            sys.exit("This copy of the package has no console folder")
-        return
-    if asked:
-        endpoint.console = Console(endpoint)
-    elif is_loopback(host) and not endpoint.console:
-        endpoint.console = Console(endpoint, local_only=True)
+        agent._hide_console()
+    elif has_part("console"):
+        from ..console import is_loopback
+
+        if asked or (is_loopback(host) and not agent._console):
+            agent._show_console(local_only=not asked)
+    elif asked:
+        sys.exit("This copy of the package has no console folder")
 
 
 def _is_not_unusable_store(record: logging.LogRecord) -> bool:
@@ -154,6 +157,6 @@ def _announce(agent: Agent, host: str, bound_port: int, key_variable: str) -> No
     if key_variable in os.environ:
         curl += f' -H "Authorization: Bearer ${key_variable}"'
     curl += f" -H 'Content-Type: application/json' -d '{json.dumps(call)}'"
-    if agent._endpoint.console:
+    if agent._console:
         print(f"Console: {base}/")
     print(f"{agent.name} is at {base} (Ctrl-C stops it). Try:\n{curl}", flush=True)

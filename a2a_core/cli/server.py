@@ -12,31 +12,16 @@ from contextlib import suppress
 from http import HTTPStatus
 from io import BufferedReader, RawIOBase
 from socketserver import TCPServer, ThreadingMixIn
-from typing import Any, Protocol
+from typing import Any
 from wsgiref.simple_server import ServerHandler, WSGIRequestHandler, WSGIServer
 
+from ..agent import Agent
 from ..errors import HTTPError, Unavailable
 from ..jsonrpc import failure
-from ..model.limits import Limits
 
 READ_SECONDS = 30.0  # for a whole request to arrive, and for a caller to take each write
 LINGER_SECONDS = 2.0  # for unread input to be discarded, and for the last replies at shutdown
 _MAX_REQUEST_LINE = 65536
-
-
-class Servable(Protocol):
-    """What the server needs of an `Agent`."""
-
-    name: str
-    path: str
-    limits: Limits
-    wsgi: Any
-
-    def start(self) -> None:
-        """Begin background work."""
-
-    def close(self) -> None:
-        """Close with the agent's own grace."""
 
 
 class _TimedInput(RawIOBase):
@@ -112,7 +97,7 @@ class _Handler(WSGIRequestHandler):
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
         problem = message or HTTPStatus(code).phrase
-        self.wfile.write(refusal(HTTPError(code, f"Invalid request: {problem}")))
+        self.wfile.write(_refusal(HTTPError(code, f"Invalid request: {problem}")))
 
     def log_message(self, format: str, *args: Any) -> None:
         """No access log: the query may hold a key."""
@@ -127,7 +112,7 @@ class Server(ThreadingMixIn, WSGIServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, agent: Servable, host: str, port: int, connections: int = 0) -> None:
+    def __init__(self, agent: Agent, host: str, port: int, connections: int = 0) -> None:
         connections = connections or int(agent.limits.streams + agent.limits.running) + 1000
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.agent = agent
@@ -147,7 +132,7 @@ class Server(ThreadingMixIn, WSGIServer):
             super().process_request(request, client_address)
             return
         with suppress(OSError):
-            request.sendall(refusal(Unavailable("The server has too many open connections")))
+            request.sendall(_refusal(Unavailable("The server has too many open connections")))
         self.shutdown_request(request)
 
     def shutdown_request(self, request: Any) -> None:
@@ -166,7 +151,7 @@ class Server(ThreadingMixIn, WSGIServer):
             time.sleep(0.01)
 
 
-def refusal(error: HTTPError | Unavailable) -> bytes:
+def _refusal(error: HTTPError | Unavailable) -> bytes:
     """A whole HTTP reply, for a request that never reaches the agent."""
     body = failure(None, error, flat=True)  # the dialect is not known yet
     lines = [
@@ -179,8 +164,11 @@ def refusal(error: HTTPError | Unavailable) -> bytes:
     return "\r\n".join(lines).encode()
 
 
-def serve(agent: Servable, host: str, port: int, ready: Callable[[int], object]) -> None:
-    """Serve until Ctrl-C or SIGTERM, and then close the agent with grace. `ready` gets the port.
+def serve(agent: Agent, host: str, port: int, ready: Callable[[int], object]) -> None:
+    """Serve `agent` at `host` and `port` until Ctrl-C or SIGTERM, and then close it with grace.
+
+    Args:
+        ready: Is called with the port once it listens.
 
     Raises:
         OSError: It cannot listen there.

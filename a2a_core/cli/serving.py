@@ -7,11 +7,11 @@ import logging
 import os
 import sys
 from argparse import Namespace
-from importlib.util import find_spec
 from typing import BinaryIO
 
 from ..agent import Agent
 from ..protocol.stdio import private_streams
+from ..support.lazy import has_part
 from . import launch, server
 from .demo import demo_agent
 from .terminal import UsageError
@@ -74,7 +74,7 @@ def _load(target: str) -> Agent:
 
 def gateway(arguments: Namespace) -> None:
     """Serve the gateway over HTTP, or on standard input and output."""
-    if find_spec("..gateway", __package__) is None:
+    if not has_part("gateway"):
         raise UsageError("This copy of the package has no gateway folder")
     from ..gateway.principals import key_variables  # optional, so loaded only here
 

@@ -19,7 +19,7 @@ from ..errors import (
     brief,
 )
 from ..model import ACTIVE, COMPLETED, JSONObject, Message, Result, Task, TaskState, Webhook
-from ..model.updates import Input
+from ..model.requests import Input
 from ..protocol.card_schemas import SkillSchema, read_schema
 from ..stores.base import Query
 from ..support.waiting import ON_LOOP, ON_THREAD, complete

@@ -10,9 +10,9 @@ from typing import Any, Self, Unpack
 
 from ..model import JSONObject, Task, Webhook
 from ..model.limits import MIB
-from ..model.requests import Send
+from ..model.requests import Input, MessageOptions, Send, compose
 from ..model.spans import Tracer, checked_tracer
-from ..model.updates import Input, MessageOptions, Updates, compose
+from ..model.updates import Updates
 from ..protocol.card import EXTENSION_HEADERS
 from ..support import jsontext
 from ..support.background import is_async

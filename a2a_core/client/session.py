@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from ..errors import A2AError, InvalidAgentResponse, brief
 from ..model import JSONObject, Task
-from ..model.spans import Span, Tracer, trace_of
+from ..model.caller import trace_of
+from ..model.spans import Span, Tracer
 from ..protocol.dialect import Operation
 from ..protocol.v1 import METHOD_NAMES
 from ..support.jsontext import dumps

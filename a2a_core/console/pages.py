@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from importlib.resources import files
 from pathlib import PurePath
 from urllib.parse import quote
 
 from ..errors import A2AError, HTTPError, brief
 from ..model.http import Request, Response
-from ..web.endpoint import Endpoint
+from ..service.service import Service
 from ..web.routes import Exchange, Route
 from .origins import OwnOrigins
 
@@ -41,43 +42,38 @@ _HEADERS = {
 
 
 class Console:
-    """The console of one endpoint: at `/`, and with its files at `/a2a/console/`.
+    """A mounted protocol: the page at `/`, and with its files at `/a2a/console/`.
 
     Args:
-        endpoint: The agent over HTTP.
+        path, url, allowed_origins: The agent's options.
         local_only: Whether to show it only at a loopback address, as when nobody asked for it.
-
-    Attributes:
-        paths: Those that are the console's even where the agent wraps an app, which keeps `/`.
     """
 
-    def __init__(self, endpoint: Endpoint, local_only: bool = False) -> None:
-        self._origins = OwnOrigins(endpoint.cards.url, endpoint.allowed_origins, local_only)
+    def __init__(
+        self, path: str, url: str | None, allowed_origins: Collection[str], local_only: bool
+    ) -> None:
+        self._origins = OwnOrigins(url, allowed_origins, local_only)
         self._local_only = local_only
-        self._folder = f"{endpoint.path}/console"
+        self._folder = f"{path}/console"
         self._files = {
             f"{self._folder}/{file.name}": file
             for file in (files(__package__) / "static").iterdir()
             if PurePath(file.name).suffix in _MEDIA_TYPES
         }
         self._page = self._files.pop(f"{self._folder}/{_PAGE}")
-        self.paths = {self._folder, f"{self._folder}/", *self._files}
-        self._route = Route({"GET": self._serve, "HEAD": self._serve}, _refuse, public=True)
 
-    def route(self, request: Request) -> Route | None:
-        """The console's route, if the request is for it. A POST to `/` is still JSON-RPC."""
-        is_home = request.path in ("/", "") and request.method in self._route.verbs
-        return self._route if is_home or request.path in self.paths else None
-
-    def sent(self, request: Request) -> bool:
-        """Whether the request comes from the console's own page."""
-        return self._origins.sent(request)
+    def routes(self, service: Service) -> list[Route]:
+        """An app that the agent wraps keeps `/`."""
+        verbs = dict.fromkeys(["GET", "HEAD"], self._serve)
+        home = Route("/", verbs, _refuse, public=True, yields=True, sent=self._origins.sent)
+        paths = [self._folder, *self._files]
+        return [home, *(Route(path, verbs, _refuse, public=True) for path in paths)]
 
     async def _serve(self, exchange: Exchange) -> Response:
         request = exchange.request
         if not self._origins.shows_page(request):
             raise self._foreign_host(request)
-        file = self._files.get(request.path, self._page)
+        file = self._files.get(request.path.removesuffix("/"), self._page)
         body = file.read_bytes()
         if file is self._page:
             body = body.replace(b"{console}", self._link_to_files(request).encode())

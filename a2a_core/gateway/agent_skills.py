@@ -10,9 +10,7 @@ from functools import partial
 from typing import Any, Self
 
 from .. import Agent, Context, Metadata
-from ..protocol.card import CARD_PATHS
-from ..protocol.fields import write_time
-from ..skills.registry import CATALOGUE, catalogue_entry
+from ..support.clocks import write_time
 from ..support.markdown import table
 from .config import NO_PROVIDERS, NO_VERSION, Config, ConfigError, read_file
 from .costs import cost_analysis
@@ -25,6 +23,7 @@ from .quota_report import quota_management
 from .router import Router
 from .smart_routing import smart_routing
 
+_CARD_PATH = "/.well-known/agent-card.json"
 _SKILLS: dict[str, tuple[Callable[..., Any], str, str]] = {  # the function, its area and an example
     "smart-routing": (smart_routing, "routing", "Write a haiku about latency"),
     "fusion": (fusion, "routing", "Which sorting algorithm suits nearly sorted data?"),
@@ -117,7 +116,9 @@ class Gateway:
                 default=function is smart_routing and not has_default,
             )
         catalogue = partial(self._list_capabilities, agent)
-        agent.skill(catalogue, id=CATALOGUE, tags=["discovery"], examples=["What can you do?"])
+        agent.skill(
+            catalogue, id="list-capabilities", tags=["discovery"], examples=["What can you do?"]
+        )
 
     def decisions(self) -> list[dict[str, Any]]:
         """This process's latest routing decisions, oldest first."""
@@ -141,18 +142,19 @@ class Gateway:
     def _list_capabilities(self, agent: Agent, ctx: Context) -> Iterator[object]:
         """List this agent's skills."""
         config = self._router.config
-        skills = agent.skills._listed_for(ctx)
+        skills = agent.skills.listed_for(ctx)
         rows = []
         for skill in skills:
             area = next(iter(skill.tags), None)
             call = f"POST {agent.path or '/'} {skill.id}"
             description = skill.full_description
-            rows.append((skill.id, skill.name, "api", area, call, CARD_PATHS[0], description))
+            rows.append((skill.id, skill.name, "api", area, call, _CARD_PATH, description))
         yield table(
             ("ID", "Name", "Category", "Area", "Endpoints/Commands", "Raw URL", "Description"), rows
         )
-        if any(skill.contract for skill in skills):  # OmniRoute's own answer is the table alone
-            yield {"skills": [catalogue_entry(skill) for skill in skills]}
+        summaries = [skill.summary for skill in skills]
+        if any("inputSchema" in entry for entry in summaries):  # OmniRoute has the table alone
+            yield {"skills": summaries}
         idle = []
         if all(model.provider.problem for model in config.chat_models):
             idle = [skill for skill in skills if skill.id in ("smart-routing", "fusion")]

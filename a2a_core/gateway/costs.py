@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from .. import Context, Metadata
-from ..protocol.fields import write_time
+from ..support.clocks import write_time
 from ..support.markdown import plain
 from .formats import dollars, money
 from .options import Fields, read_options

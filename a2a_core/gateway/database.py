@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ..stores.base import UnusableStore
-from ..stores.files import CHECKPOINT_SETTINGS, checkpoint_if_due, claim_file
+from .. import UnusableStore
+from ..support.sqlite_files import CHECKPOINT_SETTINGS, checkpoint_if_due, claim_file
 
 VERSION = 2
 _LOCK_WAIT = 10  # seconds

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import Context, Metadata
-from ..protocol.fields import write_time
+from ..support.clocks import write_time
 from ..support.markdown import plain
 from .conditions import RECENT, Condition
 from .config import CAPABILITIES, Model, Provider

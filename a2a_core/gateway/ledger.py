@@ -13,11 +13,11 @@ import math
 import sqlite3
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, field, replace
 
-from ..model import new_id
 from . import conditions, totals
 from .conditions import ACCOUNT, Condition
 from .config import Model, Provider, Quota
@@ -94,7 +94,7 @@ class Reservation:
     limit: Limit
     output_tokens: int
     meter: Meter
-    id: str = field(default_factory=new_id)
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
     saved: Entry = Entry()  # the estimate in its row
 
     def estimate(self) -> Entry:

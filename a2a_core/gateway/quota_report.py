@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import Context, Metadata
-from ..protocol.fields import write_time
+from ..support.clocks import write_time
 from ..support.markdown import plain, table
 from .config import ANY_PRINCIPAL, Provider
 from .formats import dollars, milliseconds, money

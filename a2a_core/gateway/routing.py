@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
+import uuid
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from ..model import new_id
-from ..protocol.fields import write_time
+from ..support.clocks import write_time
 from .config import Model, Provider
 from .faults import Cause
 from .formats import milliseconds, money
@@ -144,7 +144,7 @@ class Failover:
             for attempt in self.attempts[:-1]
         ]
         return {
-            "requestId": new_id(),
+            "requestId": str(uuid.uuid4()),
             "timestamp": write_time(self._router.clock()),
             "taskType": self._prompt.role,
             "comboId": self._combo,

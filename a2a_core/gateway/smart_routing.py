@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from .. import Context, InvalidParams, Metadata, RateLimited, Rejected, SkillError
-from ..protocol.fields import write_time
+from ..support.clocks import write_time
 from .config import AUTO, NO_PROVIDERS, Config, Model
 from .faults import Cause, Failure
 from .formats import dollars, milliseconds, money

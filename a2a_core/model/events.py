@@ -70,7 +70,7 @@ Event = Turn | Status | Artifact | Chunk | SavedState | Step | UnknownEvent
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
-    """The mark of a turn that waits for a worker to claim it. tasks/tickets.py has the rules."""
+    """The mark of a turn that waits for a worker to claim it. workers/ has the rules."""
 
     due: float = 0  # when to hand it to its queue, or do so again
     hand_overs: int = 0
@@ -79,7 +79,22 @@ class Ticket:
 
 @dataclass(slots=True)
 class Head:
-    """What is known of a task without its log. A head is never changed: an edit makes a copy."""
+    """What is known of a task without its log. A head is never changed: an edit makes a copy.
+
+    Attributes:
+        id, context_id, owner, skill, state, ttl, restartable, webhooks: The task's.
+        created, updated, entered: The times of its making, last status and last change of state.
+        seq: The length of the log.
+        revision: How many writes there were, not counting a run's output.
+        size: Roughly its bytes.
+        deadline: When an unfinished task has been silent, or has waited, for too long.
+        lease_id, lease_end, in_grace_period: The lease of the one run that may write.
+        restarts: How often it has started again.
+        crashes: The runs in a row that have died without finishing a step.
+        ticket: Its mark while it waits in a queue.
+        once_key: What no other task may have, if its skill is `once`.
+        unknown: The fields that a later release stored.
+    """
 
     id: str
     context_id: str
@@ -88,22 +103,22 @@ class Head:
     created: float
     ttl: float
     state: TaskState = TaskState.SUBMITTED
-    updated: float = 0  # the time of the last status
-    entered: float = 0  # and of the last change of state
-    seq: int = 0  # the length of the log
-    revision: int = 0  # how many writes there were, not counting a run's output
+    updated: float = 0
+    entered: float = 0
+    seq: int = 0
+    revision: int = 0
     size: int = 0
-    deadline: float = 0  # when an unfinished task has been silent, or has waited, for too long
-    lease_id: str | None = None  # of the one run that may write; tasks/leases.py has the rules
+    deadline: float = 0
+    lease_id: str | None = None
     lease_end: float = 0
     in_grace_period: bool = False
     restartable: bool = False
     restarts: int = 0
-    crashes: int = 0  # the runs in a row that have died without finishing a step
+    crashes: int = 0
     ticket: Ticket | None = None
     once_key: str | None = None
     webhooks: tuple[Webhook, ...] = ()
-    unknown: JSONObject | None = None  # fields that a later release stored
+    unknown: JSONObject | None = None
 
     def copy(self) -> Head:
         """A copy to edit."""
@@ -210,3 +225,13 @@ def _content_size(content: Message | Artifact) -> int:
 
 def _text_size(text: str) -> int:
     return len(text) if text.isascii() else text.__sizeof__()
+
+
+def status(state: TaskState, text: str | None = None) -> Status:
+    """A status whose message, if any, is the agent's `text`."""
+    return Status(state, message=Message([Part(text)], "agent") if text else None)
+
+
+def failure(cause: str, text: str, state: TaskState = TaskState.FAILED) -> Status:
+    """A status that ends a task without success. `cause` is the `Notice.error` for it."""
+    return Status(state, message=Message([Part(text)], "agent"), cause=cause)

@@ -26,15 +26,22 @@ START = Checkpoint()
 
 @dataclass(slots=True)
 class Record:
-    """A task's head, and its log or a part of that."""
+    """A task's `head`, and its `log` of events or a part of that.
+
+    Attributes:
+        taskless: Whether it only stands in for the message of a skill with `task=False`. Then its
+            id is of no use to the caller.
+        checkpoint, kept_until: Internal: its earlier turns, folded; and when it is to be deleted.
+    """
 
     head: Head
     log: list[Event]
     checkpoint: Checkpoint = START
-    kept_until: float | None = None  # of a finished task that a caller reads; inf is for good
+    taskless: bool = False
+    kept_until: float | None = None
 
     def task(self, history_length: int | None = None) -> Task:
-        """The snapshot, with at most `history_length` messages."""
+        """The `Task`, with at most `history_length` messages."""
         head = self.head
         earlier = self.checkpoint.task
         if earlier is None:

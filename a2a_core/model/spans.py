@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -16,8 +15,6 @@ from ..support.logs import log_failure
 from .values import UNKNOWN, TaskState
 
 _MOST_REFERENCES = 100
-_PARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[!-~]{1,200})?")
-_LONGEST_STATE = 512  # what the specification asks everyone to pass on
 
 
 @dataclass(slots=True)
@@ -119,14 +116,3 @@ def checked_tracer(tracer: Tracer | None) -> Tracer | None:
             "such as a generator with @contextmanager"
         )
     return tracer
-
-
-def trace_of(headers: Mapping[str, str]) -> dict[str, str] | None:
-    """The trace context in a request's headers, if it is well formed."""
-    parent = headers.get("traceparent", "").strip()
-    if not _PARENT.fullmatch(parent):
-        return None
-    state = headers.get("tracestate", "")
-    if 0 < len(state) <= _LONGEST_STATE:
-        return {"traceparent": parent, "tracestate": state}
-    return {"traceparent": parent}

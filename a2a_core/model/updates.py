@@ -3,30 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self, TypedDict
+from dataclasses import dataclass
+from typing import Self
 
 from ..errors import TaskFailed
-from ..skills.outputs import as_object, as_part, checked_message
 from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete
-from . import UNANSWERED, Artifact, Message, Part, Result, Status, Task, TaskState
-from .events import Chunk, Event, Turn
+from . import UNANSWERED, Artifact, Message, Result, Status, Task, TaskState
+from .events import Chunk, Event
 from .snapshots import fold
-
-Input = str | Message | dict[str, Any] | Part | None
-
-
-class MessageOptions(TypedDict, total=False):
-    """What a message takes beside its text."""
-
-    skill: str | None
-    data: Any
-    files: Sequence[Part]
-    task_id: str | None
-    context_id: str | None
-    metadata: Mapping[str, Any] | None
-    params: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +36,8 @@ class Update:
     replaces: bool = False  # `text` starts its artifact over, or with no artifact the whole answer
 
 
-class Updates(ABC):
-    """Iterate it with `for` or `async for`. A task that does not succeed raises `TaskFailed`."""
+class Follower:
+    """Turns the snapshots and events of one stream into updates."""
 
     def __init__(self) -> None:
         self._task: Task | None = None
@@ -62,14 +46,6 @@ class Updates(ABC):
         self._state = TaskState.SUBMITTED
         self._transcript = _Transcript()
 
-    @abstractmethod
-    async def _next_event(self, waits: Waits) -> Task | Message | Event | None:
-        """None at the end."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Stop following. The task goes on."""
-
     @property
     def result(self) -> Result:
         """All that has arrived so far: a task, a message, or None before the first update."""
@@ -77,6 +53,41 @@ class Updates(ABC):
             fold(self._task, self._unfolded)
             self._unfolded.clear()
         return self._task or self._message
+
+    def _take(self, event: Task | Message | Event) -> Update | None:
+        if isinstance(event, Message):
+            self._message = event
+            return Update(None, TaskState.COMPLETED, event.text, message=event)
+        if isinstance(event, Task):
+            self._task = event
+            self._state = event.state
+            return Update(event.id, event.state, status=event.status)
+        task_id = self._task.id if self._task else None
+        self._unfolded.append(event)
+        if isinstance(event, Status):
+            self._state = event.state
+            if event.state is not TaskState.COMPLETED:
+                return Update(task_id, event.state, status=event)
+            text, replaces = self._transcript.finish(event)
+            return Update(task_id, event.state, text, status=event, replaces=replaces)
+        if isinstance(event, Chunk):
+            event = event.as_artifact()
+        if not isinstance(event, Artifact):
+            return None
+        text, replaces = self._transcript.add(event)
+        return Update(task_id, self._state, text, event, replaces=replaces)
+
+
+class Updates(Follower, ABC):
+    """Iterate it with `for` or `async for`. A task that does not succeed raises `TaskFailed`."""
+
+    @abstractmethod
+    async def _next_event(self, waits: Waits) -> Task | Message | Event | None:
+        """None at the end."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop following. The task goes on."""
 
     def __iter__(self) -> Self:
         return self
@@ -121,29 +132,6 @@ class Updates(ABC):
         if self._state in UNANSWERED and self._task:
             raise TaskFailed(self.result)
         return None
-
-    def _take(self, event: Task | Message | Event) -> Update | None:
-        if isinstance(event, Message):
-            self._message = event
-            return Update(None, TaskState.COMPLETED, event.text, message=event)
-        if isinstance(event, Task):
-            self._task = event
-            self._state = event.state
-            return Update(event.id, event.state, status=event.status)
-        task_id = self._task.id if self._task else None
-        self._unfolded.append(event)
-        if isinstance(event, Status):
-            self._state = event.state
-            if event.state is not TaskState.COMPLETED:
-                return Update(task_id, event.state, status=event)
-            text, replaces = self._transcript.finish(event)
-            return Update(task_id, event.state, text, status=event, replaces=replaces)
-        if isinstance(event, Chunk):
-            event = event.as_artifact()
-        if not isinstance(event, Artifact):
-            return None
-        text, replaces = self._transcript.add(event)
-        return Update(task_id, self._state, text, event, replaces=replaces)
 
 
 class _Transcript:
@@ -208,38 +196,3 @@ class _Transcript:
         if place < len(earlier):
             self._repeats[name] = (earlier, place)
         return text[len(overlap) :], False
-
-
-def compose(content: Input, options: Mapping[str, Any], known: type) -> Turn:
-    """The turn for a program's arguments. `known` is the TypedDict of the allowed options."""
-    unknown = options.keys() - known.__annotations__
-    if unknown:
-        names = ", ".join(known.__annotations__)
-        raise TypeError(f"Unknown option {unknown.pop()!r}; there are {names}")
-    message = _as_message(content)
-    files = options.get("files", ())
-    if not all(isinstance(file, Part) for file in files):
-        raise TypeError(
-            "files must be a list of parts, such as Part(raw=path.read_bytes(), filename=path.name)"
-        )
-    parts = list(message.parts)
-    if options.get("data") is not None:
-        parts.append(Part(data=options["data"]))
-    parts += files
-    message = replace(
-        message,
-        parts=parts or [Part("")],
-        task_id=options.get("task_id") or message.task_id,
-        context_id=options.get("context_id") or message.context_id,
-    )
-    params = as_object(options.get("params"))
-    metadata = as_object(options.get("metadata"))
-    return Turn([checked_message(message)], params, metadata)
-
-
-def _as_message(content: Input) -> Message:
-    if isinstance(content, Message):
-        return content
-    if content is None:
-        return Message([])
-    return Message([as_part(content)])

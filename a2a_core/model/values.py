@@ -10,6 +10,7 @@ from itertools import zip_longest
 from typing import Any, TypeVar, cast, overload
 
 from ..errors import InvalidAgentResponse, TaskFailed
+from ..support.lazy import optional_import
 
 T = TypeVar("T")
 JSONObject = dict[str, Any]
@@ -125,8 +126,9 @@ class Readable:
             TaskFailed: There will be no answer.
             TypeError: The type is not supported.
         """
-        from ..typed.compiling import plan_for  # a plain agent starts faster without these
-        from ..typed.plans import Mismatch
+        with optional_import():
+            from ..typed.compiling import plan_for
+            from ..typed.plans import Mismatch
 
         if kind is str:
             return self.text

@@ -20,12 +20,13 @@ from ..jsonrpc import Call, failure
 from ..model import WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState
 from ..model.events import Chunk, Event, Turn
 from ..model.requests import Send, failure_of
-from ..model.snapshots import Record
+from ..model.snapshots import Record, first_turn
 from ..model.values import without_copied_data
 from ..protocol.dialect import Dialect, Frame, Operation
-from ..protocol.fields import MAX_ITEMS, Shape, anything, identifier, present, write_time
+from ..protocol.fields import MAX_ITEMS, Shape, anything, identifier, present
 from ..protocol.v03 import write_file
 from ..protocol.v1 import V1
+from ..support.clocks import write_time
 from ..support.jsontext import dumps, dumps_exact
 from ..tasks.feeds import Feed
 
@@ -72,7 +73,7 @@ def has_own_messages(params: Any) -> bool:
     return type(message) is list or params.get("messages") is not None
 
 
-class OmniRoute(Dialect):
+class Messages(Dialect):
     """OmniRoute's params and results, under the method names of 0.3."""
 
     name = "omniroute"
@@ -101,8 +102,8 @@ class OmniRoute(Dialect):
             raise invalid("taskId", "is required")
         return fields.get("task_id") or fields["id"], None
 
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
-        task = _successful(record, bare)
+    def send_result(self, record: Record, send: Send) -> JSONObject:
+        task = _successful(record)
         summary = _summary(task.id, task.state)
         return {"task": summary, "artifacts": write_artifacts(task), "metadata": task.metadata}
 
@@ -112,13 +113,11 @@ class OmniRoute(Dialect):
     def cancel_result(self, record: Record) -> JSONObject:
         return {"task": _summary(record.head.id, TaskState.CANCELED)}
 
-    def opening_frame(
-        self, call: Call, record: Record, history_length: int | None, bare: bool
-    ) -> Frame:
+    def opening_frame(self, call: Call, record: Record, history_length: int | None) -> Frame:
         return _notification(record.head.id, TaskState.WORKING)
 
     def event_frames(
-        self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool
+        self, call: Call, feed: Feed, event: Event, seq: int, last: bool
     ) -> list[Frame]:
         task_id = feed.head.id
         frames = [
@@ -144,13 +143,13 @@ class OmniRoute(Dialect):
         return status, failure(call.id, error)
 
 
-class Aliased(OmniRoute):
+class Aliased(Messages):
     """OmniRoute's params under the method names of 1.0. A send's result is in the form of 1.0."""
 
     methods = {"SendMessage": "send", "SendStreamingMessage": "stream"}
 
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
-        task = _successful(record, bare)
+    def send_result(self, record: Record, send: Send) -> JSONObject:
+        task = _successful(record)
         text = "\n".join(artifact["content"] for artifact in write_artifacts(task))
         answer = {"role": "ROLE_AGENT", "parts": [{"text": text, "mediaType": "text/plain"}]}
         body = {
@@ -163,7 +162,7 @@ class Aliased(OmniRoute):
         return {"task": body}
 
 
-class Direct(OmniRoute):
+class Direct(Messages):
     """A call whose method is a skill."""
 
     def read_send(self, call: Call) -> Send:
@@ -175,8 +174,8 @@ class Direct(OmniRoute):
         send.has_content = bool(messages)
         return send
 
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
-        task = _successful(record, bare)
+    def send_result(self, record: Record, send: Send) -> JSONObject:
+        task = _successful(record)
         result = write_output(task)
         if task.state is not TaskState.COMPLETED:
             result |= {"taskId": task.id, "status": STATES[task.state]}
@@ -228,7 +227,7 @@ def write_task(record: Record) -> JSONObject:
     """A whole task. Its metadata is the request's, not the skill's."""
     head = record.head
     task = record.task()
-    metadata = first_turn(record).metadata
+    metadata = first_turn(record.log).metadata
     request = {"skill": head.skill, "messages": write_messages(task.history)}
     owner = head.owner and hashlib.sha256(dumps_exact(head.owner).encode()).hexdigest()[:32]
     return {
@@ -266,11 +265,6 @@ def chunks(event: Event) -> list[str]:
     if type(event) is Status and event.state in WAITING and event.message:
         return [_content(part) for part in event.message.parts]
     return []
-
-
-def first_turn(record: Record) -> Turn:
-    """The turn that began a task."""
-    return next(event for event in record.log if type(event) is Turn)
 
 
 def _state_changes(record: Record) -> list[JSONObject]:
@@ -344,8 +338,8 @@ def _notification(task_id: str, state: TaskState, **params: Any) -> Frame:
     return Frame(dumps({"jsonrpc": "2.0", "method": "message/stream", "params": params}))
 
 
-def _successful(record: Record, bare: bool) -> Task:
+def _successful(record: Record) -> Task:
     task = record.task()
     if task.state in _FAILED:
-        raise failure_of(task.status, None if bare else task.id)
+        raise failure_of(task.status, None if record.taskless else task.id)
     return task

@@ -10,13 +10,14 @@ from ..errors import A2AError, InternalError, invalid
 from ..jsonrpc import Call, failure, success
 from ..model import ACTIVE, TERMINAL, UNSUCCESSFUL, WAITING, JSONObject, Status, TaskState
 from ..model.events import Event, Head
-from ..model.snapshots import Record
+from ..model.snapshots import Record, first_turn
 from ..protocol.dialect import Frame
-from ..protocol.fields import Shape, count, read_time, write_time
+from ..protocol.fields import Shape, count, read_time
 from ..stores.base import Query
+from ..support.clocks import write_time
 from ..support.jsontext import dumps
 from ..tasks.feeds import Feed
-from .methods import STATES, Direct, chunks, first_turn, write_output
+from .methods import STATES, Direct, chunks, write_output
 
 _STATUSES = {**STATES, TaskState.SUBMITTED: "pending", TaskState.WORKING: "running"}
 _HISTORY = Shape(
@@ -37,10 +38,10 @@ class TaskRoutes(Direct):
         result = {"taskId": task.id, "status": _STATUSES[task.state], "output": write_output(task)}
         if STATES[task.state] == "failed":
             result["error"] = {"message": task.status.text}
-        return success(first_turn(record).request_id, result)
+        return success(first_turn(record.log).request_id, result)
 
     def event_frames(
-        self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool
+        self, call: Call, feed: Feed, event: Event, seq: int, last: bool
     ) -> list[Frame]:
         frames = [_frame("chunk", {"content": content}) for content in chunks(event)]
         if type(event) is not Status:

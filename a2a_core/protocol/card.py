@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ..model import JSONObject
 from ..model.identity import Requirements
 from ..service.profile import SCHEME_TYPES, Profile
-from ..skills.registry import CATALOGUE, Skill
+from ..skills.registry import Skill
 from ..support import jsontext
 from . import card_schemas
 from .dialects import Dialects
@@ -34,10 +34,8 @@ def write_card(
         card["preferredTransport"] = "JSONRPC"
         card |= present(supportsAuthenticatedExtendedCard=profile.extended)
         card |= present(additionalInterfaces=_interfaces_of_03(profile, url))
-    if "omniroute" in shown:
-        card["methods"] = _methods(dialects, skills)
-        if profile.schemes:
-            card["authentication"] = {"schemes": ["api-key"], "apiKeyHeader": _key_header(profile)}
+    if "omniroute" in shown and dialects.private:
+        card |= dialects.private.card_keys(profile, skills)
     copied: JSONObject = jsontext.copy(card)
     return copied
 
@@ -188,19 +186,3 @@ def _interfaces_of_03(profile: Profile, url: str) -> list[JSONObject]:
         return []
     listed = dict.fromkeys([(url, "JSONRPC"), *further])  # 0.3 asks for the main one here too
     return [{"url": address, "transport": binding} for address, binding in listed]
-
-
-def _methods(dialects: Dialects, skills: Sequence[Skill]) -> list[str]:
-    methods: list[str] = []
-    for dialect in (dialects.v1, dialects.v03, dialects.omniroute):
-        if dialect.name in dialects.names:
-            methods += dialect.methods
-    methods += [skill.id for skill in skills]
-    return list(dict.fromkeys([*methods, CATALOGUE]))
-
-
-def _key_header(profile: Profile) -> str:
-    for scheme in profile.schemes.values():
-        if scheme.get("in") == "header":
-            return str(scheme["name"])
-    return "Authorization"

@@ -66,8 +66,8 @@ class Dialect(ABC):
         """A task's id, and the length of history asked for."""
 
     @abstractmethod
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
-        """The result of a send. `bare` means that the skill answers with a message."""
+    def send_result(self, record: Record, send: Send) -> JSONObject:
+        """The result of a send."""
 
     @abstractmethod
     def get_result(self, record: Record, history_length: int | None) -> JSONObject:
@@ -78,14 +78,12 @@ class Dialect(ABC):
         return self.get_result(record, None)
 
     @abstractmethod
-    def opening_frame(
-        self, call: Call, record: Record, history_length: int | None, bare: bool
-    ) -> Frame | None:
+    def opening_frame(self, call: Call, record: Record, history_length: int | None) -> Frame | None:
         """The first frame of a stream that begins with a snapshot."""
 
     @abstractmethod
     def event_frames(
-        self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool
+        self, call: Call, feed: Feed, event: Event, seq: int, last: bool
     ) -> list[Frame]:
         """The frames for event number `seq`. `last` means that it ends the stream."""
 

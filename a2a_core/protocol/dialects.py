@@ -1,14 +1,16 @@
-"""Wire JSON to and from the model: pure functions, and the only place with wire names."""
+"""The dialects that an agent serves, and the choice between them for a call."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from ..errors import VersionNotSupported, brief
-from ..jsonrpc import unknown_method
-from ..omniroute import methods
-from ..skills.registry import SkillRegistry
+from ..jsonrpc import Call, unknown_method
+from ..model import JSONObject
+from ..model.caller import Caller
+from ..service.profile import Profile
+from ..skills.registry import Skill
 from .dialect import Dialect, Operation
 from .v03 import V03
 from .v1 import V1
@@ -21,8 +23,18 @@ def means_03(version: str | None) -> bool:
     return not version or version.startswith("0.3")
 
 
+class PrivateDialect(Protocol):
+    """What shares the card and the JSON-RPC path with the official versions, as OmniRoute does."""
+
+    async def choose(self, call: Call, caller: Caller) -> tuple[Dialect, Operation] | None:
+        """The dialect and operation of a call that is its own."""
+
+    def card_keys(self, profile: Profile, skills: Sequence[Skill]) -> JSONObject:
+        """What it adds to the card."""
+
+
 class Dialects:
-    """The dialects that an agent serves, and the choice between them for a request."""
+    """An agent's. It raises ValueError for an unknown name."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = frozenset(name.lower() if isinstance(name, str) else name for name in names)
@@ -30,9 +42,7 @@ class Dialects:
             raise ValueError(f"dialects must be a list of some of {list(NAMES)}, not {names!r}")
         self.v1 = V1()
         self.v03 = V03()
-        self.omniroute = methods.OmniRoute()
-        self.aliased = methods.Aliased()
-        self.direct = methods.Direct()
+        self.private: PrivateDialect | None = None
         self._versions: list[str] = []
         if "1.0" in self.names:
             self._versions.append("1.0")
@@ -48,30 +58,17 @@ class Dialects:
         if f"{major}.{minor}" not in self._versions:
             raise self._unsupported(version)
 
-    def choose(self, method: str, params: Any, skills: SkillRegistry) -> tuple[Dialect, Operation]:
+    async def choose(self, call: Call, caller: Caller) -> tuple[Dialect, Operation]:
         """The dialect that a call is in, and what it asks for."""
-        serves_omniroute = "omniroute" in self.names
-        if operation := self.v1.methods.get(method):
-            is_aliased = method in self.aliased.methods and methods.has_own_messages(params)
-            if serves_omniroute and is_aliased:
-                return self.aliased, operation
-            if "1.0" not in self.names:
-                raise self._unsupported("1.0")
-            return self.v1, operation
-
-        if operation := self.v03.methods.get(method):
-            serves_03 = "0.3" in self.names
-            is_shared = serves_omniroute and method in self.omniroute.methods
-            if is_shared and (not serves_03 or methods.owns(operation, params)):
-                return self.omniroute, operation
-            if serves_03:
-                return self.v03, operation
-            if not serves_omniroute:
-                raise self._unsupported("0.3")
-
-        if serves_omniroute and skills.get(method):
-            return self.direct, "send"
-        raise unknown_method(method)
+        if self.private and (found := await self.private.choose(call, caller)):
+            return found
+        for dialect in (self.v1, self.v03):
+            if operation := dialect.methods.get(call.method):
+                if dialect.name in self.names:
+                    return dialect, operation
+                if dialect.name not in self._versions:
+                    raise self._unsupported(dialect.name)
+        raise unknown_method(call.method)
 
     def for_refusal(self, method: str, version: str | None) -> Dialect:
         """The dialect in which to refuse a call whose own dialect could not be chosen."""

@@ -5,8 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from datetime import UTC, datetime
 from math import inf
 from typing import Any
 
@@ -18,7 +17,6 @@ Reader = Callable[[Any, str], Any]
 
 _KINDS = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}
 MAX_ID = 512
-_EPOCH = datetime(1970, 1, 1)
 MAX_ITEMS = 10_000  # parts or messages in a request; many more would hold up other callers
 
 
@@ -149,17 +147,6 @@ def read_time(value: Any, where: str) -> float:
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (TypeError, ValueError):
         raise invalid(where, "must be an ISO 8601 time, such as 2030-01-31T12:00:00Z") from None
-
-
-def write_time(seconds: float) -> str:
-    """Seconds since the epoch as an ISO 8601 time in UTC, cut to milliseconds."""
-    whole, milliseconds = divmod(round(seconds * 1e6) // 1000, 1000)
-    return f"{_write_second(whole)}.{milliseconds:03}Z"
-
-
-@lru_cache(2)  # most times are in this second, and it makes `write_time` three times as fast
-def _write_second(whole: int) -> str:
-    return (_EPOCH + timedelta(seconds=whole)).isoformat()
 
 
 def present(**fields: Any) -> dict[str, Any]:

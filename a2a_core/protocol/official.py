@@ -13,6 +13,7 @@ from ..model import Artifact, JSONObject, Message, Part, Status, Task, TaskState
 from ..model.events import Chunk, Event, Head, Turn
 from ..model.requests import Send, as_message
 from ..model.snapshots import Record
+from ..support.clocks import write_time
 from ..tasks.feeds import Feed
 from . import quirks
 from .dialect import Dialect, Frame
@@ -27,7 +28,6 @@ from .fields import (
     one_of,
     present,
     strings,
-    write_time,
 )
 
 _ROLES = {
@@ -213,7 +213,7 @@ class Official(Dialect):
             body["metadata"] = task.metadata
         return body
 
-    def write_update(self, head: Head, event: Event, last: bool) -> JSONObject | None:
+    def write_update(self, head: Head | Task, event: Event, last: bool) -> JSONObject | None:
         """An event as an update, or None if callers don't see it. `last` means it ends a stream."""
         if type(event) is Chunk:
             event = event.as_artifact()
@@ -230,7 +230,7 @@ class Official(Dialect):
         }
         return self.tagged("artifact-update", body)
 
-    def _status_update(self, head: Head, status: Status, last: bool) -> JSONObject:
+    def _status_update(self, head: Head | Task, status: Status, last: bool) -> JSONObject:
         return {
             "taskId": head.id,
             "contextId": head.context_id,
@@ -248,28 +248,26 @@ class Official(Dialect):
         adapted._needs = needs
         return adapted
 
-    def send_result(self, record: Record, send: Send, bare: bool) -> JSONObject:
-        if bare:
-            return self._bare_message(record)
+    def send_result(self, record: Record, send: Send) -> JSONObject:
+        if record.taskless:
+            return self._taskless_message(record)
         task = quirks.adapt_task(self._needs, record.task(send.history_length))
         return self.tagged("task", self.write_task(task))
 
     def get_result(self, record: Record, history_length: int | None) -> JSONObject:
         return self.write_task(record.task(history_length))
 
-    def opening_frame(
-        self, call: Call, record: Record, history_length: int | None, bare: bool
-    ) -> Frame | None:
-        if bare:
+    def opening_frame(self, call: Call, record: Record, history_length: int | None) -> Frame | None:
+        if record.taskless:
             return None
         task = self.write_task(record.task(history_length))
         return self._frame(call, self.tagged("task", task))
 
     def event_frames(
-        self, call: Call, feed: Feed, event: Event, seq: int, last: bool, bare: bool
+        self, call: Call, feed: Feed, event: Event, seq: int, last: bool
     ) -> list[Frame]:
-        if bare:
-            return [self._bare_frame(call, feed)] if last else []
+        if feed.taskless:
+            return [self._taskless_frame(call, feed)] if last else []
         if last and type(event) is Status:
             events = quirks.adapt_ending(self._needs, feed.record(seq), event)
         else:
@@ -280,12 +278,12 @@ class Official(Dialect):
     def _frame(self, call: Call, result: JSONObject) -> Frame:
         return Frame(self.success(call, result))
 
-    def _bare_frame(self, call: Call, feed: Feed) -> Frame:
+    def _taskless_frame(self, call: Call, feed: Feed) -> Frame:
         try:
-            return self._frame(call, self._bare_message(feed.record()))
+            return self._frame(call, self._taskless_message(feed.record()))
         except A2AError as error:
             return self.error_frame(call, error)
 
-    def _bare_message(self, record: Record) -> JSONObject:
+    def _taskless_message(self, record: Record) -> JSONObject:
         message = quirks.adapt_message(self._needs, as_message(record.task()))
         return self.tagged("message", self.write_message(message))

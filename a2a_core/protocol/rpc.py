@@ -5,16 +5,17 @@ from __future__ import annotations
 import asyncio
 
 from .. import jsonrpc, sse
-from ..errors import A2AError, HTTPError, InvalidRequest
+from ..errors import A2AError, HTTPError, InvalidRequest, invalid
 from ..jsonrpc import Call
+from ..model.caller import Caller
 from ..model.http import Request, Response, json_response
 from ..model.limits import Limits
-from ..skills.context import Caller
-from ..web.routes import Exchange, Route, requested_version, with_error_headers
+from ..service.service import disabled
+from ..web.routes import Exchange, with_error_headers
 from .dialect import Dialect, Operation
 from .dialects import means_03
 from .frames import EventStream
-from .handlers import Operations, disabled
+from .handlers import Handlers, requested_version
 
 # Nobody would read a notification's stream, but its work and its checks still count.
 _WITHOUT_STREAM: dict[Operation, Operation] = {"stream": "send", "subscribe": "get"}
@@ -51,17 +52,29 @@ def refuse(request: Request, error: A2AError) -> Response:
     return json_response(jsonrpc.failure(None, error, flat=flat), error.status)
 
 
-async def _serve(exchange: Exchange) -> Response:
+def tenant_in_body(handlers: Handlers, request: Request) -> str | None:
+    """The tenant that a call names, or all the calls of a batch."""
+    calls = parse(request.body, handlers.service.limits)
+    if not isinstance(calls, list):
+        calls = [calls]
+    names = {handlers.dialects.v1.tenant(call.params) for call in calls}
+    if len(names) > 1:
+        raise invalid("tenant", "must be the same in all the requests of a batch")
+    return names.pop()
+
+
+async def serve(handlers: Handlers, exchange: Exchange) -> Response:
+    """Answer a call or a batch over HTTP."""
     request = exchange.request
-    operations = exchange.operations
+    handlers.read_headers(exchange)
     if not request.body and "transfer-encoding" in request.headers:
         problem = "the chunked body is empty, or the server did not pass it on"
         raise HTTPError(411, f"Invalid request: {problem}; send Content-Length")
     version = requested_version(request)
-    parsed = parse(exchange.take_body(), operations.limits)
+    parsed = parse(exchange.take_body(), handlers.service.limits)
     if isinstance(parsed, list):
-        return await _serve_batch(exchange, parsed, version)
-    reply = await answer(operations, parsed, exchange, version)
+        return await _serve_batch(handlers, exchange, parsed, version)
+    reply = await answer(handlers, parsed, exchange, version)
     if not isinstance(reply, str):
         return reply.response()
     if parsed.id is None:
@@ -69,9 +82,11 @@ async def _serve(exchange: Exchange) -> Response:
     return json_response(reply)
 
 
-async def _serve_batch(exchange: Exchange, calls: list[Call], version: str | None) -> Response:
-    text, error = await answer_batch(exchange.operations, calls, exchange, version)
-    if not exchange.operations.enabled:
+async def _serve_batch(
+    handlers: Handlers, exchange: Exchange, calls: list[Call], version: str | None
+) -> Response:
+    text, error = await answer_batch(handlers, calls, exchange, version)
+    if not handlers.service.enabled:
         error = disabled()
     if error is None:
         return json_response(text) if text else Response(204, {})
@@ -80,11 +95,8 @@ async def _serve_batch(exchange: Exchange, calls: list[Call], version: str | Non
     return with_error_headers(json_response(text, error.status), error)
 
 
-ROUTE = Route({"POST": _serve}, refuse)
-
-
 async def answer_batch(
-    operations: Operations, calls: list[Call], caller: Caller, version: str | None
+    handlers: Handlers, calls: list[Call], caller: Caller, version: str | None
 ) -> tuple[str | None, A2AError | None]:
     """Answer the calls in order.
 
@@ -96,11 +108,11 @@ async def answer_batch(
     refusals: list[A2AError] = []
     size = 0
     for call in calls:
-        if size > operations.limits.output:
+        if size > handlers.service.limits.output:
             call.error = InvalidRequest(
                 "Invalid request: not run, as the batch's replies have passed Limits.output"
             )
-        reply = await answer(operations, call, caller, version, in_batch=True)
+        reply = await answer(handlers, call, caller, version, in_batch=True)
         assert not isinstance(reply, EventStream)
         if isinstance(reply, ErrorReply) and reply.status in _TURNED_AWAY:
             refusals.append(reply.error)
@@ -114,21 +126,18 @@ async def answer_batch(
 
 
 async def answer(
-    operations: Operations, call: Call, caller: Caller, version: str | None, in_batch: bool = False
+    handlers: Handlers, call: Call, caller: Caller, version: str | None, in_batch: bool = False
 ) -> str | ErrorReply | EventStream:
     """Answer one call with the text of a reply, a refusal or a stream."""
-    dialects = operations.dialects
+    dialects = handlers.dialects
     dialect = None
     streaming = False
     try:
         if call.error:
             raise call.error
-        operations.check_enabled()
+        handlers.service.check(caller)
         dialects.check_version(version)
-        dialect, operation = dialects.choose(call.method, call.params, operations.skills)
-        if dialect is dialects.direct and not await operations.has_skill(call.method, caller):
-            dialect = None
-            raise jsonrpc.unknown_method(call.method)
+        dialect, operation = await dialects.choose(call, caller)
         if operation in _WITHOUT_STREAM:
             if in_batch:
                 problem = f"{call.method} streams, so it cannot be in a batch"
@@ -136,10 +145,10 @@ async def answer(
             streaming = call.id is not None
             if not streaming:
                 operation = _WITHOUT_STREAM[operation]
-        result = await operations.perform(operation, dialect, call, caller)
+        result = await handlers.perform(operation, dialect, call, caller)
         return result if streaming else dialect.success(call, result)
     except Exception as error:
         dialect = dialect or dialects.for_refusal(call.method, version)
         refusal = ErrorReply(call, error, dialect, streaming)
-        operations.note_refusal(caller, refusal.error)
+        handlers.service.note_refusal(caller, refusal.error)
         return refusal

@@ -13,14 +13,14 @@ from typing import BinaryIO
 
 from ..errors import HTTPError, Unavailable
 from ..jsonrpc import Call, failure
+from ..model.caller import local_caller
 from ..model.http import check_length
 from ..model.identity import Origin
-from ..skills.context import Caller
 from ..support.threads import Pool
 from ..support.waiting import ON_THREAD, Signal, complete
 from . import rpc
 from .frames import EventStream
-from .handlers import Operations
+from .handlers import Handlers
 
 
 @contextmanager
@@ -48,13 +48,14 @@ class StdioSession:
     """Serves the calls on a pipe side by side. Whoever holds it is trusted, and is `principal`."""
 
     def __init__(
-        self, operations: Operations, source: BinaryIO, sink: BinaryIO, principal: str
+        self, handlers: Handlers, source: BinaryIO, sink: BinaryIO, principal: str
     ) -> None:
-        self._operations = operations
-        self._limits = operations.limits
+        self._handlers = handlers
+        self._limits = handlers.service.limits
         self._source = source
         self._sink = sink
-        self._caller = Caller.local(Origin.STDIO, principal, operations.required_extensions)
+        self._caller = local_caller(Origin.STDIO, principal)
+        self._caller.extensions = handlers.required_extensions
         self._threads = Pool("stdio")
         self._write_lock = threading.Lock()
         self._open_calls: dict[object, EventStream | None] = {}
@@ -63,7 +64,6 @@ class StdioSession:
 
     def run(self) -> None:
         """Serve until the input ends, and then until the open calls have."""
-        self._operations.lifecycle.start_on_request()
         while not self._sink_broken:
             line = self._source.readline(self._limits.body + len(b"\r\n"))
             if not line:
@@ -98,18 +98,18 @@ class StdioSession:
             return
         call = Call("", id="null") if isinstance(parsed, list) else parsed
         if call.id:
-            dialect = self._operations.dialects.for_refusal(call.method, None)
+            dialect = self._handlers.dialects.for_refusal(call.method, None)
             self._write(rpc.ErrorReply(call, Unavailable("Too many calls are open"), dialect).text)
 
     def _serve(self, key: object, parsed: Call | list[Call]) -> None:
-        operations = self._operations
+        handlers = self._handlers
         caller = copy(self._caller)  # calls run side by side, and each has its own span
         try:
             if isinstance(parsed, list):
-                text, _ = complete(rpc.answer_batch(operations, parsed, caller, None))
+                text, _ = complete(rpc.answer_batch(handlers, parsed, caller, None))
                 self._write(text)
                 return
-            reply = complete(rpc.answer(operations, parsed, caller, None))
+            reply = complete(rpc.answer(handlers, parsed, caller, None))
             if isinstance(reply, EventStream):
                 self._open_calls[key] = reply
                 self._stream(reply)

@@ -86,7 +86,7 @@ class V03(Official):
     def write_task(self, task: Task) -> JSONObject:
         return super().write_task(task) | {"kind": "task"}
 
-    def _status_update(self, head: Head, status: Status, last: bool) -> JSONObject:
+    def _status_update(self, head: Head | Task, status: Status, last: bool) -> JSONObject:
         return super()._status_update(head, status, last) | {"final": last}
 
     def tagged(self, kind: str, body: JSONObject) -> JSONObject:

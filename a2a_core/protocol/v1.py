@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import math
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -251,20 +250,3 @@ class Rest(V1):
     def error_frame(self, call: Call, error: A2AError) -> Frame:
         _, body = self.refusal(call, error)
         return Frame(body, "error")
-
-
-def pattern(path: str) -> str:
-    """One of `PATHS` as a regular expression."""
-    # A push config's id is the caller's choice, and may hold a slash.
-    id_pattern = ".+" if path.startswith(_WEBHOOKS) else "[^/]+"
-    return path.format(taskId="(?P<taskId>[^/]+)", id=f"(?P<id>{id_pattern})")
-
-
-def query_params(query: dict[str, str]) -> dict[str, Any]:
-    """A query has only text. Numbers may stay so, but flags must become JSON's."""
-    flags = {"true": True, "false": False}
-    params: dict[str, Any] = dict(query)
-    for name, value in query.items():
-        if re.fullmatch("include_?[aA]rtifacts", name):
-            params[name] = flags.get(value.lower(), value)
-    return params

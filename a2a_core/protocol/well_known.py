@@ -13,12 +13,12 @@ from wsgiref.handlers import format_date_time
 
 from ..errors import ExtendedAgentCardNotConfigured, HTTPError, UnsupportedOperation
 from ..model import JSONObject
+from ..model.caller import Caller
 from ..model.http import Request, Response, json_response
 from ..service.profile import Extension, Profile
-from ..skills.context import Caller
-from ..skills.registry import SkillRegistry
-from ..support.background import Background
+from ..service.service import Service
 from ..support.jsontext import dumps, loads
+from ..web.routes import Exchange
 from . import card_schemas
 from .card import check_interfaces, write_card
 from .dialects import Dialects
@@ -39,8 +39,7 @@ class Cards:
 
     def __init__(
         self,
-        profile: Profile,
-        skills: SkillRegistry,
+        service: Service,
         dialects: Dialects,
         url: str | None,
         path: str,
@@ -54,11 +53,12 @@ class Cards:
                 "A signer needs dialect 1.0 and url=...: "
                 "an address taken from a request must not be signed"
             )
+        profile = service.profile
         check_interfaces(profile, dialects, url)
         if isinstance(extended, Mapping):  # a mistake shows now, not at the first request
             check_interfaces(profile.changed(extended), dialects, url)
-        self.profile = profile
-        self._skills = skills
+        self._service = service
+        self._skills = service.skills
         self._dialects = dialects
         self.url = url
         self._path = path
@@ -73,19 +73,20 @@ class Cards:
         version = self._skills.version
         if self._extensions[0] != version:
             typed = card_schemas.extensions(skill for skill in self._skills if skill.public)
-            self._extensions = (version, [*self.profile.options.get("extensions", ()), *typed])
+            declared = self._service.profile.options.get("extensions", ())
+            self._extensions = (version, [*declared, *typed])
         return self._extensions[1]
 
     def plain(self, request: Request | None) -> JSONObject:
         """The public card, without signatures."""
         skills = [skill for skill in self._skills if skill.public]
-        return write_card(self.profile, skills, self._dialects, self._address(request))
+        return write_card(self._service.profile, skills, self._dialects, self._address(request))
 
     def signed(
         self, request: Request | None, extended: Profile | None = None, only: str = ""
     ) -> JSONObject:
         """The public or an extended card, with signatures. `only` keeps one dialect's keys."""
-        profile = extended or self.profile
+        profile = extended or self._service.profile
         skills = [skill for skill in self._skills if skill.public or extended]
         write = partial(write_card, profile, skills, self._dialects, self._address(request))
         card = write(only=only)
@@ -93,30 +94,28 @@ class Cards:
             card["signatures"] = loads(self._sign(dumps(write(only="1.0"))))
         return card
 
-    async def extended(self, caller: Caller, background: Background, dialect: str) -> JSONObject:
+    async def extended(self, caller: Caller, dialect: str) -> JSONObject:
         """The caller's extended card."""
         changes: Any = self._extended
         if changes is False:
             raise UnsupportedOperation("This agent has no extended card")
         if callable(changes):
-            changes = await background.call(
-                caller.waits, changes, caller.principal, caller.variables
-            )
+            changes = await self._service.call(caller, changes, caller.principal)
         if changes is None or changes is False:
             raise ExtendedAgentCardNotConfigured("No extended card is configured for you")
-        profile = self.profile
+        profile = self._service.profile
         if changes is not True:
             profile = profile.changed(changes)
         only = "1.0" if dialect == "1.0" else ""  # some callers of 1.0 parse it strictly
-        return await self._card(caller, background, profile, only)
+        return await self._card(caller, profile, only)
 
-    async def response(self, request: Request, caller: Caller, background: Background) -> Response:
+    async def serve(self, caller: Exchange) -> Response:
         """The public card over HTTP, or 304 if the caller has it already."""
         modified = self._last_modified()
-        response = json_response(dumps(await self._card(caller, background, None)))
+        response = json_response(dumps(await self._card(caller, None)))
         etag = f'"{hashlib.sha256(response.body).hexdigest()[:32]}"'
         caching = {"cache-control": "public, max-age=3600", "etag": etag, "last-modified": modified}
-        if _is_cached(request, etag, modified):
+        if _is_cached(caller.request, etag, modified):
             return Response(304, caching)
         response.headers |= caching
         return response
@@ -128,13 +127,11 @@ class Cards:
             self._modified = max(int(time.time()), self._modified + 1)
         return format_date_time(self._modified)
 
-    async def _card(
-        self, caller: Caller, background: Background, extended: Profile | None, only: str = ""
-    ) -> JSONObject:
+    async def _card(self, caller: Caller, extended: Profile | None, only: str = "") -> JSONObject:
         write = partial(self.signed, caller.request, only=only)
         if not self._sign:
             return write(extended)
-        card: JSONObject = await background.call(caller.waits, write, extended)  # it may block
+        card: JSONObject = await self._service.call(caller, write, extended)  # it may block
         return card
 
     def _address(self, request: Request | None) -> str:

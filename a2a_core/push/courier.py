@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import http.client
 import threading
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -17,34 +18,38 @@ from ..errors import A2AError
 from ..model import ACTIVE, Delivery, Status, Webhook, new_id
 from ..model.events import Chunk, Event, Head
 from ..model.snapshots import Record
-from ..protocol.dialects import Dialects
+from ..protocol.v03 import V03
+from ..protocol.v1 import V1
 from ..stores.base import HEAD_ONLY, Write
 from ..support.jsontext import dumps
 from ..support.logs import logger
+from ..support.threads import Pool
 from ..support.waiting import ON_THREAD, Signal, Waits, complete
-from ..tasks.edits import find_webhook
-from ..tasks.journal import Journal
+from ..tasks.journal import Journal, out_of_threads
 from .sender import Push
-from .shares import Shares
+from .webhook_edits import find_webhook, replace_webhook
 
 _LONGEST_PAUSE = 600
 _BATCH = 500
+_V1 = V1()
+_V03 = V03()
 _NOT_DELIVERED = "A notification for task %s was not delivered: %s"
 # With these a receiver is there, and refuses one notification. The next must not wait for a day.
 _REFUSALS = (400, 413, 415, 422)
 _ATTEMPTS_IF_REFUSED = 10
-Step = Callable[[Head, Delivery], Delivery]
+Move = Callable[[Head, Delivery], Delivery]
 Notification = tuple[int, object]  # the last event that it covers, and what to post
+Account = tuple[str, Hashable]
+_SHARES = {"url": 4, "host": 32, "owner": 128, "all": 512}  # deliveries at once
 
 
 class Courier:
     """It learns of this process's commits at once, and of all else from its own sweep."""
 
-    def __init__(self, journal: Journal, push: Push, dialects: Dialects) -> None:
-        self.ticker = journal.threads.ticker("push-sweep", min(1, journal.limits.lease / 4))
+    def __init__(self, journal: Journal, push: Push) -> None:
+        self._ticker = journal.threads.ticker("push-sweep", min(1, journal.limits.lease / 4))
         self._journal = journal
         self._push = push
-        self._dialects = dialects
         self._shares = Shares()
         self._lock = threading.Lock()
         self._pending: set[tuple[str, str]] = set()  # the tasks and webhooks queued or being served
@@ -52,20 +57,27 @@ class Courier:
         self._served = Signal()
         journal.feeds.listeners.append(lambda write, head: self._consider(head))
 
-    def check(self, url: str) -> None:
-        """Raise if the URL may not be called."""
-        self._push._addresses(url)
+    def start(self) -> None:
+        """Begin to sweep."""
+        try:
+            self._ticker.add(self.sweep)
+        except RuntimeError as error:
+            raise out_of_threads() from error
+
+    def stop(self) -> None:
+        """Sweep no more."""
+        self._ticker.remove(self.sweep)
 
     def sweep(self) -> None:
         """Begin the deliveries that are due: retries, and those that a dead worker left."""
-        access = self._journal.access
+        calls = self._journal.calls
         with suppress(A2AError):  # it is logged, and the next sweep tries again
-            due = access.call(access.store.due, "push_due", self._journal.clock())
+            due = calls.call(calls.store.due, "push_due", self._journal.clock())
             # So that a backlog is not read again at every sweep.
             new = [task_id for task_id in due if task_id not in self._all_pending]
             for start in range(0, len(new), _BATCH):
                 wanted = dict.fromkeys(new[start : start + _BATCH], HEAD_ONLY)
-                for record in access.call(access.store.read, wanted).values():
+                for record in calls.call(calls.store.read, wanted).values():
                     if isinstance(record, Record):
                         self._consider(record.head)
 
@@ -111,7 +123,7 @@ class Courier:
     def _deliver(self, head: Head, webhook_id: str) -> None:
         holder = new_id()
 
-        def save(step: Step) -> Webhook | None:
+        def save(step: Move) -> Webhook | None:
             """Commit how the delivery stands. None means that this thread has no more to do."""
             nonlocal head
             if self._journal.closed:
@@ -134,7 +146,7 @@ class Courier:
                 if not webhook:
                     return
 
-    def _advance(self, webhook_id: str, holder: str, step: Step, base: Head) -> Write | None:
+    def _advance(self, webhook_id: str, holder: str, step: Move, base: Head) -> Write | None:
         webhook = find_webhook(base, webhook_id)
         if webhook is None:
             return None
@@ -142,7 +154,7 @@ class Courier:
         if delivery.holder != holder and delivery.not_before > self._journal.clock():
             return None  # another worker has it
         moved = replace(webhook, delivery=step(base, delivery))
-        return self._journal.edits.replace_webhook(webhook, moved, base)
+        return replace_webhook(self._journal.edits, webhook, moved, base)
 
     def _reached(self, holder: str, seq: int, head: Head, delivery: Delivery) -> Delivery:
         if seq > delivery.seq:
@@ -181,11 +193,11 @@ class Courier:
         for seq, event in enumerate(news.log, after + 1):
             if type(event) is Status and not _is_progress(event):
                 whole = whole or self._read(news.head.id, 0)
-                yield seq, self._dialects.v03.get_result(Record(whole.head, whole.log[:seq]), None)
+                yield seq, _V03.get_result(Record(whole.head, whole.log[:seq]), None)
 
     def _updates(self, news: Record, after: int) -> Iterator[Notification]:
         """A receiver that is behind gets the chunks joined."""
-        write = self._dialects.v1.write_update
+        write = _V1.write_update
         seq = after
         for artifact_id, group in groupby(news.log, _chunked_artifact):
             events = list(group)
@@ -226,3 +238,55 @@ def _is_progress(status: Status) -> bool:
 
 def _chunked_artifact(event: Event) -> str | None:
     return event.artifact_id if type(event) is Chunk else None
+
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    accounts: tuple[Account, ...]
+    work: Callable[[], object]
+
+
+class Shares:
+    """A job that cannot start waits at one full account, so ending a job looks only at its own."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()  # the pool's lock is taken inside it
+        self._threads = Pool("push")
+        self._running: Counter[Account] = Counter()
+        self._waiting: dict[Account, deque[_Job]] = {}
+
+    def submit(self, url: str, owner: str | None, work: Callable[[], object]) -> None:
+        """Do `work` when its URL, that URL's host and its owner each have a share free."""
+        host = url.split("/")[2].partition("?")[0].lower()
+        accounts = (("url", url), ("host", host), ("owner", owner), ("all", None))
+        with self._lock:
+            self._start_or_queue(_Job(accounts, work))
+
+    def _is_full(self, account: Account) -> bool:
+        return self._running[account] >= _SHARES[account[0]]
+
+    def _start_or_queue(self, job: _Job) -> None:
+        if full := next(filter(self._is_full, job.accounts), None):
+            self._waiting.setdefault(full, deque()).append(job)
+        else:
+            self._threads.submit(partial(self._run, job))
+            self._running.update(job.accounts)
+
+    def _run(self, job: _Job) -> None:
+        try:
+            job.work()
+        finally:
+            with self._lock:
+                for account in job.accounts:
+                    self._running[account] -= 1
+                    if not self._running[account]:
+                        del self._running[account]
+                for account in reversed(job.accounts):
+                    self._start_waiting(account)
+
+    def _start_waiting(self, account: Account) -> None:
+        while account in self._waiting and not self._is_full(account):
+            job = self._waiting[account].popleft()
+            if not self._waiting[account]:
+                del self._waiting[account]
+            self._start_or_queue(job)

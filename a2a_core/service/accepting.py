@@ -1,32 +1,26 @@
-"""Accepting a turn: commit it, with a run that has its place but has not begun."""
+"""Accepting a turn: admit its run, commit it, and then start the run. A retry gets its original."""
 
 from __future__ import annotations
 
-import threading
-from collections import OrderedDict, deque
-from collections.abc import Callable
+import hashlib
+import json
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..errors import RateLimited, TaskNotFound, Unavailable, UnsupportedOperation, invalid
-from ..model import WAITING, Delivery
-from ..model.events import Head, Turn, estimate_size
-from ..model.requests import Send
+from ..errors import TaskNotFound, Unavailable, UnsupportedOperation, invalid
+from ..model import WAITING, Delivery, Webhook
+from ..model.caller import Caller
+from ..model.events import Event, Head, Turn
 from ..model.snapshots import Record
-from ..skills.context import Caller
-from ..skills.registry import Queue, Skill
 from ..stores.base import Query
 from ..support.waiting import running_loop
 from ..tasks.edits import TURN_EVENTS, busy
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease
-from . import once
-from .conversation import Conversations
-from .executor import Executor, NoPlace, shutting_down
-from .run import Run
-
-_MINUTE = 60
+from .conversation import UNGUESSABLE
+from .executor import Executor, NoPlace
+from .run import Job, Run
 
 
 @dataclass(slots=True)
@@ -36,8 +30,6 @@ class Accepted:
     journal: Journal
     feed: Feed
     after: int
-    run: Run | None = None  # none for a retry, whose original has had the run
-    queue: Queue | None = None  # in place of a run
 
 
 class Acceptor:
@@ -46,25 +38,24 @@ class Acceptor:
     The one exception is an error that names the task and says that the store has not answered.
     """
 
-    def __init__(self, journal: Journal, executor: Executor, conversations: Conversations) -> None:
+    def __init__(self, journal: Journal, executor: Executor) -> None:
         self._journal = journal
         self._executor = executor
-        self._conversations = conversations
 
-    async def new_task(self, caller: Caller, send: Send, skill: Skill) -> Accepted:
+    async def new_task(self, job: Job, webhook: Webhook | None = None) -> Accepted:
         """Make a task, unless the message is a retry of one that has."""
-        turn = send.turn
+        skill, turn, caller = job.skill, job.turn, job.caller
         context_id = turn.messages[-1].context_id
         head = self._journal.new_head(context_id, caller.principal, skill.id, skill.ttl)
         head.restartable = skill.restartable
-        if send.webhook and self._journal.lasting:
+        if webhook:
             # The turn itself is no news, and a web process that is frozen next must not hold it.
-            head.webhooks = (replace(send.webhook, delivery=Delivery(seq=1)),)
+            head.webhooks = (replace(webhook, delivery=Delivery(seq=1)),)
         if skill.once:
-            once.check_id(caller, turn)
-            head.once_key = once.key(caller.principal, turn)
+            _check_once_id(caller, turn)
+            head.once_key = _once_key(caller.principal, turn)
         try:
-            return await self._commit(caller, turn, skill, self._journal.feeds.new(head), 0)
+            return await self._commit(job, self._journal.feeds.new(head), 0)
         except TaskNotFound:  # the store refused the write as stale, so its once key is taken
             turn.messages[-1].context_id = context_id
             if original := await self._find_original(caller, turn, head):
@@ -75,15 +66,13 @@ class Acceptor:
                 return original
             raise
 
-    async def answer(
-        self, caller: Caller, turn: Turn, skill: Skill, feed: Feed, known: int
-    ) -> Accepted:
+    async def answer(self, job: Job, feed: Feed, known: int) -> Accepted:
         """Commit the answer to the question in the first `known` events, and to no later one."""
         try:
-            return await self._commit(caller, turn, skill, feed, known)
+            return await self._commit(job, feed, known)
         except UnsupportedOperation:  # a retry may have raced with its original
-            record = await self._journal.read_whole(caller.waits, feed.head.id)
-            if retry := self._as_retry(turn, self._journal.follow(record)):
+            record = await self._journal.read_whole(job.caller.waits, feed.head.id)
+            if retry := self._as_retry(job.turn, self._journal.follow(record)):
                 return retry
             raise
 
@@ -96,88 +85,96 @@ class Acceptor:
             raise busy(feed.head)
         return retry
 
-    async def _commit(
-        self, caller: Caller, turn: Turn, skill: Skill, feed: Feed, known: int
-    ) -> Accepted:
+    async def _commit(self, job: Job, feed: Feed, known: int) -> Accepted:
         """`known` is the length of the log that the turn follows."""
-        if skill.queue:
-            return await self._commit_queued(caller, turn, skill.queue, feed, known)
         journal = self._journal
-        waits = caller.waits
-        head = feed.head
+        executor = self._executor
+        turn = job.turn
+        waits = job.caller.waits
         earlier = feed.checkpoint_at(known)
-        lease = Lease(known + TURN_EVENTS, journal.shared)
-        run = Run(journal, feed, lease, earlier, skill, turn, caller, caller.copy_variables())
+        lease = Lease(known + TURN_EVENTS)
+        surroundings = executor.surroundings(running_loop() if waits.on_loop else None)
+        run = Run(journal, feed, lease, earlier, job, surroundings)
         if not (known or turn.messages[-1].context_id):
             run.other_tasks = []  # the context is new
         elif earlier.turns >= journal.limits.conversation:
             run.other_tasks = []  # its own turns fill the conversation, and would all be read again
-        elif self._conversations.must_read_ahead(skill):
-            reading = self._conversations.begin_reading(head, is_first_turn=not known)
-            run.other_tasks = await self._conversations.other_tasks(waits, head, reading)
+        else:
+            await executor.conversations.read_ahead(waits, [run])
 
-        self._executor.admit(run, running_loop() if waits.on_loop else None)
+        executor.admit(run)
         commit = None
         try:
-            commit = journal.submit(head, partial(journal.edits.take_turn, turn, lease))
-            if journal.shared:
-                await journal.wait(waits, commit, head.id, estimate_size(turn))
+            commit = journal.submit(feed.head, partial(journal.edits.take_turn, turn, lease))
+            await journal.wait(waits, commit, feed.head.id, turn)
         except BaseException:
             # The caller has stopped waiting. If the commit still lands, the turn must still run.
-            self._executor.start_after(commit, run)
+            executor.start_after(commit, run)
             raise
-        return Accepted(journal, feed, lease.start if known else 1, run)
-
-    async def _commit_queued(
-        self, caller: Caller, turn: Turn, queue: Queue, feed: Feed, known: int
-    ) -> Accepted:
-        """If the caller leaves and the commit still lands, a sweep hands the turn over."""
-        if self._executor.closing:
-            raise shutting_down()
-        journal = self._journal
-        commit = journal.submit(feed.head, partial(journal.edits.queue_turn, turn, known))
-        await journal.wait(caller.waits, commit, feed.head.id, estimate_size(turn))
-        return Accepted(journal, feed, known + TURN_EVENTS if known else 1, queue=queue)
+        executor.start(run)
+        return Accepted(journal, feed, lease.start if known else 1)
 
     async def _find_original(self, caller: Caller, turn: Turn, head: Head) -> Accepted | None:
         journal = self._journal
         query = Query(head.owner, once_key=head.once_key, log_bytes=1)
-        found = await journal.access.read(caller.waits, journal.store.find, query)
+        found = await journal.calls.read(caller.waits, journal.store.find, query)
         if not found:
             return None
         if not isinstance(found[0], Record):
             raise found[0]
         feed = journal.follow(found[0])
-        if feed.head.skill != head.skill or not once.find_original(turn, feed.log):
-            raise once.reused_id()
+        if feed.head.skill != head.skill or not _place_of_original(turn, feed.log):
+            raise _reused_id()
         return Accepted(journal, feed, 1)
 
     def _as_retry(self, turn: Turn, feed: Feed) -> Accepted | None:
-        if feed.head.once_key and (number := once.find_original(turn, feed.log)):
+        if feed.head.once_key and (number := _place_of_original(turn, feed.log)):
             return Accepted(self._journal, feed, number + 1)
         return None
 
 
-class Rates:
-    """The times of each principal's sends in the last minute, in this process."""
+def _check_once_id(caller: Caller, turn: Turn) -> None:
+    """Callers without authentication count as one, so only a hard id keeps their tasks apart."""
+    is_anonymous = not caller.is_trusted and caller.principal is None
+    if is_anonymous and len(turn.messages[-1].message_id) < UNGUESSABLE:
+        raise invalid(
+            "message.messageId",
+            f"needs {UNGUESSABLE} characters or more, such as a UUID: this skill takes a repeated "
+            "id for a retry, and without authentication anyone who used the same id would get "
+            "your task",
+        )
 
-    def __init__(self, limit: int, clock: Callable[[], float]) -> None:
-        self._limit = limit
-        self._clock = clock
-        self._lock = threading.Lock()
-        self._sends: OrderedDict[str | None, deque[float]] = OrderedDict()  # the idlest first
 
-    def count(self, principal: str | None) -> None:
-        """Count one send, or raise `RateLimited`."""
-        now = self._clock()
-        with self._lock:
-            while self._sends and next(iter(self._sends.values()))[-1] <= now - _MINUTE:
-                self._sends.popitem(last=False)
-            times = self._sends.setdefault(principal, deque())
-            while times and times[0] <= now - _MINUTE:
-                times.popleft()
-            if len(times) >= self._limit:
-                message = f"Too many requests: you may send {self._limit} a minute (Limits.rate)"
-                raise RateLimited(message, retry_after=times[0] + _MINUTE - now)
-            times.append(now)
-            self._sends.move_to_end(principal)
+def _once_key(principal: str | None, turn: Turn) -> str:
+    """What no two tasks may share."""
+    return _hash([principal, turn.messages[-1].message_id])
+
+
+def _place_of_original(turn: Turn, log: list[Event]) -> int | None:
+    """The number of the event that has this turn's message id. Other content is an error."""
+    message = turn.messages[-1]
+    for number, event in enumerate(log, 1):
+        if type(event) is Turn and event.messages[-1].message_id == message.message_id:
+            same_context = message.context_id in (None, event.messages[-1].context_id)
+            if not same_context or _content(event) != _content(turn):
+                raise _reused_id()
+            return number
+    return None
+
+
+def _reused_id() -> Exception:
+    """The error for a message that has an earlier one's id, but is no retry of it."""
+    return invalid("message.messageId", "was already used for a message with other content")
+
+
+def _content(turn: Turn) -> str:
+    message = turn.messages[-1]
+    parts = [
+        [p.text, p.data, p.raw and p.raw.hex(), p.url, p.filename, p.media_type, p.metadata]
+        for p in message.parts
+    ]
+    return _hash([parts, message.metadata or None, turn.params or None, turn.metadata or None])
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from concurrent.futures import Future
+from collections.abc import Sequence
 
 from ..errors import A2AError, invalid
 from ..model import WAITING, WORKING, Message, Status, Task
 from ..model.events import Event, Head, Turn
 from ..model.snapshots import Record, fold, last_turn, without_restarted_output
-from ..skills.registry import Skill
 from ..stores.base import Query
 from ..support.waiting import ON_THREAD, Waits, complete
 from ..tasks.journal import Journal
+from .run import Run
 
 UNGUESSABLE = 32
 
@@ -30,24 +30,12 @@ class Conversations:
         journal.store.remember(head)
         if other_tasks is None:
             query = self._query(head, is_first_turn=last_turn(record.log) == 0)
-            found = complete(journal.access.read(ON_THREAD, journal.store.find, query))
+            found = complete(journal.calls.read(ON_THREAD, journal.store.find, query))
             other_tasks = self._messages(head, found)
         return [*other_tasks, *_dialogue(record)[:-1]][-journal.limits.conversation :]
 
-    def must_read_ahead(self, skill: Skill) -> bool:
-        """Whether `before` would block a loop, so that the other tasks are needed in advance."""
-        return skill.is_async and self._journal.shared
-
-    def begin_reading(self, head: Head, is_first_turn: bool) -> Future[list[Record | A2AError]]:
-        """Start to fetch the context's other tasks."""
-        journal = self._journal
-        return journal.access.begin_read(journal.store.find, self._query(head, is_first_turn))
-
-    async def other_tasks(
-        self, waits: Waits, head: Head, reading: Future[list[Record | A2AError]]
-    ) -> list[Message]:
-        """The messages that `begin_reading` has fetched."""
-        return self._messages(head, await self._journal.access.result(waits, reading))
+    async def read_ahead(self, waits: Waits, runs: Sequence[Run]) -> None:
+        """Fetch now what `before` could not without blocking a loop. This store never blocks."""
 
     def _query(self, head: Head, is_first_turn: bool) -> Query:
         """A first turn follows the tasks that were stored before its own, and an answer all."""

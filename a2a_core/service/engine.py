@@ -1,39 +1,39 @@
-"""The parts that do one agent's work in one process, and how they start and stop."""
+"""The parts that do one agent's work in one process, and how they start, fork and stop."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from math import inf
-from typing import Any
+import os
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from time import monotonic
+from typing import TYPE_CHECKING, Any
 
-from ..errors import A2AError, Unavailable
+from ..errors import RateLimited
 from ..model.limits import Limits
-from ..push.configs import PushConfigs
 from ..skills.invoke import Around
-from ..skills.registry import SkillRegistry
-from ..stores.base import HEAD_ONLY, Store, UnusableStore
+from ..stores.base import Store
 from ..stores.memory import MemoryStore
 from ..support.background import Background
+from ..support.lazy import optional_import
 from ..support.waiting import Waits, running_loop
-from ..tasks.cursors import Cursors
 from ..tasks.journal import Journal
-from ..tasks.notices import Notices, Observer
-from ..tasks.repository import Lookup
-from ..workers import store_calls
-from ..workers.probe import StoreProbe
-from ..workers.queueing import HAND_OVER_SECONDS, Queueing
-from ..workers.recovery import Recovery
-from .accepting import Acceptor, Rates
+from ..tasks.notices import Observer
+from ..tasks.repository import Repository, open_repository
+from .accepting import Acceptor
 from .conversation import Conversations
 from .executor import Executor
-from .lifespan import Lifespan
 from .skill_choice import SkillChooser
 
-_SETTLE_SECONDS = 5
-_ENTER_SECONDS = 2  # for which a probe waits for the lifespan
+if TYPE_CHECKING:
+    from ..push import Push
+    from ..push.configs import PushConfigs
+    from .lifespan import Lifespan
+
+GRACE = 10.0
+SETTLE_SECONDS = 5
+_MINUTE = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,85 +43,67 @@ class Settings:
     name: str
     store: Store
     limits: Limits
-    clock: Callable[[], float] = time.time
-    observer: Observer | None = None
-    around: Around | None = None
-    lifespan: Callable[[], Any] | None = None  # gives the context manager
-    chooser: SkillChooser = field(default_factory=lambda: SkillChooser(SkillRegistry()))
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.store, Store) or not isinstance(self.limits, Limits):
-            raise TypeError(
-                "store must be a store such as SQLiteStore(path), and limits a Limits(...)"
-            )
+    clock: Callable[[], float]
+    observer: Observer | None
+    around: Around | None
+    lifespan: Callable[[], Any] | None  # gives the context manager
+    push: Push | bool
+    chooser: SkillChooser
 
 
 class Engine:
-    """It has every thread, lock and connection. Making it starts none of them."""
+    """It has every thread, lock and connection. Making it starts none of them.
+
+    This one is for a store that no other process sees. `SharedEngine` in workers/ adds to it.
+    """
+
+    _conversations_class = Conversations
 
     def __init__(self, settings: Settings) -> None:
-        limits = settings.limits
-        skills = settings.chooser.skills
-        self.limits = limits
+        name, limits, clock = settings.name, settings.limits, settings.clock
         self.chooser = settings.chooser
         self.is_awake = False  # its background work has begun
         self.is_serving = False  # and a host has started it
-        self.push: PushConfigs | None = None
-        self.rates = Rates(limits.rate, settings.clock) if limits.rate else None
         self.background = Background()
-        self.lifespan = Lifespan(settings.lifespan, self.background) if settings.lifespan else None
+        self.tasks = open_repository(settings.store, name, limits, clock, settings.observer)
+        self.journal = self.tasks.journal
+        self.rates = Rates(limits.rate, clock) if limits.rate else None
 
-        self.journal = Journal(settings.store, settings.name, limits, settings.clock)
-        self.notices = Notices(settings.observer, own_thread=self.journal.shared)
-        if settings.observer:
-            self.journal.feeds.listeners.append(self.notices.tell_states)
-        self.cursors = Cursors(limits.streams, self.notices)
-        conversations = Conversations(self.journal)
+        self.lifespan: Lifespan | None = None
+        if settings.lifespan:
+            from . import lifespan
+
+            self.lifespan = lifespan.Lifespan(settings.lifespan, self.background)
+        self.push: PushConfigs | None = None
+        if settings.push:
+            with optional_import():
+                from ..push import configs
+            self.push = configs.PushConfigs(self.tasks, settings.push)
+
         self.executor = Executor(
             limits.running,
             settings.around,
             self.background,
-            conversations,
+            self._conversations_class(self.journal),
             self.lifespan,
             self.journal.threads.pool("skill"),
         )
-        self.queueing = Queueing(self.journal, self.background)
-        self.acceptor = Acceptor(self.journal, self.executor, conversations)
-        self.recovery = Recovery(self.journal, skills, self.executor, self.queueing)
-        self.lookup = Lookup(self.journal, self.recovery)
+        self.acceptor = Acceptor(self.journal, self.executor)
 
         # A skill that answers with a message runs as a task too, in a store that nobody can read.
-        scratch = MemoryStore(retention=0)
-        self._scratch = Journal(scratch, settings.name, limits, settings.clock, lasting=False)
+        journal = Journal(MemoryStore(retention=0), name, limits, clock, taskless=True)
         if settings.observer:
-            self._scratch.feeds.listeners.append(self.notices.tell_message)
-        self.scratch_acceptor = Acceptor(self._scratch, self.executor, conversations)
-        self._scratch_recovery = Recovery(self._scratch, skills, self.executor, self.queueing)
+            journal.feeds.listeners.append(self.tasks.notices.tell_message)
+        self._taskless = Repository(journal, self.tasks.notices)
+        self.taskless_acceptor = Acceptor(journal, self.executor)
 
-        self._probe = StoreProbe(self.journal.access)
-        self._sweeper = self.journal.threads.ticker("sweep", min(1, limits.lease / 4))
-
-    def wake(self, restarts: bool = True) -> None:
-        """Begin the background work. Any use of the agent does this.
-
-        Without `restarts`, this process runs only the tasks that it is given.
-        """
-        try:
-            self.journal.start()
-            self._scratch.start()
-            self._sweeper.add(self._sweep_in_background)
-            if self.push:
-                self.push.sender.ticker.add(self.push.sender.sweep)
-        except RuntimeError as error:
-            raise store_calls.out_of_threads() from error
-        if restarts and not self.is_awake:
-            # A short script, or a warm-up call before the host is ready, must not take on tasks.
-            self.recovery.restarts_from = self.journal.clock() + self.limits.lease
+    def wake(self) -> None:
+        """Begin the background work. Any use of the agent does this."""
+        self._taskless.journal.start()
+        self.tasks.start(self.sweep)
+        if self.push:
+            self.push.courier.start()
         self.is_awake = True
-
-    def hold_restarts(self) -> None:
-        """Restart no task until `start`: the host's own start-up is under way."""
-        self.recovery.host_is_starting = True
 
     def start(self) -> None:
         """The host is ready: begin all work, or begin it again after `close`."""
@@ -131,78 +113,177 @@ class Engine:
         if self.lifespan:
             self.lifespan.is_closed = False
             self.lifespan.begin(running_loop())
-        self.recovery.restarts_from = -inf
-        self.recovery.host_is_starting = False
         if not self.is_serving:
             self.chooser.warn_if_there_is_no_choice()
         self.is_serving = True
 
+    # These three matter only where there are other workers' tasks to restart.
+
+    def hold_restarts(self) -> None:
+        """Restart no task until `start`: the host's own start-up is under way."""
+
     def note_host_loop(self) -> None:
         """Take this thread's loop, if it has one, as the loop for restarted async skills."""
-        if self.journal.shared:
-            self.recovery.host_loop = running_loop() or self.recovery.host_loop
 
     async def check_store(self, waits: Waits) -> None:
         """Raise `UnusableStore` if no retry can help. A store that is only away may come back."""
-        try:
-            await self.journal.access.read(waits, self.journal.store.read, {"": HEAD_ONLY})
-        except Unavailable as error:
-            if isinstance(error.__cause__, UnusableStore):
-                raise error.__cause__ from None
+
+    async def run_queued_turn(self, waits: Waits, task_id: str, grace: float) -> bool:
+        """False means that the task has no turn to claim. `grace` is for a stopped skill."""
+        raise ValueError("run needs the SQL store of the process that queued the task")
 
     async def prepare(self, waits: Waits) -> None:
         """Wait until the lifespan, if any, has been entered. Raises `Unavailable` if it is not."""
         await self.executor.prepare(waits, running_loop() if waits.on_loop else None)
 
-    async def enter_lifespan(self, waits: Waits) -> None:
-        """The same at a host's start-up, which waits for good and gets the lifespan's own error."""
-        if self.lifespan:
-            self.lifespan.is_closed = False
-            entered = self.lifespan.begin(running_loop())
-            if waits.on_loop or not running_loop():  # a loop cannot wait for itself
-                await waits.result(entered)
-
     async def is_healthy(self, waits: Waits) -> bool:
-        """Whether it can take work: it is not closing, and has its resources and its store."""
+        """Whether it can take work: it is not closing, and has its resources."""
         if self.executor.closing:
             return False
-        if self.lifespan and self.lifespan.is_in_use and not self.lifespan.is_entered:
-            # This probe may be the first request, or come after a failure.
-            entered = self.lifespan.begin(running_loop() if waits.on_loop else None)
-            if not await waits.done(entered, _ENTER_SECONDS) or entered.exception():
-                return False
-        return await self._probe.passes(waits)
+        return self.lifespan is None or await self.lifespan.is_healthy(waits)
 
     def sweep(self) -> None:
         """Expire, recover and delete what is due."""
         self.executor.sweep()
-        self._scratch_recovery.sweep()
-        self.recovery.sweep()
+        self._taskless.sweep()
+        self.tasks.sweep()
+
+    async def sweep_now(self, waits: Waits) -> None:
+        """The same on a program's demand, with the deliveries that are due."""
+        self.sweep()
+        if self.push:
+            self.push.courier.sweep()
+        await self.settle(waits)
 
     async def settle(self, waits: Waits, task_id: str | None = None) -> None:
         """Give the work that was left to threads some time, as the process may be frozen next."""
-        deadline = time.monotonic() + _SETTLE_SECONDS
-        if task_id is None:
-            await self.queueing.wait(waits, _SETTLE_SECONDS)
         if self.push:
-            await self.push.sender.wait(waits, deadline - time.monotonic(), task_id)
-        await self.notices.drain(waits, store_calls.STORE_TIMEOUT)
+            await self.push.courier.wait(waits, SETTLE_SECONDS, task_id)
+        await self.tasks.notices.drain(waits)
 
     async def close(self, waits: Waits, grace: float) -> None:
         """Give running tasks `grace` seconds, stop the rest, and end every stream."""
         self.is_awake = self.is_serving = True  # so that a late request does not start it again
-        await self.executor.close(waits, grace)
-        self._sweeper.remove(self._sweep_in_background)
-        await self.queueing.wait(waits, HAND_OVER_SECONDS)
+        await self._stop_work(waits, grace)
         if self.lifespan:
             await self.executor.wait_until_idle(waits)
             await self.lifespan.leave(waits)
         if self.push:
-            self.push.sender.ticker.remove(self.push.sender.sweep)
-        await self._scratch.close(waits)
-        await self.journal.close(waits)
-        await self.notices.drain(waits, store_calls.STORE_TIMEOUT)
+            self.push.courier.stop()
+        await self._taskless.journal.close(waits)
+        await self.tasks.close(waits)
 
-    def _sweep_in_background(self) -> None:
-        with suppress(A2AError):  # it is logged, and the next sweep tries again
-            self.sweep()
+    async def _stop_work(self, waits: Waits, grace: float) -> None:
+        await self.executor.close(waits, grace)
+        self.tasks.ticker.remove(self.sweep)
+
+
+class Rates:
+    """`Limits.rate`: the times of each principal's sends in the last minute, in this process."""
+
+    def __init__(self, limit: int, clock: Callable[[], float]) -> None:
+        self._limit = limit
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._sends: OrderedDict[str | None, deque[float]] = OrderedDict()  # the idlest first
+
+    def count(self, principal: str | None) -> None:
+        """Count one send, or raise `RateLimited`."""
+        now = self._clock()
+        with self._lock:
+            while self._sends and next(iter(self._sends.values()))[-1] <= now - _MINUTE:
+                self._sends.popitem(last=False)
+            times = self._sends.setdefault(principal, deque())
+            while times and times[0] <= now - _MINUTE:
+                times.popleft()
+            if len(times) >= self._limit:
+                message = f"Too many requests: you may send {self._limit} a minute (Limits.rate)"
+                raise RateLimited(message, retry_after=times[0] + _MINUTE - now)
+            times.append(now)
+            self._sends.move_to_end(principal)
+
+
+class Lifecycle:
+    """An agent's engine in each process that serves it, and its tenants': to start and to close."""
+
+    def __init__(self, settings: Settings, tenants: Sequence[Lifecycle], grace: float) -> None:
+        self.grace = checked_grace(grace)
+        self._settings = settings
+        self._tenants = tenants
+        self._engines = {os.getpid(): _new_engine(settings)}
+        self._forking = threading.Lock()
+
+    @property
+    def engine(self) -> Engine:
+        """This process's own. No thread, lock or connection may serve a forked child."""
+        process = os.getpid()
+        if process not in self._engines:
+            with self._forking:
+                if process not in self._engines:
+                    self._engines[process] = _new_engine(self._settings)
+        return self._engines[process]
+
+    def hold_restarts(self) -> None:
+        """The host's own start-up has begun, and no other worker's task may run before it ends."""
+        for engine in self._all_engines():
+            engine.hold_restarts()
+
+    def note_host_loop(self) -> None:
+        """This thread's loop, if it has one, is the host's."""
+        for engine in self._all_engines():
+            engine.note_host_loop()
+
+    async def start_up(self, waits: Waits) -> None:
+        """The host is ready: begin all work. Raises `UnusableStore`, or a lifespan's own error."""
+        for engine in self._all_engines():
+            await engine.check_store(waits)
+        for engine in self._all_engines():
+            if engine.lifespan:
+                await engine.lifespan.enter_at_start_up(waits)
+        for engine in self._all_engines():
+            engine.start()
+
+    def start_on_request(self) -> Engine:
+        """A host has a request. The first one starts this agent, if nothing else has."""
+        engine = self.engine
+        if engine.is_serving:
+            engine.note_host_loop()
+        else:
+            engine.start()
+        return engine
+
+    async def run_queued_turn(self, waits: Waits, task_id: str) -> bool:
+        """Claim a task's queued turn, and run it here. False means that it has none."""
+        if not isinstance(task_id, str):
+            raise TypeError(f"run takes the id that the queue was given, as a str, not {task_id!r}")
+        return await self.engine.run_queued_turn(waits, task_id, self.grace)
+
+    async def close(self, waits: Waits, grace: float | None = None) -> None:
+        """Refuse new work, and give running tasks `grace` seconds in all, or else the agent's."""
+        deadline = monotonic() + (self.grace if grace is None else grace)
+        engines = self._all_engines()
+        for engine in engines:
+            engine.executor.closing = True
+        for engine in engines:
+            await engine.close(waits, deadline - monotonic())
+
+    def _all_engines(self) -> list[Engine]:
+        engines = [self.engine]
+        for tenant in self._tenants:
+            engines += tenant._all_engines()
+        return engines
+
+
+def checked_grace(grace: float) -> float:
+    """`grace`, if it is a number of seconds."""
+    if isinstance(grace, bool) or not isinstance(grace, int | float) or not grace >= 0:
+        raise ValueError(f"grace must be a number of seconds, 0 or more, not {grace!r}")
+    return grace
+
+
+def _new_engine(settings: Settings) -> Engine:
+    if not getattr(settings.store, "shared", False):
+        return Engine(settings)
+    with optional_import():
+        from ..workers.shared_engine import SharedEngine
+    return SharedEngine(settings)

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections import Counter
-from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import Unavailable
-from ..model.events import Head
 from ..model.limits import reserve
 from ..skills.invoke import Around
 from ..support.background import Background
 from ..support.threads import Pool
 from ..support.waiting import Loop, Signal, Waits, call_on, complete, running_loop
-from ..workers.store_calls import out_of_threads
+from ..tasks.journal import out_of_threads
 from .conversation import Conversations
-from .lifespan import Lifespan
-from .run import Run
+from .run import Run, Surroundings
+
+if TYPE_CHECKING:
+    from .lifespan import Lifespan
 
 _CLEAN_UP_SECONDS = 1
 
@@ -51,59 +50,43 @@ class Executor:
         threads: Pool,
     ) -> None:
         self.closing = False
+        self.conversations = conversations
+        self.changed = Signal()  # a run has given up its place
         self._limit = limit
         self._around = around
         self._background = background
-        self._conversations = conversations
         self._lifespan = lifespan
         self._threads = threads
         self._lock = threading.Lock()  # the pool's and the background's are taken inside it
         self._runs: dict[Run, asyncio.Task[None] | None] = {}  # a loop holds its tasks weakly
-        self._changed = Signal()
+
+    def __contains__(self, run: Run) -> bool:
+        return run in self._runs
 
     @property
     def count(self) -> int:
         """How many runs have a place."""
         return len(self._runs)
 
-    def with_places(self, heads: Iterable[Head]) -> list[Head]:
-        """Those of the tasks whose runs would be admitted now, one after the other."""
-        held = Counter(run.feed.head.owner for run in self._all())
-        total = held.total()
-        chosen = []
-        for head in () if self.closing else heads:
-            if total + 1 + reserve(head.owner, held[head.owner] + 1) <= self._limit:
-                chosen.append(head)
-                held[head.owner] += 1
-                total += 1
-        return chosen
+    def runs(self) -> list[Run]:
+        """Those that have a place."""
+        return list(self._runs.copy())
 
     async def prepare(self, waits: Waits, loop: Loop | None) -> None:
         """Wait until runs may be admitted. The lifespan is entered on `loop`, if it is not yet."""
         if self._lifespan:
-            if not waits.on_loop and self._lifespan.loop and self._lifespan.loop is running_loop():
-                raise RuntimeError("This would block the loop of the lifespan; use the async call")
             await self._lifespan.enter(waits, loop)
 
-    async def read_ahead(self, waits: Waits, runs: Sequence[Run]) -> None:
-        """Fetch the conversations of those runs that could not do so without blocking a loop."""
-        conversations = self._conversations
-        runs = [run for run in runs if conversations.must_read_ahead(run.skill)]
-        readings = [conversations.begin_reading(run.feed.head, run.is_first_turn) for run in runs]
-        for run, reading in zip(runs, readings, strict=True):
-            run.other_tasks = await conversations.other_tasks(waits, run.feed.head, reading)
-
-    def admit(self, run: Run, loop: Loop | None) -> None:
-        """Give a run its place, and its thread or loop. `start` must follow, whatever happens.
-
-        Async work runs on the lifespan's loop, or else on `loop`, or else on the background loop.
-        """
+    def surroundings(self, loop: Loop | None) -> Surroundings:
+        """Async work runs on the lifespan's loop, or else on `loop`, or else in the background."""
+        resources = None
         if self._lifespan:
             loop = self._lifespan.loop
-            run.resources = self._lifespan.value
-        run.host_loop = loop
-        run.background = self._background
-        run.conversations = self._conversations
+            resources = self._lifespan.value
+        return Surroundings(self._background, self.conversations, self._around, loop, resources)
+
+    def admit(self, run: Run) -> None:
+        """Give a run its place, and its thread or loop. `start` must follow, whatever happens."""
         with self._lock:
             if self.closing:
                 raise shutting_down()
@@ -115,8 +98,8 @@ class Executor:
             try:
                 if not run.skill.is_async:
                     self._threads.reserve()
-                elif loop is None:
-                    self._background.loop()
+                else:
+                    run.loop()
             except RuntimeError as error:
                 raise out_of_threads() from error
             self._runs[run] = None
@@ -145,52 +128,40 @@ class Executor:
             if task and task.get_loop().is_closed():
                 self._finish(run)
 
-    async def wait_for(self, waits: Waits, run: Run, grace: float) -> None:
-        """Wait until a run's skill returns, but only `grace` seconds once it was told to stop."""
-        run.cancellation.add(self._changed.notify)
-        await waits.until(self._changed, lambda: run not in self._runs or run.canceled)
-        deadline = monotonic() + grace
-        await waits.until(self._changed, lambda: run not in self._runs, grace)
-        steps = run.steps_under_way  # a plain step's thread may outlast its async skill
-        await waits.until(steps.ended, steps.is_empty, deadline - monotonic())
-
     async def close(self, waits: Waits, grace: float) -> None:
         """Admit no more runs, give the others `grace` seconds, and interrupt the rest."""
         with self._lock:
             self.closing = True
         self.sweep()
         deadline = monotonic() + grace
-        for run in self._all():
+        for run in self.runs():
             run.leaves_at = deadline - grace / 2  # a later step might be cut off, and run twice
-            run.cancellation.add(self._changed.notify)  # a stuck skill's task may end without it
-        await waits.until(self._changed, self._all_stopped, grace)
-        for run in self._all():
+            run.cancellation.add(self.changed.notify)  # a stuck skill's task may end without it
+        await waits.until(self.changed, self._all_stopped, grace)
+        for run in self.runs():
             run.interrupt(is_hand_over=True)
         # A thread cleans up by itself, but a coroutine only for as long as its loop runs.
         left = max(deadline - monotonic(), _CLEAN_UP_SECONDS)
-        await waits.until(self._changed, lambda: not any(self._runs.copy().values()), left)
+        await waits.until(self.changed, lambda: not any(self._runs.copy().values()), left)
 
     async def wait_until_idle(self, waits: Waits) -> None:
         """After `close`, give the plain skills that were told to stop a moment to return."""
-        await waits.until(self._changed, lambda: not self._runs, _CLEAN_UP_SECONDS)
-
-    def _all(self) -> list[Run]:
-        return list(self._runs.copy())
+        await waits.until(self.changed, lambda: not self._runs, _CLEAN_UP_SECONDS)
 
     def _all_stopped(self) -> bool:
-        return all(run.canceled for run in self._all())
+        return all(run.canceled for run in self.runs())
 
     def _has_place_for(self, owner: str | None) -> bool:
         most = len(self._runs) + 1
         if most + reserve(owner, most) <= self._limit:
             return True
         # A caller can have its answer, and be back, a moment before the run gives up its place.
-        owners = [run.feed.head.owner for run in self._all() if not run.returned]
+        owners = [run.feed.head.owner for run in self.runs() if not run.returned]
         return len(owners) + 1 + reserve(owner, owners.count(owner) + 1) <= self._limit
 
     def _on_thread(self, run: Run) -> None:
         try:
-            run.variables.run(complete, run.main(self._around))
+            run.variables.run(complete, run.main())
         finally:
             self._finish(run)
 
@@ -203,7 +174,7 @@ class Executor:
 
     async def _on_loop(self, run: Run) -> None:
         try:
-            await run.main(self._around)
+            await run.main()
         finally:
             self._finish(run)
 
@@ -216,5 +187,5 @@ class Executor:
         if not run.skill.is_async:
             self._threads.release()
         self._runs.pop(run, None)
-        if self._changed:
-            self._changed.notify()
+        if self.changed:
+            self.changed.notify()

@@ -5,16 +5,19 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextvars
+import inspect
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ..errors import Unavailable
-from ..support.background import Background, GreenThreads
+from ..support.background import Background, GreenThreads, is_async
+from ..support.functions import taking_one
 from ..support.logs import log_failure
 from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete, running_loop
 
@@ -25,6 +28,7 @@ _REUSE_NOTE = (
     "Give `lifespan` the function that makes it, without calling it"
 )
 _ENTER_SECONDS = 60  # for which a request waits
+_PROBE_SECONDS = 2
 _LEAVE_SECONDS = 10
 _is_holder = contextvars.ContextVar("is_holder", default=False)
 
@@ -87,6 +91,8 @@ class Lifespan:
 
     async def enter(self, waits: Waits, loop: Loop | None) -> None:
         """Wait until skills may run, or raise `Unavailable`."""
+        if not waits.on_loop and self.loop and self.loop is running_loop():
+            raise RuntimeError("This would block the loop of the lifespan; use the async call")
         entered = self.begin(loop)
         if not entered.done() and _is_holder.get():
             raise RuntimeError("A lifespan cannot call its own agent before it has yielded")
@@ -94,6 +100,20 @@ class Lifespan:
             raise Unavailable("The agent is still starting; try again shortly")
         if entered.exception():
             raise Unavailable("The agent could not start; the server's log has the cause")
+
+    async def is_healthy(self, waits: Waits) -> bool:
+        """Whether it is entered, or soon is. A probe may come first of all, or after a failure."""
+        if self.is_entered or not self.is_in_use:
+            return True
+        entered = self.begin(running_loop() if waits.on_loop else None)
+        return await waits.done(entered, _PROBE_SECONDS) and not entered.exception()
+
+    async def enter_at_start_up(self, waits: Waits) -> None:
+        """Wait for good, and raise the lifespan's own error."""
+        self.is_closed = False
+        entered = self.begin(running_loop())
+        if waits.on_loop or not running_loop():  # a loop cannot wait for itself
+            await waits.result(entered)
 
     async def leave(self, waits: Waits) -> None:
         """Leave the context manager, and wait for that unless it would block its loop."""
@@ -169,3 +189,16 @@ class Lifespan:
         if not waits.on_loop:
             self._background.loop()  # it raises, and names the cause
         return await stack.enter_async_context(manager)
+
+
+def lifespan_maker(lifespan: Any, agent: object) -> Callable[[], Any]:
+    """A function that gives the context manager, whichever form `lifespan` has."""
+    is_manager = isinstance(lifespan, AbstractContextManager | AbstractAsyncContextManager)
+    if is_manager:
+        return lambda: lifespan
+    if not callable(lifespan) or is_async(lifespan) or inspect.isgeneratorfunction(lifespan):
+        raise TypeError(
+            "lifespan must be a context manager, or a function that returns one, such as a "
+            "generator with @contextmanager or @asynccontextmanager"
+        )
+    return partial(taking_one(lifespan), agent)

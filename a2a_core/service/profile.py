@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypedDict
 
 from ..model import JSONObject
@@ -114,9 +114,9 @@ class Profile:
     name: str
     description: str
     version: str
-    schemes: Mapping[str, JSONObject]
-    push: bool
-    extended: bool
+    schemes: Mapping[str, JSONObject] = field(default_factory=dict)
+    push: bool = False
+    extended: bool = False
     options: CardOptions
 
     def __post_init__(self) -> None:

@@ -6,36 +6,55 @@ import asyncio
 import concurrent.futures
 import contextvars
 import threading
+from collections.abc import Coroutine
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..checkpoints.steps import StepsUnderWay
-from ..errors import InvalidParams, RateLimited, Rejected, SkillError, Unavailable
-from ..model import COMPLETED, WORKING, Message, Status, TaskState
-from ..model.events import Event, SavedState, Step, Turn, estimate_size
+from ..errors import Unavailable
+from ..model import COMPLETED, WORKING, Message, Status
+from ..model.caller import Caller
+from ..model.events import Event, SavedState, Turn, estimate_size, failure
 from ..model.identity import Origin
-from ..model.limits import Limits
-from ..model.requests import rate_limited
-from ..model.snapshots import Checkpoint, Record, first_turn, last_turn
-from ..skills.context import Caller, Context
-from ..skills.invoke import Around, SkillCall
+from ..model.snapshots import Checkpoint, first_turn
+from ..skills.context import Context
+from ..skills.invoke import Around, SkillCall, failure_status
 from ..skills.outputs import Outputs
 from ..skills.registry import Skill
 from ..support import jsontext
-from ..support.background import Background, GreenThreads
-from ..support.lazy import cached_property
-from ..support.logs import log_failure
+from ..support.background import Background
+from ..support.lazy import cached_property, optional_import
 from ..support.waiting import ON_THREAD, Loop, Signal, Waits, complete
-from ..tasks.edits import failure
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
-from ..tasks.leases import Lease, has_lapsed
-from .conversation import Conversations
+from ..tasks.leases import Lease
 
-UNEXPECTED = "The skill failed unexpectedly; the server's log has the cause"
-_JUST_NOW = 0.01
+if TYPE_CHECKING:
+    from ..checkpoints.steps import Steps
+    from .conversation import Conversations
+
+
+@dataclass(slots=True)
+class Job:
+    """What a run is to do, and for whom."""
+
+    skill: Skill
+    turn: Turn
+    caller: Caller
+    arguments: dict[str, Any] | None  # a typed skill's, if this process has read them already
+
+
+@dataclass(slots=True)
+class Surroundings:
+    """What a process lends to a run."""
+
+    background: Background
+    conversations: Conversations
+    around: Around | None
+    loop: Loop | None  # for async work. Without it, the background's
+    resources: Any
 
 
 class Run:
@@ -47,42 +66,37 @@ class Run:
     Its lock orders the output. It is held alone: the journal is called only after it is released.
     """
 
-    # The executor sets these when it admits the run.
-    background: Background
-    conversations: Conversations
-    host_loop: Loop | None
-    resources: Any = None
-    leaves_at = inf  # from then on it is handed over between steps, since the agent is closing
-    _confirmed_at: float  # when the store last showed that the task is this run's
-    _outputs: Outputs  # from the start of the skill on
-
     def __init__(
         self,
         journal: Journal,
         feed: Feed,
         lease: Lease,
         earlier: Checkpoint,
-        skill: Skill,
-        turn: Turn,
-        caller: Caller,
-        variables: contextvars.Context,
+        job: Job,
+        surroundings: Surroundings,
     ) -> None:
-        """`earlier` covers the turns before `turn`. The skill runs with `variables`."""
+        """`earlier` covers the turns before this one."""
         self.journal = journal
         self.feed = feed
         self.lease = lease
-        self.skill = skill
-        self.variables = variables
+        self.skill = job.skill
+        self.surroundings = surroundings
+        self.resources = surroundings.resources
+        variables = job.caller.variables
+        self.variables = contextvars.copy_context() if variables is None else variables.copy()
+        self.is_first_turn = earlier.length == 0
+        self.can_be_handed_over = job.skill.restartable and journal.shared
+        self.leaves_at = inf  # from then on it is handed over between steps, as the agent closes
         self.other_tasks: list[Message] | None = None  # of the conversation, if read ahead
-        self.checked_arguments: dict[str, Any] | None = None  # if this process has just read them
+        self.steps: Steps | None = None  # from the skill's first on
         self.question: Status | None = None  # it goes out when the skill has cleaned up
         self.ended = False  # its last event is in the output, or its lease is lost
         self.returned = False
         self.canceled = False
-        self.is_first_turn = earlier.length == 0
+        self.began_at = -inf
         self._earlier = earlier
-        self._turn = turn
-        self._caller = caller
+        self._job = job
+        self._outputs = Outputs(earlier)
         self._call: SkillCall | None = None
         self._lock = threading.Lock()
 
@@ -93,24 +107,26 @@ class Run:
         self.lease.size += self.feed.head.size
         self.lease.active_at = self.journal.clock()
         self.lease.holder = self
-        self._confirmed_at = monotonic()
+        self.began_at = monotonic()
         if not self.feed.hold(self.lease):  # the turn was refused, or the task is canceled already
             self.lease.lose()
         elif self.ended and self.lease.output:  # the agent closed meanwhile, and failed the run
             self._commit()
         elif self.ended:  # or left it to another worker
-            self.give_up(is_hand_over=True)
+            self.journal.give_up(self.feed, self.lease, is_hand_over=True)
         return not self.ended
 
-    async def main(self, around: Around | None) -> None:
+    async def main(self) -> None:
         """Call the skill, and end the turn with its outcome."""
-        ctx = Context(self._turn, self._caller)
-        ctx._begin(self, self.feed.head, self.journal.lasting, resumed=not self.is_first_turn)
-        self._outputs = Outputs(self._earlier)
+        caller = self._job.caller
+        task_id = self.feed.head.id
+        ctx = Context(self._job.turn, caller)
+        shown_id = None if self.feed.taskless else task_id
+        ctx._begin(self, self.feed.head.skill, shown_id, resumed=not self.is_first_turn)
         self._call = SkillCall(self.skill, ctx, self)
         try:
             if not self.ended:
-                await self._call.run(around)
+                await self._call.run(self.surroundings.around)
             last = self._last_status(ctx)
         except (asyncio.CancelledError, concurrent.futures.CancelledError):
             task = asyncio.current_task() if self.skill.is_async else None
@@ -122,7 +138,9 @@ class Run:
         except BaseException as error:
             if self.ended and isinstance(error, GeneratorExit):  # a closed loop has dropped it
                 return
-            last = self._failure(error)
+            if caller.origin is Origin.PROCESS and isinstance(error, Exception):
+                caller.failure = error
+            last = failure_status(error, self.skill, task_id)
         finally:
             self._call = None
             self.returned = True
@@ -135,12 +153,7 @@ class Run:
 
     def loop(self) -> Loop:
         """Where the skill's async work runs."""
-        return self.host_loop or self.background.loop()
-
-    @property
-    def can_be_handed_over(self) -> bool:
-        """Whether another worker could run the turn again."""
-        return self.skill.restartable and self.journal.shared
+        return self.surroundings.loop or self.surroundings.background.loop()
 
     def interrupt(self, is_hand_over: bool = False) -> None:
         """Leave the task to another worker if that is safe, or fail it.
@@ -150,12 +163,7 @@ class Run:
         if not self.can_be_handed_over:
             self._fail(failure("shutdown", "The agent shut down before this task finished"))
         elif self.stop():
-            self.give_up(is_hand_over)
-
-    def give_up(self, is_hand_over: bool) -> None:
-        """After `stop`, let another worker have the task."""
-        edit = partial(self.journal.edits.give_up, self.lease, is_hand_over)
-        self.journal.submit(self.feed.head, edit, persists=True)
+            self.journal.give_up(self.feed, self.lease, is_hand_over)
 
     # For the skill's context
 
@@ -181,8 +189,8 @@ class Run:
         contract = self.skill.contract
         if contract is None:
             return {}
-        checked = self.checked_arguments
-        self.checked_arguments = None  # the call adds the context, which would make a cycle
+        checked = self._job.arguments
+        self._job.arguments = None  # the call adds the context, which would make a cycle
         if checked is not None:
             return checked
         return contract.arguments.read(first_turn(self.feed.log), self.journal.limits)
@@ -200,67 +208,29 @@ class Run:
         record = self.feed.record(self.lease.start)
         while True:
             try:
-                return self.conversations.before(record, self.other_tasks)
+                return self.surroundings.conversations.before(record, self.other_tasks)
             except Unavailable:  # as its output does, the skill waits for the store to come back
                 if complete(ON_THREAD.until(self.cancellation, lambda: self.canceled, 0.2)):
                     raise
 
-    @cached_property
-    def steps_under_way(self) -> StepsUnderWay:
-        """The steps that have begun and not ended."""
-        return StepsUnderWay()
-
-    def saved_steps(self) -> dict[str, Step]:
-        """The steps that earlier runs have finished, by name."""
-        earlier = self.feed.log[: self.lease.start]
-        return {event.name: event for event in earlier if type(event) is Step}
-
-    async def before_step(self, waits: Waits, name: str) -> None:
-        """Count the step as under way. Raise `CancelledError` unless the task is this run's."""
-        self.steps_under_way.begin(name)
-        if monotonic() >= self.leaves_at and self.can_be_handed_over:
-            self.steps_under_way.end(name)
-            await self._hand_over_between_steps(waits)
-        # The poll may be behind, as after a freeze, and a step acts on the world.
-        is_sure = monotonic() - self._confirmed_at < _JUST_NOW and self._holds_lease()
-        while self.journal.shared and not (is_sure or self.ended):
-            is_sure = await self.journal.catch_up(waits, self.feed) and self._holds_lease()
-            if not is_sure:
-                await waits.until(self.cancellation, lambda: self.canceled, 0.2)
-        if self.ended:
-            raise self._stopped()
-
-    async def _hand_over_between_steps(self, waits: Waits) -> None:
-        """Let the steps that run side by side finish first, or they would run again."""
-        steps = self.steps_under_way
-        self.cancellation.add(steps.ended.notify)
-        await waits.until(steps.ended, lambda: steps.is_empty() or self.canceled)
-        self.interrupt(is_hand_over=True)
-
-    def _holds_lease(self) -> bool:
-        """A lapsed lease may be another's at any moment, unless it is renewed."""
-        feed = self.feed
-        return feed.lease is self.lease and not has_lapsed(feed.head, self.journal.clock())
-
-    async def save_step(self, waits: Waits, step: Step) -> None:
-        """Commit a step and wait for that, or raise `CancelledError`."""
+    def step(self, waits: Waits, name: str, function: partial[Any]) -> Coroutine[Any, Any, Any]:
+        """The saved result of a step, which is run first if it has none."""
+        with optional_import():
+            from ..checkpoints.steps import Steps
         with self._lock:
-            is_added = not self.ended and self._add(step)
-            length = self.lease.start + len(self.lease.output)
+            steps = self.steps = self.steps or Steps(self)
+        return steps.call(waits, name, function)
+
+    def save(self, event: Event) -> int | None:
+        """Begin to commit an event that no caller sees. Gives its number, or None at the end."""
+        with self._lock:
+            is_added = not self.ended and self._add(event)
+            number = self.lease.start + len(self.lease.output)
         if not is_added:
             self._fail(self._too_large())
-            raise self._stopped()
-        feed = self.feed
-        self.cancellation.add(feed.grew.notify)
+            return None
         self._commit()
-        await waits.until(feed.grew, lambda: len(feed.log) >= length or self.canceled)
-        if feed.log[length - 1 : length] != [step]:
-            raise self._stopped()
-        self._confirmed_at = monotonic()
-
-    def _stopped(self) -> asyncio.CancelledError:
-        self.canceled = True  # the thread that ended the run may not have set it yet
-        return asyncio.CancelledError()
+        return number
 
     def _commit(self) -> None:
         self.journal.flush(self.feed, self.lease)
@@ -277,24 +247,6 @@ class Run:
             if self.ended or state == self.saved_state() or self._add(SavedState(state)):
                 return self.question
         return self._too_large()
-
-    def _failure(self, error: BaseException) -> Status:
-        if self._caller.origin is Origin.PROCESS and isinstance(error, Exception):
-            self._caller.failure = error
-        errors = _leaves(error)
-        for_caller = list(filter(_is_for_caller, errors))
-        if len(for_caller) < len(errors):
-            log_failure(error, "Skill %r failed on task %s", self.skill.id, self.feed.head.id)
-        if not for_caller:
-            return failure(type(error).__name__, UNEXPECTED)
-        error = for_caller[0]
-        if isinstance(error, RateLimited):
-            return rate_limited(error)
-        state = TaskState.REJECTED if isinstance(error, Rejected) else TaskState.FAILED
-        last = failure(type(error).__name__, str(error) or f"The task was {state}", state)
-        if isinstance(error, InvalidParams):
-            last.error_code = InvalidParams.code
-        return last
 
     def _too_large(self) -> Status:
         limit = self.journal.limits.output
@@ -341,53 +293,3 @@ class Run:
             call.cancel()
         self.canceled = True
         self.cancellation.notify()
-
-
-def _leaves(error: BaseException) -> list[BaseException]:
-    """A `TaskGroup` wraps what its tasks raise."""
-    if isinstance(error, BaseExceptionGroup):
-        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
-    return [error]
-
-
-def _is_for_caller(error: BaseException) -> bool:
-    if isinstance(error, InvalidParams | RateLimited):
-        return not error.remote
-    return isinstance(error, SkillError | GreenThreads)
-
-
-def stored_arguments(skill: Skill, feed: Feed, limits: Limits) -> dict[str, Any] | None:
-    """A task's arguments, read ahead of a later run.
-
-    Raises:
-        Unavailable: They do not fit. In a rolling deploy, another worker may have the new skill.
-    """
-    if skill.contract is None:
-        return None
-    try:
-        return skill.contract.arguments.read(first_turn(feed.log), limits)
-    except InvalidParams as error:
-        problem = f"This worker's {skill.id} cannot take the arguments of task {feed.head.id}"
-        raise Unavailable(f"{problem}. {error}", task_id=feed.head.id) from None
-    except Exception:  # from the skill's own types: its run will fail of that
-        return None
-
-
-def run_of_stored_turn(
-    journal: Journal, record: Record, skill: Skill, variables: contextvars.Context
-) -> Run:
-    """A run for the last turn of a task, whose caller is not here. One more event will begin it.
-
-    Raises:
-        Unavailable: The skill cannot take the task's arguments.
-    """
-    head = record.head
-    feed = journal.follow(record)
-    place = last_turn(record.log)
-    turn = record.log[place]
-    assert type(turn) is Turn
-    caller = Caller.local(turn.origin, head.owner)
-    lease = Lease(head.seq + 1, shared=True)
-    run = Run(journal, feed, lease, feed.checkpoint_at(place), skill, turn, caller, variables)
-    run.checked_arguments = stored_arguments(skill, feed, journal.limits)
-    return run

@@ -1,223 +1,251 @@
-"""The operations on tasks. Each dialect and binding, and the in-process calls, end up here."""
+"""The only door. Every protocol, and every call in process, gets to skills and tasks through here.
+
+So each check is made here, and no protocol can forget one: that the agent is on, that the caller
+was admitted, which skills they see and may run, which tasks are theirs, and the limits.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import (
     A2AError,
     PushNotificationNotSupported,
+    Unauthorized,
+    Unavailable,
     UnsupportedOperation,
-    invalid,
 )
-from ..model import TERMINAL, WAITING, Status, TaskState
-from ..model.events import Head, Turn
+from ..model import TERMINAL
+from ..model.caller import Caller, authorize, note_sender
+from ..model.events import Turn
 from ..model.requests import Page, Send
-from ..model.snapshots import Record, last_turn, without_restarted_output
-from ..model.spans import trace_of
-from ..push.configs import PushConfigs
-from ..skills.context import Caller
-from ..skills.registry import Queue, Skill
+from ..model.snapshots import Record, last_turn
+from ..model.spans import Span, Tracer, checked_tracer
+from ..skills.registry import Skill
 from ..stores.base import Query
-from ..support.waiting import Waits, running_loop
 from ..tasks.cursors import Cursor
-from ..tasks.repository import ANYONE
-from ..workers.queueing import HAND_OVER_SECONDS
+from ..tasks.repository import SETTLED, Repository
 from .accepting import Accepted
-from .engine import Engine
-from .run import stored_arguments
+from .engine import Engine, Lifecycle
+from .profile import Profile
+from .run import Job
 
-_SETTLED = TERMINAL | WAITING
+if TYPE_CHECKING:
+    from ..push.configs import PushConfigs
+
 _LARGE_BODY = 32 * 1024
 
 
 class Service:
-    """One agent's operations in one process. Its engine must be awake."""
+    """An agent's skills and tasks, as one caller may use them. A mounted protocol is given it.
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    A method that takes a `caller` raises `A2AError` for a refusal, and waits in the caller's own
+    way: under WSGI it blocks, and never suspends.
 
-    async def send(self, caller: Caller, send: Send) -> tuple[Record, bool]:
-        """Accept a turn, run it, and wait for its outcome if the caller wants to.
+    Attributes:
+        profile: What the agent says of itself: its `name`, `description` and `version`.
+        limits: Its `Limits`.
+        skills: Its `SkillRegistry`, with the hidden skills. To list them, use `skills_for`.
+        enabled: Whether it takes calls.
+    """
 
-        Returns:
-            The task, and whether it only stands in for a bare message.
+    def __init__(self, lifecycle: Lifecycle, profile: Profile, tracer: Tracer | None) -> None:
+        self.profile = profile
+        self.limits = lifecycle.engine.journal.limits
+        self.skills = lifecycle.engine.chooser.skills
+        self.enabled = True
+        self._lifecycle = lifecycle
+        self._tracer = checked_tracer(tracer)
+
+    # Callers
+
+    def admit(self, caller: Caller) -> None:
+        """Let in a `caller` who has been identified, if they have the agent's own scopes.
+
+        That is done before any route is served, unless the route is `public`.
         """
-        accepted = await self._accept(caller, send)
+        authorize(caller, "this agent", self.profile.options.get("security", ()))
+        caller.is_admitted = True
+
+    def check(self, caller: Caller) -> None:
+        """Raise `Unavailable` if the agent is off, or `Unauthorized` unless `caller` is admitted.
+
+        The methods for skills and tasks begin with this.
+        """
+        if not self.enabled:
+            raise disabled()
+        _check_admitted(caller)
+
+    async def find_skill(self, caller: Caller, name: str) -> Skill | None:
+        """The skill with the id or alias `name`, if it exists for `caller`."""
+        engine = self._engine_for(caller)
+        return await engine.chooser.find(caller, name, engine.background)
+
+    async def skills_for(self, caller: Caller) -> list[Skill]:
+        """The skills that `caller` may run."""
+        engine = self._engine_for(caller)
+        return await engine.chooser.runnable(caller, engine.background)
+
+    # Tasks
+
+    async def send(self, caller: Caller, send: Send) -> Record:
+        """The task for a message, `send`, from `caller`: at its outcome, if they want to wait."""
+        accepted = await self._accept(self._engine_for(caller), caller, send)
         journal = accepted.journal
         feed = accepted.feed
-        if accepted.run:
-            self.engine.executor.start(accepted.run)
-        elif accepted.queue:
-            await self._hand_over(caller.waits, feed.head, accepted.queue)
-
-        is_bare = not journal.lasting
-        if caller.request and not is_bare:
+        if not feed.taskless:
             caller.task_ids += (feed.head.id,)
-        if not (send.wait or is_bare):
-            return feed.record(), False
+            if not send.wait:
+                return _noted(caller, feed.record())
         try:
             await journal.wait_for_outcome(caller.waits, feed, accepted.after)
         except BaseException:
-            if is_bare:  # nobody else could ever read the answer
+            if feed.taskless:  # nobody else could ever read the answer
                 _abandon(accepted)
             raise
-        if caller.request and not is_bare:
-            caller.results += (feed.head.id,)  # the reply may yet be refused, so not released here
-        else:
-            journal.store.release(feed.head.id)
-        return feed.record(feed.settled), is_bare
+        caller._when_replied(partial(journal.store.release, feed.head.id))
+        return _noted(caller, feed.record(feed.settled))
 
-    async def stream(
-        self, caller: Caller, send: Send, cancel_on_leave: bool = False
-    ) -> tuple[Cursor, bool]:
-        """Accept a turn, run it, and give a cursor on its events. The flag is as for `send`."""
-        cursor = self.engine.cursors.admit(caller.principal, _SETTLED)
+    async def stream(self, caller: Caller, send: Send, cancel_on_leave: bool = False) -> Cursor:
+        """A cursor on the events that a message, `send`, from `caller` causes.
+
+        With `cancel_on_leave`, to close the cursor early cancels the task.
+        """
+        engine = self._engine_for(caller)
+        cursor = engine.tasks.cursors.admit(caller.principal, SETTLED)
         try:
-            accepted = await self._accept(caller, send)
-            if accepted.queue:
-                await self._hand_over(caller.waits, accepted.feed.head, accepted.queue)
+            accepted = await self._accept(engine, caller, send)
         except BaseException:
             cursor.close()
             raise
-        if accepted.run:
-            self.engine.executor.start(accepted.run)
-
-        is_bare = not accepted.journal.lasting
-        if is_bare or cancel_on_leave:
+        if accepted.feed.taskless or cancel_on_leave:
             cursor.on_abandon = partial(_abandon, accepted)
         cursor.open(accepted.journal, accepted.feed, accepted.after)
-        return cursor, is_bare
-
-    async def cancel(self, waits: Waits, task_id: str, owner: str | None) -> Record:
-        """Cancel a task. Its run loses its lease by that commit, and so stops the skill."""
-        journal = self.engine.journal
-        head = (await self.engine.lookup.read(waits, task_id, owner, log=False)).head
-        await journal.commit(waits, head, journal.edits.cancel)
-        return await journal.read_whole(waits, task_id)
+        return cursor
 
     async def subscribe(
-        self, caller: Caller, task_id: str, after: int | None, across_turns: bool
+        self, caller: Caller, task_id: str, after: int | None = None, across_turns: bool = False
     ) -> Cursor:
-        """Follow a task from a snapshot, or from after the events that the caller has seen."""
-        feed = await self.engine.lookup.follow(caller.waits, task_id, caller.principal)
-        length = len(feed.log)
-        if after is not None and after > length:
-            raise invalid("Last-Event-ID", f"is {after}, but the task has {length} events")
+        """A cursor on the task `task_id` of `caller`.
+
+        Args:
+            after: How many events they have seen. By default it begins with a snapshot.
+            across_turns: Whether it goes on when the task asks for input.
+
+        Raises:
+            UnsupportedOperation: The task has ended, and they have missed nothing.
+        """
+        tasks = self._tasks_for(caller)
+        feed = await tasks.follow(caller.waits, task_id, caller.principal)
         if feed.state in TERMINAL and after in (None, feed.settled):
             message = f"Task {task_id} is already {feed.state}: get it instead"
             raise UnsupportedOperation(message, task_id=task_id)
-        cursor = self.engine.cursors.admit(caller.principal, TERMINAL if across_turns else _SETTLED)
-        if after is None:
-            cursor.open(self.engine.journal, feed, length)
-        else:
-            cursor.open(self.engine.journal, feed, after, snapshot=False)
-        return cursor
+        return tasks.subscribe(feed, caller.principal, after, across_turns)
 
     async def replay(self, caller: Caller, task_id: str) -> Cursor:
-        """Follow a task from its start, up to the end of its present turn."""
-        feed = await self.engine.lookup.follow(caller.waits, task_id, caller.principal)
-        log = feed.log[:]
-        cursor = self.engine.cursors.admit(caller.principal, _SETTLED)
-        cursor.earliest_end = len(log)
-        if feed.head.restarts:
-            kept = {
-                id(event)
-                for event in without_restarted_output(log)
-                if not (type(event) is Status and event.restarted)
-            }
-            cursor.void = {seq for seq, event in enumerate(log, 1) if id(event) not in kept}
-        cursor.open(self.engine.journal, feed, 0, snapshot=False)
-        return cursor
+        """A cursor on the task `task_id` of `caller`, from its start to the end of its turn."""
+        return await self._tasks_for(caller).replay(caller.waits, task_id, caller.principal)
 
     async def get(self, caller: Caller, task_id: str) -> Record:
-        """One of the caller's tasks. If it is finished, they have its result now."""
-        record = await self.engine.lookup.read(caller.waits, task_id, caller.principal)
-        if record.head.state in TERMINAL and caller.request:
-            caller.results += (task_id,)
-        elif record.head.state in TERMINAL:
-            self.engine.journal.store.release(task_id)
-        self._note_expiry(record)
-        return record
-
-    async def list(self, caller: Caller, query: Query, logs: bool = True) -> Page:
-        """A page of the caller's tasks."""
-        page = await self.engine.lookup.page(caller.waits, query, logs)
-        for record in page.records:
-            self._note_expiry(record)
-        return page
-
-    async def stats(self, waits: Waits, owner: str | None) -> dict[str, Any]:
-        """The number of tasks in each state and of open streams, for one owner or `ANYONE`."""
-        access = self.engine.journal.access
-        query = None if owner is ANYONE else Query(owner)
-        census = await access.scan(waits, access.store.census, query)
-        stream_owners = self.engine.cursors.owners()
-        return {
-            "counts": {state.value: census.counts.get(state, 0) for state in TaskState},
-            "total": census.total,
-            "active_streams": sum(owner in (ANYONE, other) for other in stream_owners),
-            "last_task_at": census.last_update,
-        }
-
-    def push_configs(self) -> PushConfigs:
-        """The operations on push configs, if the agent sends notifications."""
-        if self.engine.push is None:
-            raise PushNotificationNotSupported("This agent does not send push notifications")
-        return self.engine.push
-
-    async def _hand_over(self, waits: Waits, head: Head, queue: Queue) -> None:
-        queueing = self.engine.queueing
-        queueing.hand_over(head, queue, running_loop() if waits.on_loop else None)
-        await queueing.wait(waits, HAND_OVER_SECONDS, [head])
-
-    def _note_expiry(self, record: Record) -> None:
+        """The task `task_id` of `caller`."""
+        tasks = self._tasks_for(caller)
+        record = await tasks.read(caller.waits, task_id, caller.principal)
         if record.head.state in TERMINAL:
-            record.kept_until = self.engine.journal.store.kept_until(record.head)
+            caller._when_replied(partial(tasks.journal.store.release, task_id))
+        tasks.note_expiry(record)
+        return _noted(caller, record)
 
-    async def _accept(self, caller: Caller, send: Send) -> Accepted:
-        engine = self.engine
+    async def cancel(self, caller: Caller, task_id: str) -> Record:
+        """The task `task_id` of `caller`, after it has been canceled."""
+        record = await self._tasks_for(caller).cancel(caller.waits, task_id, caller.principal)
+        return _noted(caller, record)
+
+    async def page(self, caller: Caller, query: Query, logs: bool = True) -> Page:
+        """The tasks of `caller` that match `query`, whatever its owner, with `logs` or not."""
+        query = replace(query, owner=caller.principal)
+        return await self._tasks_for(caller).page(caller.waits, query, logs)
+
+    async def stats(self, caller: Caller) -> dict[str, Any]:
+        """The figures of `Agent.stats` for the tasks of `caller`, also while the agent is off."""
+        _check_admitted(caller)
+        return await self._lifecycle.engine.tasks.stats(caller.waits, caller.principal)
+
+    def push_configs(self, caller: Caller) -> PushConfigs:
+        """The operations on the push configs of `caller`, or `PushNotificationNotSupported`."""
+        push = self._engine_for(caller).push
+        if push is None:
+            raise PushNotificationNotSupported("This agent does not send push notifications")
+        return push
+
+    # For the host, the observer and the tracer
+
+    async def call(self, caller: Caller, function: Callable[[Any], Any], argument: object) -> Any:
+        """The result of a sync or async `function` for `argument`. No loop of `caller` blocks."""
+        background = self._lifecycle.engine.background
+        return await background.call(caller.waits, function, argument, caller.variables)
+
+    async def is_healthy(self, caller: Caller) -> bool:
+        """Whether the agent can take work. Any `caller` may ask."""
+        return self.enabled and await self._lifecycle.engine.is_healthy(caller.waits)
+
+    def note_refusal(self, caller: Caller, error: A2AError) -> None:
+        """Tell the observer of an `error` that a protocol has put in its reply to `caller`."""
+        self._lifecycle.engine.tasks.notices.tell_refusal(caller.principal, error)
+
+    def _begin_span(self, caller: Caller, name: str, dialect: str, params: Any) -> Span | None:
+        if self._tracer is None:
+            return None
+        span = Span(name, "SERVER", caller.header_filter(caller.headers))
+        card = {key: getattr(self.profile, key) for key in ("name", "description", "version")}
+        span._begin(self._tracer, card, dialect, params)
+        return span
+
+    def _engine_for(self, caller: Caller) -> Engine:
+        self.check(caller)
+        return self._lifecycle.engine
+
+    def _tasks_for(self, caller: Caller) -> Repository:
+        return self._engine_for(caller).tasks
+
+    async def _accept(self, engine: Engine, caller: Caller, send: Send) -> Accepted:
         if engine.rates and not caller.is_trusted:
             engine.rates.count(caller.principal)
-        _note_sender(send.turn, caller)
+        note_sender(send.turn, caller)
         if engine.lifespan:
             await engine.prepare(caller.waits)
-        if task_id := send.turn.messages[-1].task_id:
-            return await self._accept_answer(caller, send, task_id)
+        if task_id := send.message.task_id:
+            return await self._accept_answer(engine, caller, send, task_id)
 
         skill = await engine.chooser.choose(caller, send, engine.background)
         try:
             engine.chooser.check_modes(skill, send)
-            arguments = await self._read_arguments(caller, send, skill) if skill.contract else None
+            job = Job(skill, send.turn, caller, await self._read_arguments(caller, send, skill))
             if send.webhook:
-                await self.push_configs().check(caller, send.webhook)
-            acceptor = engine.acceptor
-            if not (skill.task or send.needs_task):
-                acceptor = engine.scratch_acceptor
-                caller.await_message()
-            accepted = await acceptor.new_task(caller, send, skill)
+                await self.push_configs(caller).check(caller, send.webhook)
+            if skill.task or send.needs_task:
+                return await engine.acceptor.new_task(job, send.webhook)
+            caller._expect_taskless()
+            return await engine.taskless_acceptor.new_task(job)
         except A2AError as refusal:
             refusal.skill = skill.id
             raise
-        if accepted.run:
-            accepted.run.checked_arguments = arguments
-        return accepted
 
-    async def _read_arguments(self, caller: Caller, send: Send, skill: Skill) -> dict[str, Any]:
-        assert skill.contract
-        engine = self.engine
+    async def _read_arguments(self, caller: Caller, send: Send, skill: Skill) -> Any:
+        if skill.contract is None:
+            return None
         read = partial(skill.contract.arguments.read, send.turn)
         if caller.body_size <= _LARGE_BODY:
-            return read(engine.limits)
-        # The loop serves others meanwhile.
-        arguments: dict[str, Any] = await engine.background.call(caller.waits, read, engine.limits)
-        return arguments
+            return read(self.limits)
+        return await self.call(caller, read, self.limits)  # the loop serves others meanwhile
 
-    async def _accept_answer(self, caller: Caller, send: Send, task_id: str) -> Accepted:
-        engine = self.engine
-        feed = await engine.lookup.follow(caller.waits, task_id, caller.principal)
+    async def _accept_answer(
+        self, engine: Engine, caller: Caller, send: Send, task_id: str
+    ) -> Accepted:
+        feed = await engine.tasks.follow(caller.waits, task_id, caller.principal)
         known = len(feed.log)
         retry = engine.acceptor.check_answer(send.turn, feed)
         skill = await engine.chooser.named(caller, feed.head.skill, engine.background)
@@ -227,28 +255,28 @@ class Service:
             question = feed.log[last_turn(feed.log)]
             send.turn.trace = question.trace if type(question) is Turn else None
         engine.chooser.check_modes(skill, send)
-        arguments = None
-        if engine.journal.shared and not skill.queue:
-            arguments = stored_arguments(skill, feed, engine.limits)
         if send.webhook:
-            await self.push_configs().put(caller, task_id, send.webhook)
-        accepted = await engine.acceptor.answer(caller, send.turn, skill, feed, known)
-        if accepted.run:
-            accepted.run.checked_arguments = arguments
-        return accepted
+            await self.push_configs(caller).put(caller, task_id, send.webhook)
+        return await engine.acceptor.answer(Job(skill, send.turn, caller, None), feed, known)
 
 
-def _note_sender(turn: Turn, caller: Caller) -> None:
-    """Keep with a turn what a later run needs to know of its sender."""
-    turn.origin = caller.origin
-    if caller.identity:
-        turn.scopes = sorted(caller.identity.scopes)
-        turn.claims = dict(caller.identity.claims)
-    if "traceparent" in caller.headers:
-        turn.trace = trace_of(caller.headers)
-    # An answer that came with no trace goes on with its question's.
-    if caller.span and (turn.trace or not turn.messages[-1].task_id):
-        turn.trace = trace_of(caller.span.headers)
+def disabled() -> Unavailable:
+    """The error of an agent that is switched off."""
+    return Unavailable("A2A endpoint is disabled")
+
+
+def _check_admitted(caller: Caller) -> None:
+    if not (caller.is_admitted or caller.is_trusted):
+        raise Unauthorized
+
+
+def _noted(caller: Caller, record: Record) -> Record:
+    head = record.head
+    if caller.span and record.taskless:
+        caller.span._note_outcome(None, head.context_id)
+    elif caller.span:
+        caller.span._note_outcome(head.id, head.context_id, head.state)
+    return record
 
 
 def _abandon(accepted: Accepted) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from ..support.background import threads_are_green
 from ..support.threads import settle
 from ..support.waiting import ON_THREAD, complete
-from .engines import Lifecycle
+from .engine import Lifecycle
 
 
 class Shutdown:

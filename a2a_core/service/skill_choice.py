@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ..errors import ContentTypeNotSupported, Forbidden, brief, invalid
-from ..model import JSONObject
+from ..errors import ContentTypeNotSupported, Forbidden, brief
+from ..model.caller import Caller, authorize
 from ..model.identity import scope_choices
 from ..model.requests import Send
 from ..model.values import essence
-from ..skills.context import Caller, Context
+from ..skills.context import Context
 from ..skills.registry import CATALOGUE, Skill, SkillRegistry
 from ..support.background import Background
 from ..support.logs import logger
@@ -35,7 +36,7 @@ class SkillChooser:
 
     def choose(self, caller: Caller, send: Send, background: Background) -> Awaitable[Skill]:
         """The skill that the request names or hints at, or `choose_skill` picks, or the default."""
-        name = _named_skill(send)
+        name = send.named_skill()
         if name is None and (self.skills.by_media_type or self.choose_skill):
             return self._guess(caller, send, background)
         return self.named(caller, name, background)
@@ -74,6 +75,15 @@ class SkillChooser:
         if self.extended_card is False:
             return skill if _is_unlocked_by_scopes(caller, skill) else None
         return skill if await self._sees_hidden(caller, background) else None
+
+    async def runnable(self, caller: Caller, background: Background) -> list[Skill]:
+        """The skills that exist for the caller, and that they may run."""
+        allowed = []
+        for skill in self.skills:
+            if await self.find(caller, skill.id, background):
+                with suppress(Forbidden):
+                    allowed.append(await self.named(caller, skill.id, background))
+        return allowed
 
     async def _hinted(self, caller: Caller, send: Send, background: Background) -> str | None:
         """The one skill whose media type a data part has. A hidden one's is like any other."""
@@ -124,7 +134,7 @@ class SkillChooser:
 def _authorize(caller: Caller, skill: Skill) -> None:
     if not caller.is_trusted and caller.principal is None and (skill.scopes or all(skill.security)):
         raise Forbidden(f"Forbidden: the skill {skill.id} is only for callers who are known")
-    caller.authorize(f"the skill {skill.id}", skill.security, skill.scopes)
+    authorize(caller, f"the skill {skill.id}", skill.security, skill.scopes)
 
 
 def _is_unlocked_by_scopes(caller: Caller, skill: Skill) -> bool:
@@ -132,22 +142,3 @@ def _is_unlocked_by_scopes(caller: Caller, skill: Skill) -> bool:
     choices = [{*skill.scopes, *choice} for choice in scope_choices(skill.security, caller.scheme)]
     held = caller.identity.scopes if caller.identity else set()
     return any(choice and choice <= held for choice in choices)
-
-
-def _named_skill(send: Send) -> str | None:
-    if send.skill is not None:
-        return send.skill
-    for metadata in (send.turn.metadata, send.turn.messages[-1].metadata):
-        if metadata and (name := _skill_in(metadata)):
-            return name
-    return None
-
-
-def _skill_in(metadata: JSONObject) -> str | None:
-    for key in ("skill", "skillId", "skill_id"):
-        name = metadata.get(key)
-        if name is not None and not isinstance(name, str):
-            raise invalid(f"metadata.{key}", "must be a string")
-        if name:
-            return name
-    return None

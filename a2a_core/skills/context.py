@@ -2,92 +2,18 @@
 
 from __future__ import annotations
 
-import contextvars
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn, Protocol
 
-from ..checkpoints.steps import StepLog, Steps
 from ..errors import InvalidParams
 from ..model import JSONObject, Message, Part
-from ..model.caller import HeaderFilter
-from ..model.events import Head, Turn
-from ..model.http import Request
-from ..model.identity import (
-    Origin,
-    Principal,
-    Requirements,
-    check_scopes,
-    principal_name,
-    scope_choices,
-)
-from ..model.spans import Span
+from ..model.caller import Caller
+from ..model.events import Turn
 from ..support.jsontext import clone
 from ..support.lazy import cached_property
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
-
-
-@dataclass
-class Caller:
-    """Who asks, and how the host lets them wait."""
-
-    waits: Waits
-    origin: Origin
-    request: Request | None = None
-    extensions: tuple[str, ...] = ()  # the active ones
-    principal: str | None = None
-    identity: Principal | None = None  # if they came with more than a name
-    scheme: str | None = None  # the security scheme that they came in by, if that is known
-    header_filter: HeaderFilter = HeaderFilter()
-    variables: contextvars.Context | None = None  # as `auth` left them
-    sees_hidden_skills: bool | None = None  # None until someone needs to know
-    local_headers: Mapping[str, str] | None = None  # those of an in-process call
-    failure: BaseException | None = None  # what the skill raised, for an in-process caller
-    body_size: int = 0
-    task_ids: tuple[str, ...] = ()  # of the turns that this request has begun
-    results: tuple[str, ...] = ()  # the tasks whose outcomes are in the reply
-    awaits_message: bool = False  # the reply has an answer that no task keeps
-    span: Span | None = None  # of the call that is being answered, if the agent has a tracer
-
-    @staticmethod
-    def local(origin: Origin, principal: object, extensions: tuple[str, ...] = ()) -> Caller:
-        """An in-process or stdio caller."""
-        caller = Caller(ON_THREAD, origin, None, extensions)
-        caller.identify(principal)
-        return caller
-
-    @property
-    def is_trusted(self) -> bool:
-        """Whether scopes, visibility and rates do not apply."""
-        return self.origin is not Origin.NETWORK
-
-    def authorize(self, what: str, security: Requirements, scopes: Sequence[str] = ()) -> None:
-        """Raise `Forbidden` unless the caller has `scopes` and those of a `security` entry."""
-        if not self.is_trusted:
-            choices = [{*scopes, *choice} for choice in scope_choices(security, self.scheme)]
-            check_scopes(self.identity.scopes if self.identity else (), choices, what)
-
-    @property
-    def headers(self) -> Mapping[str, str]:
-        """Those of the request, or of the in-process call."""
-        return self.request.headers if self.request else self.local_headers or {}
-
-    def identify(self, principal: object) -> None:
-        """Take a `Principal`, or a plain name."""
-        self.principal = principal_name(principal)
-        self.identity = principal if isinstance(principal, Principal) else None
-
-    def await_message(self) -> None:
-        """Note that a skill with no task will run, or refuse if its answer cannot be sent."""
-        self.awaits_message = True
-
-    def copy_variables(self) -> contextvars.Context:
-        """The context variables for one run."""
-        if self.variables is None:
-            return contextvars.copy_context()
-        return self.variables.copy()
 
 
 class MissingParameter(InvalidParams, KeyError):
@@ -99,7 +25,7 @@ class _Params(dict[str, Any]):
         raise MissingParameter(f"Invalid params: {key} is required", field=key)
 
 
-class RunAccess(StepLog, Protocol):
+class RunAccess(Protocol):
     """What a context needs of the run behind it."""
 
     canceled: bool
@@ -111,6 +37,9 @@ class RunAccess(StepLog, Protocol):
 
     def emit(self, value: object) -> None:
         """Add a value to the task's output."""
+
+    def step(self, waits: Waits, name: str, function: partial[Any]) -> Coroutine[Any, Any, Any]:
+        """The saved result of a step, which is run first if it has none."""
 
     def history(self) -> list[Message]:
         """The task's messages."""
@@ -150,11 +79,11 @@ class Context:
         self._turn = turn
         self._caller = caller
 
-    def _begin(self, run: RunAccess, head: Head, lasting: bool, resumed: bool) -> None:
+    def _begin(self, run: RunAccess, skill: str, task_id: str | None, resumed: bool) -> None:
         self._run = run
-        self.task_id = head.id if lasting else None
-        self.context_id = head.context_id
-        self.skill = head.skill
+        self.task_id = task_id
+        self.context_id = self._turn.messages[-1].context_id
+        self.skill = skill
         self.resumed = resumed
 
     @property
@@ -278,12 +207,8 @@ class Context:
         """
         call = partial(function, *args, **kwargs)
         if running_loop():
-            return self._steps.call(ON_LOOP, name, call)
-        return complete(self._steps.call(ON_THREAD, name, call))
-
-    @cached_property
-    def _steps(self) -> Steps:
-        return Steps(self._running)
+            return self._running.step(ON_LOOP, name, call)
+        return complete(self._running.step(ON_THREAD, name, call))
 
     def wait(self, seconds: float | None = None) -> Any:
         """Sleep, but wake when the task is stopped. In async code, await it.

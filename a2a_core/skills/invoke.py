@@ -13,14 +13,23 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, Asyn
 from contextvars import Context as Variables
 from contextvars import copy_context
 from time import monotonic
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from ..errors import InvalidParams, RateLimited, Rejected, SkillError
+from ..model import Status, TaskState
+from ..model.events import failure
+from ..model.requests import rate_limited
+from ..support.background import GreenThreads
+from ..support.logs import log_failure
 from ..support.threads import settle
 from ..support.waiting import Loop, call_on, complete
 from .context import Context
 from .generators import Generators
-from .registry import Skill
 
+if TYPE_CHECKING:
+    from .registry import Skill
+
+_UNEXPECTED = "The skill failed unexpectedly; the server's log has the cause"
 Around = Callable[[Context], Any]
 # Seconds for which a generator that never awaits may keep the loop. It is above the interpreter's
 # switch interval: a thread that drops the GIL more often, and at once retakes it, starves others.
@@ -126,11 +135,11 @@ class SkillCall:
     def _call(self) -> Coroutine[Any, Any, None]:
         if not self._skill.is_async:
             return self._call_plain()
-        return self._consume_on_loop(self._skill.signature.call(self._ctx, self._sink.arguments()))
+        return self._consume_on_loop(self._skill.invoke(self._ctx, self._sink.arguments()))
 
     async def _call_plain(self) -> None:
         try:
-            result = self._skill.signature.call(self._ctx, self._sink.arguments())
+            result = self._skill.invoke(self._ctx, self._sink.arguments())
             if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
                 # A decorator's plain wrapper around an async skill returns such work.
                 loop = self._sink.loop()
@@ -200,3 +209,34 @@ class _TriedToExit(RuntimeError):
 
     def __init__(self) -> None:
         super().__init__("The skill tried to exit the process")
+
+
+def failure_status(error: BaseException, skill: Skill, task_id: str | None) -> Status:
+    """How a task ends whose skill has raised. What is not meant for the caller goes to the log."""
+    errors = _leaves(error)
+    for_caller = list(filter(_is_for_caller, errors))
+    if len(for_caller) < len(errors):
+        log_failure(error, "Skill %r failed on task %s", skill.id, task_id)
+    if not for_caller:
+        return failure(type(error).__name__, _UNEXPECTED)
+    error = for_caller[0]
+    if isinstance(error, RateLimited):
+        return rate_limited(error)
+    state = TaskState.REJECTED if isinstance(error, Rejected) else TaskState.FAILED
+    last = failure(type(error).__name__, str(error) or f"The task was {state}", state)
+    if isinstance(error, InvalidParams):
+        last.error_code = InvalidParams.code
+    return last
+
+
+def _leaves(error: BaseException) -> list[BaseException]:
+    """A `TaskGroup` wraps what its tasks raise."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
+    return [error]
+
+
+def _is_for_caller(error: BaseException) -> bool:
+    if isinstance(error, InvalidParams | RateLimited):
+        return not error.remote
+    return isinstance(error, SkillError | GreenThreads)

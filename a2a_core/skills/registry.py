@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
 from ..errors import UnknownSkill, brief
-from ..model import JSONObject
-from ..model.identity import Requirements, check_requirements
+from ..model import Artifact, JSONObject, Status, Task
+from ..model.identity import Name, Principal, Requirements, check_requirements
+from ..model.requests import Input
 from ..support.background import is_async
+from ..support.functions import blaming, read_signature, written_doc
+from ..support.lazy import optional_import
 from ..support.markdown import table
-from ..typed.hints import blaming, written_doc
-from ..typed.signature import Signature
 from .context import Context
 from .outputs import Metadata
 
@@ -58,11 +61,11 @@ class Skill(SkillOptions):
 
     Attributes:
         function: What runs.
-        signature, contract, is_async: Internal: how to call it, and how to check its values.
+        invoke, contract, is_async: Internal: how to call it, and how to check its values.
     """
 
     function: Callable[..., Any]
-    signature: Signature
+    invoke: Callable[[Context, dict[str, Any]], Any]
     contract: Contract | None
     is_async: bool
 
@@ -71,6 +74,43 @@ class Skill(SkillOptions):
         """The description, and after it a typed skill's arguments in words."""
         usage = self.contract.arguments.usage if self.contract else ""
         return f"{self.description}\n\n{usage}" if usage else self.description
+
+    @property
+    def summary(self) -> JSONObject:
+        """The skill as data: its names, and a typed one's `inputSchema` and `outputSchema`."""
+        fields = ("id", "name", "description", "tags", "examples", "aliases")
+        entry = {name: getattr(self, name) for name in fields}
+        if self.contract:
+            entry["inputSchema"] = self.contract.arguments.schema
+            if self.contract.results.schema:
+                entry["outputSchema"] = self.contract.results.schema
+        return entry
+
+    async def call_async(
+        self,
+        content: Input = None,
+        *,
+        principal: Principal | Name | None = None,
+        on_event: Callable[[Artifact | Status], object] | None = None,
+    ) -> Task:
+        """Run the skill once, with no agent and no store. To cancel this stops the skill.
+
+        Args:
+            content: Text, a typed skill's arguments, a `Part` or a `Message`.
+            principal: The caller, who is trusted.
+            on_event: Gets each artifact and status as it comes, from any thread. If it raises,
+                the skill is stopped and so does this call.
+
+        Returns:
+            A `Task` that is kept nowhere, even if the skill failed.
+        """
+        with optional_import():
+            from .standalone import LoneRun
+        return await LoneRun(self, content, principal, on_event).to_end()
+
+    def call(self, content: Input = None, **options: Any) -> Task:
+        """`call_async` for code that is not on an event loop. It takes the same `options`."""
+        return asyncio.run(self.call_async(content, **options))
 
     def __post_init__(self) -> None:
         for name in ("tags", "examples", "aliases", "input_modes", "output_modes", "scopes"):
@@ -249,28 +289,17 @@ class SkillRegistry:
         skills = [skill for skill in self if skill.public or with_hidden]
         return skills if CATALOGUE in self._skills else [*skills, self._catalogue]
 
-    def _listed_for(self, ctx: Context) -> list[Skill]:
-        """The skills that a run of `list-capabilities` may show its caller."""
+    def listed_for(self, ctx: Context) -> list[Skill]:
+        """The skills that a skill with the id `list-capabilities` may show the caller of `ctx`."""
         return self._listed(with_hidden=bool(ctx._caller.sees_hidden_skills))
 
     def _list_capabilities(self, ctx: Context) -> Iterator[object]:
         """List this agent's skills."""
-        skills = self._listed_for(ctx)
+        skills = self.listed_for(ctx)
         rows = [(skill.id, skill.name, skill.full_description) for skill in skills]
         yield table(("ID", "Name", "Description"), rows)
-        yield {"skills": [catalogue_entry(skill) for skill in skills]}
+        yield {"skills": [skill.summary for skill in skills]}
         yield Metadata(totalSkills=len(skills))
-
-
-def catalogue_entry(skill: Skill) -> JSONObject:
-    """A skill as `list-capabilities` gives it as data."""
-    fields = ("id", "name", "description", "tags", "examples", "aliases")
-    entry = {name: getattr(skill, name) for name in fields}
-    if skill.contract:
-        entry["inputSchema"] = skill.contract.arguments.schema
-        if skill.contract.results.schema:
-            entry["outputSchema"] = skill.contract.results.schema
-    return entry
 
 
 def _describe(function: Any, options: dict[str, Any]) -> Skill:
@@ -287,21 +316,44 @@ def _describe(function: Any, options: dict[str, Any]) -> Skill:
         raise ValueError(f"A skill needs an id, and {skill_id!r} is none: pass id=...")
     first_paragraph = inspect.cleandoc(written_doc(named)).partition("\n\n")[0]
     summary = " ".join(first_paragraph.split())
+    invoke: Callable[..., Any] = partial(_with_context, function)
     contract = None
-    with blaming(f"Skill {skill_id!r}"):
-        signature = Signature(function)
-        if signature.is_typed:
-            from ..typed.skill_contract import Contract  # an untyped agent starts faster without it
-
-            docstring = written_doc(signature.source) or written_doc(named)
-            contract = Contract(skill_id, signature, docstring)
-            summary = contract.summary
+    if not _takes_only_context(function):
+        with optional_import():
+            from ..typed.signature import Signature
+            from ..typed.skill_contract import Contract
+        with blaming(f"Skill {skill_id!r}"):
+            signature = Signature(function)
+            invoke = signature.call
+            if signature.is_typed:
+                docstring = written_doc(signature.source) or written_doc(named)
+                contract = Contract(skill_id, signature, docstring)
+                summary = contract.summary
     words = _words(skill_id)
     name = " ".join(words).capitalize()
     derived = {"id": skill_id, "name": name, "description": summary or name, "tags": words}
     fields: dict[str, Any] = {**derived, **options}
-    fields |= {"function": function, "signature": signature, "contract": contract}
+    fields |= {"function": function, "invoke": invoke, "contract": contract}
     return Skill(is_async=is_async(function), **fields)
+
+
+def _takes_only_context(function: Callable[..., Any]) -> bool:
+    """Whether it is plainly `def skill(ctx)` or `def skill(ctx: Context)`. typed/ reads others."""
+    with suppress(TypeError, ValueError):
+        read_signature(function, follow_wrapped=False).bind(None)
+        bound = getattr(function, "keywords", ())  # by a partial
+        parameters = read_signature(function).parameters.values()
+        (only,) = (parameter for parameter in parameters if parameter.name not in bound)
+        annotation = getattr(only.annotation, "__forward_arg__", only.annotation)
+        if annotation == "Context":  # it may be another library's
+            names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+            annotation = names.get("Context")
+        return only.default is only.empty and annotation in (only.empty, Context)
+    return False
+
+
+def _with_context(function: Callable[..., Any], ctx: Context, arguments: dict[str, Any]) -> Any:
+    return function(ctx)
 
 
 def _words(name: str) -> list[str]:

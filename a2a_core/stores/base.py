@@ -21,30 +21,24 @@ BUGS = (TypeError, AttributeError, NameError, LookupError, AssertionError, NotIm
 TICK = 1e-4  # the seconds by which a task is made to follow the one before it in its context
 
 
-class NotCommitted(Exception):
-    """A write failed, and the store is sure that none of it was kept."""
-
-
-class UnusableStore(NotCommitted):
-    """The database cannot serve this agent, and no retry will help.
-
-    Callers see the text, so it names no path or host.
-    """
-
-
 @dataclass(slots=True)
 class Write:
     """A change to one task, which holds only if the task is still as `base` has it.
 
     A `base` with revision 0 makes a new task. A write that is `at_end` also holds if the task has
     had more output since: its events then follow that output.
+
+    Attributes:
+        head: The task's head after the change.
+        events: What it adds to the log.
+        repeated: Whether an earlier attempt may have been kept, so that no limit may refuse it.
     """
 
     base: Head
     head: Head
     events: Sequence[Event] = ()
     at_end: bool = False
-    repeated: bool = False  # an earlier attempt may have been kept, so no limit may refuse it
+    repeated: bool = False
 
     def applied_to(self, stored: Head | None) -> Head | None:
         """The head to keep in place of `stored`, or None if this write is stale."""
@@ -66,7 +60,7 @@ class Write:
 
 
 class Refusal(Enum):
-    """Why a store did not keep a write."""
+    """Why a store did not keep a write: it is `STALE`, there are `TOO_MANY`, or it is `FULL`."""
 
     STALE = "The task has changed or is gone, or its id or once key is taken"
     TOO_MANY = "The owner of a new task has Limits.unfinished of them"
@@ -75,26 +69,36 @@ class Refusal(Enum):
 
 @dataclass(frozen=True)
 class Query:
-    """Some of one owner's tasks, newest first: by `order`, then by id."""
+    """Some of one owner's tasks, newest first: by `order`, then by id.
+
+    Attributes:
+        owner: The principal's name, or None for the tasks of callers who have none.
+        context_id, skill, states, once_key: What a task must have, unless it is None.
+        updated_since: The earliest time of a task's last status.
+        created: Times of creation: from the first, up to but without the second.
+        before: A time and an id, as a place in the order. It does not narrow a census.
+        offset, limit: Which of the tasks to give.
+        log_bytes: Logs come with the first task, and with the next ones while their sizes add up
+            to this. With 0 there are none.
+    """
 
     owner: str | None
     context_id: str | None = None
     skill: str | None = None
     states: Collection[TaskState] | None = None
     updated_since: float | None = None
-    created: tuple[float, float] | None = None  # from the first, up to but without the second
+    created: tuple[float, float] | None = None
     once_key: str | None = None
     order: Literal["updated", "created"] = "updated"
-    before: tuple[float, str] | None = None  # a place in the order; it does not narrow a census
+    before: tuple[float, str] | None = None
     offset: int = 0
     limit: int = 50
-    # Logs come with the first task, and with the next ones while their sizes add up to this.
-    log_bytes: int = 0  # 0: no logs at all
+    log_bytes: int = 0
 
 
 @dataclass(frozen=True)
 class Census:
-    """How many tasks there are in each state, and when one last changed."""
+    """The `counts` of tasks by state, and the time of their `last_update`."""
 
     counts: dict[TaskState, int]
     last_update: float | None

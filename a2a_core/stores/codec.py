@@ -57,7 +57,10 @@ _DELIVERY = {"seq": "seq", "failures": "failures", "not_before": "not_before", "
 
 
 def write_head(head: Head) -> str:
-    """A head without its counters and its lease, which a store changes without reading the rest."""
+    """A `head` as JSON text, without the fields that a store changes without reading the rest.
+
+    Those are `revision`, `seq`, `size`, `lease_id`, `lease_end` and `in_grace_period`.
+    """
     stored = {**(head.unknown or {}), **_write_fields(head, _HEAD)}
     stored["state"] = STATE_NAMES[head.state]
     if head.ticket:
@@ -68,7 +71,7 @@ def write_head(head: Head) -> str:
 
 
 def read_head(text: str) -> Head:
-    """The reverse of `write_head`. A damaged one raises here, and not where it is used."""
+    """The head in `text` from `write_head`. A damaged one raises here, as with ValueError."""
     stored = json.loads(text)
     fields: dict[str, Any] = {"owner": None, **_take_fields(stored, _HEAD)}
     state = STATES[stored.pop("state")]
@@ -85,12 +88,12 @@ def read_head(text: str) -> Head:
 
 
 def write_events(events: Sequence[Event]) -> str:
-    """Events as JSON text."""
+    """The JSON text of `events`."""
     return dumps_exact(to_entries(events))
 
 
 def read_events(text: str) -> list[Event]:
-    """The reverse of `write_events`."""
+    """The events in `text` from `write_events`."""
     return from_entries(json.loads(text))
 
 

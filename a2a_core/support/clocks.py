@@ -1,11 +1,25 @@
-"""Noticing that the system's clock was set."""
+"""Writing times, and noticing that the system's clock was set."""
 
 import time
 from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import lru_cache
 from math import inf
 
 _STEP = 1  # the seconds from which a jump counts
 _SYSTEM_CLOCK = time.time
+_EPOCH = datetime(1970, 1, 1)
+
+
+def write_time(seconds: float) -> str:
+    """Seconds since the epoch as an ISO 8601 time in UTC, cut to milliseconds."""
+    whole, milliseconds = divmod(round(seconds * 1e6) // 1000, 1000)
+    return f"{_write_second(whole)}.{milliseconds:03}Z"
+
+
+@lru_cache(2)  # most times are in this second, and it makes `write_time` three times as fast
+def _write_second(whole: int) -> str:
+    return (_EPOCH + timedelta(seconds=whole)).isoformat()
 
 
 class ClockSteps:

@@ -1,15 +1,16 @@
-"""The forms in which a program may give its `around` and `lifespan`."""
+"""Looking at a program's functions and classes."""
 
+import dataclasses
 import inspect
 import sys
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from .background import is_async
+from .lazy import PACKAGE
 
 _FORWARDREF = 3  # of `annotationlib.Format`, which came with Python 3.14
+_MODEL_METHODS = ("model_validate_json", "model_dump", "model_json_schema")
 
 
 def read_signature(function: Callable[..., Any], follow_wrapped: bool = True) -> inspect.Signature:
@@ -29,14 +30,32 @@ def taking_one(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda argument: function()
 
 
-def lifespan_maker(lifespan: Any, agent: object) -> Callable[[], Any]:
-    """A function that gives the context manager, whichever form `lifespan` has."""
-    is_manager = isinstance(lifespan, AbstractContextManager | AbstractAsyncContextManager)
-    if is_manager:
-        return lambda: lifespan
-    if not callable(lifespan) or is_async(lifespan) or inspect.isgeneratorfunction(lifespan):
-        raise TypeError(
-            "lifespan must be a context manager, or a function that returns one, such as a "
-            "generator with @contextmanager or @asynccontextmanager"
-        )
-    return partial(taking_one(lifespan), agent)
+def written_doc(item: Any) -> str:
+    """Its docstring, unless `dataclass` made that up: such a one shows the fields' defaults."""
+    kind = item if isinstance(item, type) else type(item)
+    text = item.__doc__ or ""
+    return "" if text.startswith(f"{kind.__name__}(") else text
+
+
+def is_model(kind: type) -> bool:
+    """Whether a class has the methods of a model of pydantic 2."""
+    return all(hasattr(kind, name) for name in _MODEL_METHODS)
+
+
+def is_protocol_class(kind: type) -> bool:
+    """Whether it is one of this package's own, such as `Part` or `Task`. Those are never data."""
+    return kind.__module__.startswith((f"{PACKAGE}.model.", f"{PACKAGE}.skills."))
+
+
+def is_record(kind: type) -> bool:
+    """Whether it is a program's dataclass or model."""
+    return is_model(kind) or (dataclasses.is_dataclass(kind) and not is_protocol_class(kind))
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Put `place` before the text of a TypeError."""
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"{place}: {error}") from None

@@ -1,9 +1,31 @@
-"""Attributes that are made at their first use."""
+"""What is made or loaded only at its first use: attributes, and the optional parts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+PACKAGE = __name__.rsplit(".", 2)[0]  # a vendored copy has another name
+
+
+@contextmanager
+def optional_import() -> Iterator[None]:
+    """Around the import of a part that a copy may lack. Then the error names that part."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package, _, part = (error.name or "").partition(f"{PACKAGE}.")
+        if package or not part:
+            raise
+        path = part.replace(".", "/")
+        raise ImportError(f"This needs {path}, which this copy of {PACKAGE} lacks") from None
+
+
+def has_part(name: str) -> bool:
+    """Whether this copy has an optional folder."""
+    spec = find_spec(f"{PACKAGE}.{name}")
+    return bool(spec and spec.origin)  # only its __pycache__ may be left
 
 
 class cached_property(Generic[T]):

@@ -18,10 +18,10 @@ from contextvars import copy_context
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
+from ..errors import A2AError
 from .logs import log_failure
-from .waiting import Signal
 
 T = TypeVar("T")
 Work = Callable[[], object]
@@ -139,49 +139,6 @@ class Pool:
                     return False
 
 
-class Batcher(Generic[T]):
-    """A queue that one thread at a time empties, in batches of whatever has gathered."""
-
-    def __init__(self, pool: Pool, handle: Callable[[list[T]], object], size: int) -> None:
-        self.size = size  # the most items in a batch
-        self.busy = False
-        self.emptied = Signal()
-        self._pool = pool
-        self._handle = handle
-        self._lock = threading.Lock()
-        self._items: deque[T] = deque()
-
-    @property
-    def has_items(self) -> bool:
-        """Whether any wait for the next batch."""
-        return bool(self._items)
-
-    def put(self, item: T) -> None:
-        """Queue an item."""
-        with self._lock:
-            if not self.busy:
-                self._pool.submit(self._drain)
-                self.busy = True
-            self._items.append(item)
-
-    def _drain(self) -> None:
-        while batch := self._take():
-            try:
-                self._handle(batch)
-            except BaseException as error:
-                log_failure(error, "Background work failed")
-            if self._pool.has_backlog:  # the other queues of this pool have their turn
-                self._pool.submit(self._drain)
-                return
-        self.emptied.notify()
-
-    def _take(self) -> list[T]:
-        with self._lock:
-            count = min(self.size, len(self._items))
-            self.busy = count > 0
-            return [self._items.popleft() for _ in range(count)]
-
-
 class Ticker:
     """One thread that calls methods in turn, each until it is removed or its object is gone."""
 
@@ -225,6 +182,8 @@ class Ticker:
             return
         try:
             method()
+        except A2AError:
+            pass  # the store's failure is logged already, and the next tick tries again
         except Exception as error:
             log_failure(error, "Background work failed")
 

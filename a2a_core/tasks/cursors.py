@@ -7,9 +7,10 @@ from collections.abc import Callable, Container
 from weakref import WeakSet
 
 from ..errors import Unavailable
-from ..model import TERMINAL, Status, TaskState
+from ..model import TERMINAL, Message, Status, Task, TaskState
 from ..model.events import Event
 from ..model.limits import reserve
+from ..model.requests import as_message
 from ..model.snapshots import Record
 from ..support.waiting import Waits
 from .feeds import Feed
@@ -78,6 +79,17 @@ class Cursor:
                 break
         self.position += len(events)
         return events
+
+    def visible(self, events: list[Event]) -> list[Task | Message | Event]:
+        """What a reader is to see: the snapshot if it is still due, and then `events`.
+
+        Of a skill that makes no task that is only its message, at the end. Its failure raises.
+        """
+        opening = self.opening
+        self.opening = None
+        if self.feed.taskless:
+            return [as_message(self.feed.record().task())] if self.done else []
+        return [opening.task(), *events] if opening else [*events]
 
     def close(self) -> None:
         """Give up the stream's place. It may be called more than once."""

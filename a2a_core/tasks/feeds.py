@@ -1,21 +1,24 @@
-"""This process's copies of the logs that it writes or follows. They hold only what is committed."""
+"""This process's copies of the logs that it writes or follows. They hold only what is committed.
+
+Theory of operation: every commit, and everything that a poll reads, goes to `Feeds.publish`. From
+there three calls go up to those who hold a feed, each with no lock held: `Feed.advance` tells a run
+that it has lost its lease, the signals wake the readers, and the listeners hear of the write.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from ..errors import A2AError, Unavailable
+from ..errors import A2AError
 from ..model import ACTIVE, SUBMITTED, WAITING, Status
 from ..model.events import Event, Head
 from ..model.limits import MIB
 from ..model.snapshots import START, Checkpoint, Record
-from ..stores import codec
 from ..stores.base import Write
-from ..support.logs import log_failure, logger
+from ..support.logs import log_failure
 from ..support.waiting import Signal
 from .leases import Lease
 
@@ -23,29 +26,6 @@ from .leases import Lease
 _KEPT_TASKS = 16
 _KEPT_MIN_EVENTS = 40
 _KEPT_MAX_BYTES = 4 * MIB
-
-
-class Mark(NamedTuple):
-    """How far this process knew a task before a read."""
-
-    head: Head
-    length: int  # of the log
-    last: Sequence[Event]  # its last event, if it has one
-
-    @classmethod
-    def of(cls, known: Feed | Record) -> Mark:
-        """The mark of what is known now."""
-        length = len(known.log)
-        return cls(known.head, length, known.log[length - 1 : length])
-
-    def leads_to(self, news: Record) -> bool:
-        """False if the store went back in time. It may have gone on since, with other events."""
-        if news.head.is_before(self.head):
-            return False
-        place = self.length - 1 - (news.head.seq - len(news.log))
-        if place < 0:  # the read did not include the last known event
-            return True
-        return codec.write_events(news.log[place : place + 1]) == codec.write_events(self.last)
 
 
 class Feed:
@@ -63,9 +43,11 @@ class Feed:
         "settled",
         "state",
         "stopped",
+        "taskless",
     )
 
-    def __init__(self, head: Head) -> None:
+    def __init__(self, head: Head, taskless: bool) -> None:
+        self.taskless = taskless  # as for a `Record`
         self.head = head  # it may be ahead of the log for a moment
         self.log: list[Event] = []
         self.state = SUBMITTED  # at the end of the log
@@ -81,7 +63,9 @@ class Feed:
         """The task after that many events, or all."""
         checkpoint = self.checkpoint
         log = self.log[:length]
-        return Record(self.head, log, checkpoint if checkpoint.length <= len(log) else START)
+        if checkpoint.length > len(log):
+            checkpoint = START
+        return Record(self.head, log, checkpoint, self.taskless)
 
     def checkpoint_at(self, length: int) -> Checkpoint:
         """Fold the log up to the end of a turn, and keep the result for later snapshots."""
@@ -138,7 +122,8 @@ class Feed:
 class Feeds:
     """The feeds by task. Each lives for as long as a run or a reader holds it."""
 
-    def __init__(self) -> None:
+    def __init__(self, taskless: bool) -> None:
+        self._taskless = taskless
         # Each is told of this process's writes, with the head that was kept. No lock is held.
         self.listeners: list[Callable[[Write, Head], None]] = []
         self._live: WeakValueDictionary[str, Feed] = WeakValueDictionary()
@@ -155,7 +140,7 @@ class Feeds:
 
     def new(self, head: Head) -> Feed:
         """The feed of a task that is about to be made."""
-        feed = self._live[head.id] = Feed(head)
+        feed = self._live[head.id] = Feed(head, self._taskless)
         return feed
 
     def known(self, task_id: str) -> Record | None:
@@ -163,25 +148,17 @@ class Feeds:
         feed = self.get(task_id)
         return feed.record() if feed else self._kept.get(task_id)
 
-    def check(self, mark: Mark, news: Record) -> bool:
-        """Whether `news` goes on from `mark`. If not, the store is right, as after a failover.
-
-        Then this process forgets the task. Its run stops, and it is recovered as after a crash.
-        """
-        if mark.leads_to(news):
-            return True
-        task_id = news.head.id
-        logger.warning("The task store has lost the last changes to task %s", task_id)
+    def forget(self, task_id: str, error: A2AError) -> None:
+        """Drop all that this process has of a task. Its run stops, and its readers get `error`."""
         with self._lock:
             self._kept.pop(task_id, None)
             feed = self._live.pop(task_id, None)
         if feed:
-            feed.fail(Unavailable("The task store has lost the task's last changes; get it again"))
-        return False
+            feed.fail(error)
 
     def open(self, record: Record) -> Feed:
         """The feed of a task, brought up to `record`, which has the whole log."""
-        fresh = Feed(record.head)
+        fresh = Feed(record.head, self._taskless)
         if (feed := self.get(record.head.id)) is None:
             fresh.checkpoint = record.checkpoint
             fresh.log = record.log[: record.checkpoint.length]

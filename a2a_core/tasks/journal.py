@@ -3,42 +3,89 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
+from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
-from ..errors import A2AError, Unavailable
+from ..errors import A2AError, InternalError, Unavailable, UnusableStore
 from ..model import SUBMITTED, new_id
-from ..model.events import Head
+from ..model.events import Head, Turn
 from ..model.limits import Limits
 from ..model.snapshots import Record
-from ..stores.base import Refusal, Store
-from ..support.clocks import ClockSteps
-from ..support.threads import Threads, per_process
+from ..stores.base import BUGS, Refusal, Store
+from ..support.logs import log_failure, logger
+from ..support.threads import Pool, Threads, per_process
 from ..support.waiting import Waits
-from ..workers import store_calls
-from ..workers.committer import Committer, refusal_error, undecided
-from ..workers.store_calls import StoreAccess, store_down, write_timeout
 from .edits import Edit, Edits
-from .feeds import Feed, Feeds, Mark
-from .leases import Lease, LeaseRules
+from .feeds import Feed, Feeds
+from .leases import Lease
 
-_POLL_INTERVAL = 0.05
-_POLL_INTERVAL_PER_TASK = 25e-6  # so that thousands of idle streams do not keep the database busy
-_LONG_GAP = 1  # between two polls: time enough for a failover, and for others to write after it
+T = TypeVar("T")
+_QUIET_SECONDS = 8  # for which a further failure of the store is not logged
 _COMMITTED: Future[None] = Future()
 _COMMITTED.set_result(None)
+
+
+class StoreCalls:
+    """Calls to a store that never blocks. A failure is logged, and causes an `A2AError`."""
+
+    def __init__(self, store: Store, threads: Threads) -> None:
+        self.store = store
+        self.threads = threads
+        self._scanners = threads.pool("scanner", limit=2)  # so that listings delay no other read
+        self._last_failure = -inf
+
+    def call(self, method: Callable[..., T], *args: Any) -> T:
+        """Call the store on this thread."""
+        try:
+            return method(*args)
+        except Exception as error:
+            raise self._failure(error) from error
+
+    async def read(self, waits: Waits, method: Callable[..., T], *args: Any) -> T:
+        """Call a method that reads little."""
+        return self.call(method, *args)
+
+    async def scan(self, waits: Waits, method: Callable[..., T], *args: Any) -> T:
+        """Call a method that may go through many tasks, without blocking a loop."""
+        if not waits.on_loop:
+            return self.call(method, *args)
+        return await waits.result(self._begin(self._scanners, method, args))
+
+    def _begin(self, pool: Pool, method: Callable[..., T], args: tuple[Any, ...]) -> Future[T]:
+        try:
+            return pool.future(self.call, method, *args)
+        except RuntimeError as error:
+            raise out_of_threads() from error
+
+    def _failure(self, error: Exception) -> A2AError:
+        """Log what the store raised, and give what a caller is told."""
+        if isinstance(error, BUGS):
+            log_failure(error, "The task store has a bug")
+            return InternalError("The task store failed; the server's log has the cause")
+        now = monotonic()
+        if now - self._last_failure > _QUIET_SECONDS:
+            log_failure(error, "The task store is unavailable")
+        else:
+            logger.debug("The task store is still unavailable: %r", error)
+        self._last_failure = now
+        return store_down(error)
 
 
 class Journal:
     """One store's tasks, as this process reads and writes them.
 
-    A private store is written on the caller's thread. A shared one is written by a `Committer`,
-    and polled for what other workers write.
+    This one is for a store that no other process sees, and writes on the caller's thread.
+    `SharedJournal` in workers/ commits in groups, and polls for what other workers write.
     """
+
+    shared = False
+    _recheck: float | None = None  # how often a wait looks for an error that nothing signals
+    _calls_class = StoreCalls
+    _edits_class = Edits
 
     def __init__(
         self,
@@ -46,41 +93,28 @@ class Journal:
         name: str,
         limits: Limits,
         clock: Callable[[], float],
-        lasting: bool = True,
+        taskless: bool = False,
     ) -> None:
+        """With `taskless`, its tasks only stand in for the messages of skills that make none."""
         self.threads = per_process(store, "threads", Threads)
-        self.store = store = store.open(name, limits)
-        self.lasting = lasting  # if not, its tasks only stand in for messages, and show no id
-        self.shared = store.shared
+        self.store = store.open(name, limits)
         self.limits = limits
         self.clock = clock
         self.closed = False
-        self.access = StoreAccess(store, self.threads)
-        self.feeds = Feeds()
-        leases = LeaseRules(limits.lease if store.shared else 0)
-        self.edits = Edits(limits, clock, leases, ClockSteps(clock))
-        self._committer = Committer(self.access, self.feeds, limits)
-        self._poller = self.threads.ticker("poll", _POLL_INTERVAL)
-        self._polled_at = monotonic()
-        self._renewer = self.threads.ticker("lease", self.edits.leases.renewal_interval)
+        self.calls = self._calls_class(self.store, self.threads)
+        self.edits = self._edits_class(limits, clock)
+        self.feeds = Feeds(taskless)
 
     def start(self) -> None:
         """Begin the background work, or begin it again after `close`."""
         self.closed = False
-        if self.shared:
-            self._committer.start()
-            self._poller.add(self._poll_if_due)
-            self._renewer.add(self._renew_leases)
 
     async def close(self, waits: Waits) -> None:
-        """Commit what is queued, end every wait, and give up the store's connections."""
-        await self._committer.close(waits, store_calls.STORE_TIMEOUT)
-        self._poller.remove(self._poll_if_due)
-        self._renewer.remove(self._renew_leases)
+        """End every wait, and give up the store's connections."""
         self.closed = True
         for feed in self.feeds.all():
             feed.wake_all()
-        await self.access.read(waits, self.store.close)
+        await self.calls.read(waits, self.store.close)
 
     def new_head(
         self, context_id: str | None, owner: str | None, skill: str, ttl: float | None
@@ -94,61 +128,30 @@ class Journal:
 
     async def commit(self, waits: Waits, base: Head, edit: Edit) -> Head:
         """Commit an edit, and give the head after it."""
-        if not self.shared:
-            return self._commit_now(base, edit)
-        commit = self._committer.submit(base, edit, persists=False)
-        await self.wait(waits, commit, base.id)
-        return commit.result()
+        return self._commit_now(base, edit)
 
     def submit(self, base: Head, edit: Edit, persists: bool = False) -> Future[Any]:
         """Begin to commit an edit. One that `persists` is tried until the store is back."""
-        if self.shared:
-            return self._committer.submit(base, edit, persists)
         self._commit_now(base, edit)
         return _COMMITTED
 
-    async def wait(self, waits: Waits, commit: Future[Any], task_id: str, size: int = 0) -> None:
-        """Wait for the commit of `size` bytes. An error from here means that it will never happen.
-
-        The one exception is `undecided`, which names the task.
-        """
-        if commit is _COMMITTED:
-            return
-        try:
-            is_done = await waits.done(commit, write_timeout(size))
-        finally:
-            is_withdrawn = commit.cancel()
-        if is_withdrawn:
-            raise store_down()
-        if not (is_done or commit.done()):
-            raise undecided(task_id)
-        commit.result()
+    async def wait(
+        self, waits: Waits, commit: Future[Any], task_id: str, turn: Turn | None = None
+    ) -> None:
+        """Wait for what `submit` has begun, which may hold a `turn`. Here it is over already."""
 
     def flush(self, feed: Feed, lease: Lease) -> None:
-        """Commit a run's output, without waiting for a shared store. Any thread may call it."""
-        if feed.lease is not lease:
-            return
+        """Commit a run's output. Any thread may call it."""
         edit = partial(self.edits.add_output, lease)
-        if not self.shared:
-            try:
-                while lease.has_more_than(feed.head):
-                    self._commit_now(feed.head, edit)
-            except A2AError as error:
-                self._fail_run(feed, lease, error)
-        elif lease.flushing_since is None and lease.has_more_than(feed.head):
-            lease.flushing_since = monotonic()
-            commit = self._committer.submit(feed.head, edit, persists=True)
-            commit.add_done_callback(partial(self._flushed, feed, lease))
-
-    def _flushed(self, feed: Feed, lease: Lease, commit: Future[Head]) -> None:
-        lease.active_at = self.clock()
-        lease.flushing_since = None
-        if error := commit.exception():
+        try:
+            while feed.lease is lease and lease.has_more_than(feed.head):
+                self._commit_now(feed.head, edit)
+        except A2AError as error:
             self._fail_run(feed, lease, error)
-        elif feed.lease is lease:
-            self.flush(feed, lease)
-        else:
-            feed.grew.notify()  # a queue's worker waits for this
+
+    def give_up(self, feed: Feed, lease: Lease, is_hand_over: bool) -> None:
+        """Let another worker have a task. Only if the journal is `shared`."""
+        raise NotImplementedError
 
     def _fail_run(self, feed: Feed, lease: Lease, error: BaseException) -> None:
         """For output that the store will never take."""
@@ -167,18 +170,15 @@ class Journal:
 
     def _commit_now(self, base: Head, edit: Edit) -> Head:
         while write := edit(base):
-            try:
-                (outcome,) = self.store.write((write,))
-            except Exception as error:
-                raise self.access.failure(error) from error
+            (outcome,) = self.calls.call(self.store.write, (write,))
             if isinstance(outcome, Head):
                 feed = self.feeds.publish(outcome, write.events, write)
                 if feed and len(feed.log) < outcome.seq:
-                    self._refresh([feed])  # two threads published out of order, and nothing polls
+                    self._read_news(feed)  # two threads published out of order, and nothing polls
                 return outcome
             if outcome is not Refusal.STALE:
                 raise refusal_error(outcome, self.limits)
-            record = _found(self.access.call(self.store.read, {base.id: base.seq})[base.id])
+            record = _found(self.calls.call(self.store.read, {base.id: base.seq})[base.id])
             self.feeds.publish(record.head, record.log)
             base = record.head
         return base
@@ -187,7 +187,7 @@ class Journal:
 
     async def read(self, waits: Waits, task_id: str, after: int = 0) -> Record:
         """A task's head, and its events after that number."""
-        found = await self.access.read(waits, self.store.read, {task_id: after})
+        found = await self.calls.read(waits, self.store.read, {task_id: after})
         return _found(found[task_id])
 
     async def read_whole(self, waits: Waits, task_id: str) -> Record:
@@ -195,30 +195,19 @@ class Journal:
         known = self.feeds.known(task_id)
         if known and known.log:
             news = await self.read(waits, task_id, len(known.log) - 1)
-            if not self.shared or self.feeds.check(Mark.of(known), news):
+            if self._goes_on(known, news):
                 return Record(news.head, known.log + news.log[1:], known.checkpoint)
         return await self.read(waits, task_id)
 
     def follow(self, record: Record) -> Feed:
         """The feed of a task that was just read whole. It is kept up to date while it is held."""
         feed = self.feeds.open(record)
-        if not self.shared:  # a write may have come between the read and the feed
-            self._refresh([feed])
+        self._read_news(feed)  # a write may have come between the read and the feed
         return feed
 
-    async def catch_up(self, waits: Waits, feed: Feed) -> bool:
-        """Bring a feed up to date now, ahead of the poll. False means that the store is away."""
-        mark = Mark.of(feed)
-        try:
-            news = await self.read(waits, feed.head.id, mark.length)
-        except Unavailable:
-            return False
-        except A2AError as error:
-            feed.fail(error)
-        else:
-            if self.feeds.check(mark, news):
-                self.feeds.publish(news.head, news.log)
-        return True
+    async def confirm(self, waits: Waits, feed: Feed, lease: Lease, is_fresh: bool) -> bool:
+        """Whether a lease surely holds. `is_fresh` says that the store has just shown its task."""
+        return feed.lease is lease
 
     def error(self, feed: Feed) -> A2AError | None:
         """Why no more events can be expected, if that is so."""
@@ -226,7 +215,7 @@ class Journal:
             error = type(feed.error)(feed.error.message)
         elif self.closed:
             error = Unavailable("The agent is shutting down")
-        elif self.shared and (self.access.is_silent or _is_stuck(feed)):
+        elif self._is_held_up(feed):
             error = store_down()
         else:
             return None
@@ -237,7 +226,6 @@ class Journal:
         """Wait until the task finishes or asks a question, later than event number `after`."""
         if feed.settled > after and waits.on_loop:
             await asyncio.sleep(0)  # or sends to an eager task would never let the loop turn
-        recheck = 1 if self.shared else None  # nothing signals that a store is silent
         while feed.settled <= after:
             with waits.sleeper(feed.stopped) as sleeper:
                 error = self.error(feed)
@@ -245,53 +233,42 @@ class Journal:
                     return
                 if error:
                     raise error
-                await sleeper.sleep(recheck)
+                await sleeper.sleep(self._recheck)
 
-    def _poll_if_due(self) -> None:
-        pause = _POLL_INTERVAL_PER_TASK * len(self.feeds)
-        if monotonic() - self._polled_at > pause:
-            self._poll()
+    def _goes_on(self, known: Record, news: Record) -> bool:
+        return True
 
-    def _poll(self) -> None:
-        """Fetch what other workers wrote: one query, however many feeds there are."""
-        # A task that is being written to here learns of others' writes when its own is stale.
-        feeds = [
-            feed
-            for feed in self.feeds.all()
-            if feed.log and not feed.error and not (feed.lease and feed.lease.flushing_since)
-        ]
-        with suppress(A2AError):  # it is logged, and the next poll asks again
-            if feeds:
-                self._refresh(feeds, overlap=monotonic() - self._polled_at > _LONG_GAP)
-            self._polled_at = monotonic()
-
-    def _refresh(self, feeds: Sequence[Feed], overlap: bool = False) -> None:
-        """With `overlap`, each feed's last event is read again, to see that it still stands."""
-        marks = {feed.head.id: Mark.of(feed) for feed in feeds}
-        after = {task_id: mark.length - overlap for task_id, mark in marks.items()}
-        news = self.access.call(self.store.read, after, True)
-        for feed in feeds:
-            found = news.get(feed.head.id)
-            if isinstance(found, A2AError):
-                feed.fail(found)
-            elif found and self.feeds.check(marks[feed.head.id], found):
-                self.feeds.publish(found.head, found.log)
-
-    def _renew_leases(self) -> None:
-        """On a thread of its own, so that no blocked loop or slow write costs a run its lease."""
-        leases = {feed.head.id: lease.id for feed in self.feeds.all() if (lease := feed.lease)}
-        if leases:
-            with suppress(A2AError):
-                self.access.call(self.store.renew, leases, self.clock() + self.limits.lease)
-
-
-def _is_stuck(feed: Feed) -> bool:
-    """Whether the output of this process's run has waited too long for the store."""
-    lease = feed.lease
-    since = lease and lease.flushing_since
-    if not (lease and since):
+    def _is_held_up(self, feed: Feed) -> bool:
         return False
-    return monotonic() - since > write_timeout(lease.size - feed.head.size)
+
+    def _read_news(self, feed: Feed) -> None:
+        task_id = feed.head.id
+        found = self.calls.call(self.store.read, {task_id: len(feed.log)})[task_id]
+        if isinstance(found, A2AError):
+            feed.fail(found)
+        else:
+            self.feeds.publish(found.head, found.log)
+
+
+def store_down(cause: BaseException | None = None) -> A2AError:
+    """What a caller is told. A driver's text may name hosts and paths, so it stays in the log."""
+    if isinstance(cause, UnusableStore):
+        return Unavailable(str(cause))
+    return Unavailable("The task store is unavailable; try again shortly")
+
+
+def out_of_threads() -> A2AError:
+    """The refusal of work for which no thread can be started."""
+    return Unavailable("The agent cannot start another thread; try again shortly")
+
+
+def refusal_error(refusal: Refusal, limits: Limits) -> A2AError:
+    """What a caller is told when a limit refuses a write."""
+    if refusal is Refusal.TOO_MANY:
+        return Unavailable(f"You have {limits.unfinished} unfinished tasks (Limits.unfinished)")
+    return Unavailable(
+        "The task store is full, or holds your share (Limits.stored_tasks, Limits.stored_bytes)"
+    )
 
 
 def _found(result: Record | A2AError) -> Record:

@@ -1,19 +1,21 @@
-"""Leases: which run may write to a task, and what happens when its worker goes quiet.
+"""A lease is one run's right to write to its task. The task's head names it.
 
-    none ──grant──▶ held ──time passes──▶ lapsed ──begin_grace──▶ grace ──time passes──▶ abandoned
-                     ▲ │                     │                      │                        ▲
-                     │ └─────────────────────┼──────── give_up ─────┼────────────────────────┘
-                     └───────── renew ───────┴──────────────────────┘
+Theory of operation: how a cancel reaches a skill. Nothing calls the run directly, since it may be
+in another process.
 
-A task that stops working has no lease. An abandoned task is failed, restarted under a new lease, or
-queued again. The grace period is for a worker that was alive while the database was away: the write
-that begins it shows that the database is back. In a private store, leases never lapse.
+1. `Edits.cancel` appends the status `canceled`, and takes the lease's id out of the head.
+2. The journal commits that, and passes the new head to the task's feed. Another worker gets the
+   head from its poll, or when the store refuses its next write.
+3. `Feed.advance` sees that the head no longer names the lease it watches, and calls `Lease.lose`.
+4. That calls `Run.stop`, which drops all later output, cancels the skill's asyncio task if it has
+   one, and sets `ctx.canceled`. A thread cannot be interrupted: a plain skill has to look.
+
+An expiry, and a restart by another worker, take the same path. In a shared store a lease also has
+an end in time: workers/shared_edits.py has those rules.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from itertools import count
 from typing import Protocol
 
 from ..model import new_id
@@ -23,7 +25,6 @@ from ..model.events import Event, Head
 _BATCH_EVENTS = 2000
 _BATCH_BYTES = 1 << 20
 FORGIVEN = -1  # `Head.crashes` once a run has finished a step: its own death will not count
-_numbers = count()  # for leases that no other process sees
 
 
 class Holder(Protocol):
@@ -47,8 +48,8 @@ class Lease:
         "start",
     )
 
-    def __init__(self, start: int, shared: bool) -> None:
-        self.id = new_id() if shared else str(next(_numbers))  # the fencing token
+    def __init__(self, start: int) -> None:
+        self.id = new_id()  # the fencing token
         self.start = start  # the length of the log when the run begins
         self.output: list[Event] = []
         self.size = 0  # the task's, with all the output
@@ -86,60 +87,6 @@ class Lease:
             holder.stop()
 
 
-@dataclass(frozen=True)
-class LeaseRules:
-    """The moves in the diagram. Each changes a head that an edit has just copied."""
-
-    seconds: float  # 0 in a private store
-
-    @property
-    def renewal_interval(self) -> float:
-        """Short enough that a renewal falls in every grace period."""
-        return self.seconds / 8
-
-    def renew(self, head: Head, lease: Lease, now: float) -> None:
-        """Grant the lease, or extend it."""
-        head.lease_id = lease.id
-        head.in_grace_period = False
-        if self.seconds:
-            head.lease_end = now + self.seconds
-
-    def begin_grace(self, head: Head, now: float) -> None:
-        """Give the worker of a lapsed lease a last chance, with time for a connect to time out."""
-        head.lease_end = now + self.seconds * 2 / 3
-        head.in_grace_period = True
-
-    @staticmethod
-    def give_up(head: Head, now: float) -> None:
-        """Abandon the task at once, so that another worker need not wait."""
-        head.lease_id = None
-        head.lease_end = now
-        head.in_grace_period = True
-
-    @staticmethod
-    def end(head: Head) -> None:
-        """For a task that works no more, and waits for no worker."""
-        head.lease_id = None
-        head.lease_end = 0
-        head.in_grace_period = False
-        head.ticket = None
-
-
 def is_leased(head: Head) -> bool:
     """Whether a run has the task, is to come for it, or had it and did not finish."""
     return bool(head.lease_id or head.lease_end or head.ticket)
-
-
-def crashes(head: Head) -> int:
-    """The runs of an abandoned task that have died in a row. One that gave it up has not."""
-    return max(head.crashes + (head.lease_id is not None), 0)
-
-
-def has_lapsed(head: Head, now: float) -> bool:
-    """Whether a lease, or its grace period, has run out."""
-    return 0 < head.lease_end <= now
-
-
-def is_abandoned(head: Head, now: float) -> bool:
-    """Whether the task's worker counts as dead."""
-    return head.in_grace_period and has_lapsed(head, now)

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
-from math import inf
-from typing import Any, Self
+from typing import Any
 
-from ..model import Artifact, Message, Task, TaskState, new_id
-from ..model.events import Event, Turn
+from ..model import Artifact, Message, Status, Task, TaskState, new_id
+from ..model.content import as_part, checked_artifact, checked_message, checked_status
+from ..model.events import Chunk, Event, Turn, status
 from ..model.identity import principal_name
 from ..model.limits import Limits
 from ..model.snapshots import Record
-from ..service.engine import Engine, Settings
-from ..service.service import Service
-from ..skills.outputs import as_part, checked_artifact, checked_message
+from ..model.updates import Updates
 from ..stores.base import Store
 from ..stores.memory import MemoryStore
-from ..support.waiting import ON_THREAD, complete
-from .edits import status
+from ..support.jsontext import clone
+from ..support.waiting import ON_THREAD, Waits, complete
+from .cursors import Cursor
 from .notices import Observer
-from .repository import ANYONE
+from .repository import ANYONE, Repository, open_repository
 
 
 class TaskManager:
@@ -45,26 +45,14 @@ class TaskManager:
         clock: Callable[[], float] = time.time,
         observer: Observer | None = None,
     ) -> None:
-        settings = Settings(
-            name=name,
-            store=MemoryStore() if store is None else store,
-            limits=limits or Limits(),
-            clock=clock,
-            observer=observer,
-        )
-        self._engine = Engine(settings)
-
-    @classmethod
-    def _of(cls, engine: Engine) -> Self:
-        """The manager of an agent's tasks."""
-        manager = cls.__new__(cls)
-        manager._engine = engine
-        return manager
+        store = MemoryStore() if store is None else store
+        self._tasks = open_repository(store, name, limits or Limits(), clock, observer)
+        self._is_awake = False
 
     @property
     def store(self) -> Store:
         """The store, as this process has opened it."""
-        return self._engine.journal.store
+        return self._tasks.journal.store
 
     def create(
         self,
@@ -108,7 +96,7 @@ class TaskManager:
             UnsupportedOperation: A skill is running it, and `state` would not end it.
             InvalidTransition: The state table does not allow the move.
         """
-        self._amend(task_id, status(TaskState(state), text and str(text)))
+        self.add_event(task_id, status(TaskState(state), text and str(text)))
         return self.get(task_id)
 
     def add_artifact(self, task_id: str, artifact: Artifact | str) -> None:
@@ -120,9 +108,34 @@ class TaskManager:
         """
         if isinstance(artifact, str):
             artifact = Artifact([as_part(artifact)])
-        artifact = checked_artifact(artifact)
-        artifact.artifact_id = artifact.artifact_id or new_id()
-        self._amend(task_id, artifact)
+        self.add_event(task_id, artifact)
+
+    def add_event(self, task_id: str, event: Artifact | Status) -> None:
+        """Add an `event` to the task `task_id`, as `Skill.call` gives them.
+
+        Raises:
+            TaskNotFound: There is no such task.
+            UnsupportedOperation: An agent is running it, or its state does not allow the event.
+        """
+        if isinstance(event, Status):
+            event = checked_status(event)
+        else:
+            event = checked_artifact(event)
+            event.artifact_id = event.artifact_id or new_id()
+        journal = self._tasks.journal
+        head = self._read(task_id, ANYONE, log=False).head
+        complete(journal.commit(ON_THREAD, head, partial(journal.edits.amend, event)))
+
+    def follow(self, task_id: str, *, owner: str | None = ANYONE) -> Updates:
+        """The updates of the task `task_id`: its present status, and all up to its end or question.
+
+        Raises:
+            TaskNotFound: There is no such task, or `owner` is given and it is another's.
+            Unavailable: `Limits.streams` are open.
+        """
+        tasks = self._awake()
+        feed = complete(tasks.follow(ON_THREAD, task_id, _named(owner)))
+        return CursorUpdates(tasks.subscribe(feed, feed.head.owner, None, across_turns=False))
 
     def get(self, task_id: str, *, owner: str | None = ANYONE) -> Task:
         """A snapshot of the task `task_id`.
@@ -146,45 +159,68 @@ class TaskManager:
             TaskNotFound: There is no such task, or `owner` is given and it is another's.
             TaskNotCancelable: It has already ended.
         """
-        record = complete(Service(self._awake()).cancel(ON_THREAD, task_id, _named(owner)))
+        record = complete(self._awake().cancel(ON_THREAD, task_id, _named(owner)))
         return deepcopy(record.task())
 
     def stats(self, *, owner: str | None = ANYONE) -> dict[str, Any]:
         """The same figures as `Agent.stats`, for one `owner` or for all."""
-        return complete(Service(self._engine).stats(ON_THREAD, _named(owner)))
+        return complete(self._tasks.stats(ON_THREAD, _named(owner)))
 
     def sweep(self) -> None:
         """Expire, recover, queue, deliver and delete what is due. Threads do this every second.
 
-        It waits up to five seconds for the hand-overs and push notifications that are under way.
+        In an agent, it waits up to five seconds for hand-overs and push notifications.
         """
-        engine = self._awake()
-        engine.recovery.restarts_from = -inf
-        engine.sweep()
-        if engine.push:
-            engine.push.sender.sweep()
-        complete(engine.settle(ON_THREAD))
+        self._awake().sweep()
+        complete(self._tasks.notices.drain(ON_THREAD))
 
     def start(self) -> None:
         """Start the background work now, not on first use."""
-        self._engine.start()
+        self._tasks.start(self._tasks.sweep)
+        self._is_awake = True
 
     def close(self) -> None:
         """Stop the background work, and give up the store's connections."""
-        complete(self._engine.close(ON_THREAD, grace=0))
+        self._is_awake = True  # so that a late call does not start it again
+        self._tasks.ticker.remove(self._tasks.sweep)
+        complete(self._tasks.close(ON_THREAD))
 
-    def _awake(self) -> Engine:
-        if not self._engine.is_awake:
-            self._engine.wake()
-        return self._engine
+    def _awake(self) -> Repository:
+        if not self._is_awake:
+            self.start()
+        return self._tasks
 
     def _read(self, task_id: str, owner: str | None, log: bool = True) -> Record:
-        return complete(self._awake().lookup.read(ON_THREAD, task_id, owner, log))
+        return complete(self._awake().read(ON_THREAD, task_id, owner, log))
 
-    def _amend(self, task_id: str, event: Event) -> None:
-        journal = self._engine.journal
-        head = self._read(task_id, ANYONE, log=False).head
-        complete(journal.commit(ON_THREAD, head, partial(journal.edits.amend, event)))
+
+class CursorUpdates(Updates):
+    """The updates of a task in this process's store. Each is the reader's own copy."""
+
+    def __init__(self, cursor: Cursor | None) -> None:
+        super().__init__()
+        self._cursor = cursor
+        self._closed = False
+        self._ready: deque[Task | Message | Event] = deque()
+
+    async def _next_event(self, waits: Waits) -> Task | Message | Event | None:
+        cursor = self._cursor
+        while cursor and not (self._ready or self._closed):
+            events = [] if cursor.opening else await cursor.read(waits, 1)
+            if cursor.done:
+                self.close()
+            self._ready += cursor.visible(events)
+        if not self._ready:
+            return None
+        event = self._ready.popleft()
+        if type(event) is Chunk:  # it holds only strings, and needs no copy
+            return event
+        return clone(event)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._cursor:
+            self._cursor.close()
 
 
 def _named(owner: str | None) -> str | None:

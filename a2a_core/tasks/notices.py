@@ -14,7 +14,6 @@ from ..model import TERMINAL, Status, TaskState
 from ..model.events import Head
 from ..stores.base import Write
 from ..support.logs import log_failure
-from ..support.threads import Batcher, Pool
 from ..support.waiting import Waits
 
 NoticeKind = Literal["state", "message", "refused", "stream-opened", "stream-closed"]
@@ -53,11 +52,8 @@ Observer = Callable[[Notice], object]
 class Notices:
     """The observer is called with no lock held, so it may use the agent."""
 
-    def __init__(self, observer: Observer | None, own_thread: bool) -> None:
-        """It needs its `own_thread` where changes come from one that commits for everyone."""
+    def __init__(self, observer: Observer | None) -> None:
         self._observer = observer
-        self._own_thread = own_thread
-        self._queue = Batcher(Pool("observer"), self._call, size=100)
         self._this_thread = threading.local()
 
     def tell_stream(self, kind: NoticeKind, head: Head, state: TaskState) -> None:
@@ -93,17 +89,11 @@ class Notices:
             skill = error.skill or ""
             self._tell([Notice("refused", None, None, skill, principal, error=error.reason)])
 
-    async def drain(self, waits: Waits, timeout: float) -> None:
-        """Wait until the observer has had every notice, unless it is the one who asks."""
-        if not getattr(self._this_thread, "notices", None):
-            await waits.until(self._queue.emptied, lambda: not self._queue.busy, timeout)
+    async def drain(self, waits: Waits) -> None:
+        """Wait until the observer has had every notice. Here it gets each at once."""
 
     def _tell(self, notices: list[Notice]) -> None:
-        if self._own_thread:
-            for notice in notices:
-                self._queue.put(notice)
-        elif notices:
-            self._call(notices)
+        self._call(notices)
 
     def _call(self, notices: list[Notice]) -> None:
         assert self._observer

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Set
 from enum import Enum
 from typing import Any
 
+from ..support.functions import is_record
 from .containers import DictOf, ListOf, SetOf
-from .hints import is_pydantic, is_record
+from .hints import is_pydantic
 from .models import dump
 from .plans import Definitions, Plan, Schema, Walk, WrongType
 from .scalars import Integer, Number, String, formatted

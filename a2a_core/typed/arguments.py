@@ -13,7 +13,8 @@ from ..model.events import Turn
 from ..model.limits import Limits
 from ..model.values import essence
 from ..support import jsontext
-from . import hints, in_words
+from ..support.functions import blaming
+from . import in_words
 from .compiling import Compiler
 from .files import FileParameter, file_parameter, take_files
 from .plans import MAX_FAULTS, Fault, Mismatch, mismatch
@@ -42,7 +43,7 @@ class Arguments:
         self.files: list[FileParameter] = []
         for parameter in parameters:
             description = descriptions.get(parameter.name, "")
-            with hints.blaming(f"parameter {parameter.name!r}"):
+            with blaming(f"parameter {parameter.name!r}"):
                 if file := file_parameter(parameter, description):
                     self.files.append(file)
                 else:

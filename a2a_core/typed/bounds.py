@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from datetime import date, datetime, time
 from typing import Any
 
+from ..support.functions import is_model
 from . import hints
 from .containers import DictOf, ListOf, OneOf
 from .patterns import compile_pattern
@@ -163,7 +164,7 @@ def refine(plan: Plan, marks: Iterable[Any]) -> Plan:
 def is_constraint(mark: Any) -> bool:
     """Whether it is a `Bounds`, or a mark of a library that checks values."""
     is_theirs = any(name.startswith(_CONSTRAINT_LIBRARIES) for name in hints.class_names(mark))
-    return isinstance(mark, Bounds) or (is_theirs and not hints.is_model(type(mark)))
+    return isinstance(mark, Bounds) or (is_theirs and not is_model(type(mark)))
 
 
 def _flatten(marks: Iterable[Any]) -> Iterator[Any]:

@@ -9,11 +9,11 @@ from functools import lru_cache
 from types import NoneType
 from typing import Annotated, Any, Literal, NewType, TypeVar, get_args, get_origin
 
+from ..support.functions import blaming, is_protocol_class, written_doc
 from . import docstrings, hints
 from .anything import ANYTHING
 from .bounds import is_constraint, refine
 from .containers import DictOf, ListOf, OneOf, SetOf, TupleOf
-from .hints import blaming
 from .models import PydanticPlan
 from .plans import Plan, Recursive
 from .records import NO_DEFAULT, Dataclass, Field, RecordPlan
@@ -118,7 +118,7 @@ class Compiler:
             return plan
         if not isinstance(kind, type):
             raise TypeError(f"{annotation!r} is not a supported type")
-        if hints.is_protocol_class(kind):
+        if is_protocol_class(kind):
             raise TypeError(f"{kind.__name__} is no data, and cannot be here")
         if issubclass(kind, Enum):
             return Choice(_combinations(kind) if issubclass(kind, Flag) else kind)
@@ -136,7 +136,7 @@ class Compiler:
         for name, annotation in types.items():
             if annotation is dataclasses.InitVar or isinstance(annotation, dataclasses.InitVar):
                 raise TypeError(f"{kind.__name__}.{name} is an InitVar, which is not supported")
-        doc = docstrings.parse(hints.written_doc(kind))
+        doc = docstrings.parse(written_doc(kind))
         fields = []
         for own in dataclasses.fields(kind):
             default = NO_DEFAULT if own.default is dataclasses.MISSING else own.default

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import operator
 import sys
@@ -22,8 +21,7 @@ from typing import (
     get_type_hints,
 )
 
-_PACKAGE = __name__.rsplit(".", 2)[0]
-_MODEL_METHODS = ("model_validate_json", "model_dump", "model_json_schema")
+from ..support.functions import is_model
 
 
 def evaluate(annotation: Any, owner: Any) -> Any:
@@ -93,13 +91,6 @@ def class_names(item: Any) -> list[str]:
     return [f"{base.__module__}.{base.__name__}" for base in kind.__mro__]
 
 
-def written_doc(item: Any) -> str:
-    """Its docstring, unless `dataclass` made that up: such a one shows the fields' defaults."""
-    kind = item if isinstance(item, type) else type(item)
-    text = item.__doc__ or ""
-    return "" if text.startswith(f"{kind.__name__}(") else text
-
-
 def is_union(annotation: Any) -> bool:
     """Whether it is `A | B`, in either spelling."""
     return get_origin(annotation) in (Union, UnionType)
@@ -115,11 +106,6 @@ def is_typed_dict(kind: type) -> bool:
     return hasattr(kind, "__required_keys__")
 
 
-def is_model(kind: type) -> bool:
-    """Whether a class has the methods of a model of pydantic 2."""
-    return all(hasattr(kind, name) for name in _MODEL_METHODS)
-
-
 def is_pydantic(kind: type) -> bool:
     """Whether a class is a model or a dataclass of pydantic 2."""
     return is_model(kind) or hasattr(kind, "__pydantic_validator__")
@@ -133,16 +119,6 @@ def pydantic_fields(kind: type) -> dict[str, Any]:
 def is_pydantic_field(default: Any) -> bool:
     """Whether a default is what pydantic's `Field(...)` gives."""
     return hasattr(type(default), "is_required") and hasattr(type(default), "get_default")
-
-
-def is_protocol_class(kind: type) -> bool:
-    """Whether it is one of this package's own, such as `Part` or `Task`. Those are never data."""
-    return kind.__module__.startswith((f"{_PACKAGE}.model.", f"{_PACKAGE}.skills."))
-
-
-def is_record(kind: type) -> bool:
-    """Whether it is a program's dataclass or model."""
-    return is_model(kind) or (dataclasses.is_dataclass(kind) and not is_protocol_class(kind))
 
 
 def members(annotation: Any) -> list[Any]:
@@ -162,15 +138,6 @@ def marks(annotation: Any) -> list[Any]:
     if is_union(annotation):
         return [mark for member in get_args(annotation) for mark in marks(member)]
     return []
-
-
-@contextmanager
-def blaming(place: str) -> Iterator[None]:
-    """Put `place` before the text of a TypeError."""
-    try:
-        yield
-    except TypeError as error:
-        raise TypeError(f"{place}: {error}") from None
 
 
 @contextmanager

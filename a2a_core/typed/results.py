@@ -8,7 +8,8 @@ from types import NoneType
 from typing import Annotated, Any, Never, NoReturn, get_args, get_origin
 
 from ..model import Artifact, Part
-from ..skills.outputs import Data, Metadata, Progress, Question, are_parts, as_json
+from ..model.content import are_parts, as_json
+from ..skills.outputs import Data, Metadata, Progress, Question
 from . import hints
 from .compiling import Compiler
 from .containers import OneOf

@@ -14,9 +14,8 @@ from types import NoneType
 from typing import Any, ParamSpecArgs, ParamSpecKwargs, get_args, get_origin
 
 from ..skills.context import Context
-from ..support.functions import read_signature
+from ..support.functions import blaming, is_record, read_signature
 from . import hints
-from .hints import blaming
 
 _CONTEXT_NAMES = ("ctx", "context")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -69,8 +68,6 @@ class Signature:
             if parameter.kind is Parameter.POSITIONAL_ONLY
             or (parameter is parameters[0] and self._is_positional_context(parameter))
         ]
-        only_context = [parameter.name for parameter in self._by_position] == self._context_names
-        self._takes_one = not self.arguments and len(self._context_names) == 1 and only_context
         self._check_wrapper()
 
     @property
@@ -86,8 +83,6 @@ class Signature:
 
     def call(self, ctx: Context, arguments: dict[str, Any]) -> Any:
         """Call the function. It takes `arguments` over."""
-        if self._takes_one:
-            return self._function(ctx)
         return self._pass(self._function, ctx, arguments)
 
     def _pass(self, function: Callable[..., Any], ctx: object, arguments: dict[str, Any]) -> Any:
@@ -249,7 +244,7 @@ def _inside(item: Any) -> Iterator[Any]:
     yield from getattr(item, "_field_defaults", {}).values()
     if dataclasses.is_dataclass(item):
         yield from (field.default for field in dataclasses.fields(item))
-    if hints.is_record(item) or issubclass(item, dict | tuple):
+    if is_record(item) or issubclass(item, dict | tuple):
         yield from hints.field_types(item).values()
 
 

@@ -6,9 +6,9 @@ import hashlib
 import inspect
 import re
 
+from ..support.functions import blaming
 from . import docstrings
 from .arguments import Arguments
-from .hints import blaming
 from .results import Results
 from .signature import Signature
 

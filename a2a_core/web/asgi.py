@@ -9,7 +9,7 @@ from typing import Any
 
 from ..model.http import PIECE, Headers, Request, Response
 from ..model.limits import Limits
-from ..service.engines import Lifecycle
+from ..service.engine import Lifecycle
 from ..service.signals import Shutdown
 from ..support.logs import log_failure
 from ..support.waiting import ON_LOOP

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import contextvars
+import hashlib
+import hmac
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from ..errors import HTTPError, Unauthorized, brief
 from ..model import JSONObject
-from ..model.caller import HeaderFilter
+from ..model.caller import Caller, HeaderFilter
 from ..model.http import Request
-from ..skills.context import Caller
+from ..model.identity import Principal
 from ..support.background import Background
-from .tokens import TokenAuth
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+", re.ASCII)
 _HEADER_NAMES = re.compile(r"[\w!#$%&'*+.^`|~, -]+", re.ASCII)
-_EXPOSED = (
-    "A2A-Extensions, A2A-Resumed-After, X-A2A-Extensions, ETag, Retry-After, WWW-Authenticate"
-)
 Auth = Callable[[Request], Any]
+_WITHOUT_AUTH = "To serve without authentication, leave `auth` out"
 
 
 class _BodyWanted(BaseException):
@@ -39,7 +38,7 @@ class _WithoutBody(Request):
         raise _BodyWanted if name == "body" else AttributeError(name)
 
 
-class Access:
+class Gate:
     """An agent's options on callers and their headers, checked and applied."""
 
     def __init__(
@@ -119,7 +118,7 @@ class Access:
         is_listed = origin.lower() in self.origins
         if not (is_listed or public or "*" in self.origins):
             raise HTTPError(403, f"Forbidden: the origin {brief(origin)} is not in allowed_origins")
-        headers = {"access-control-allow-origin": "*", "access-control-expose-headers": _EXPOSED}
+        headers = {"access-control-allow-origin": "*"}
         if is_listed:
             headers["access-control-allow-origin"] = origin
             headers["access-control-allow-credentials"] = "true"
@@ -176,3 +175,75 @@ def _challenge(scheme: JSONObject) -> str:
     if scheme.get("type") == "apiKey":
         return 'ApiKey realm="a2a"'
     return f'{scheme.get("scheme", "bearer").capitalize()} realm="a2a"'
+
+
+class TokenAuth:
+    """Maps secrets to principals. It never blocks, so an async host calls it on its loop."""
+
+    scheme: JSONObject
+
+    def __init__(self, tokens: Mapping[str, Principal | str] | str) -> None:
+        principals = tokens if isinstance(tokens, Mapping) else {tokens: "default"}
+        if not principals:
+            raise ValueError(f"No tokens were given. {_WITHOUT_AUTH}")
+        for token, principal in principals.items():
+            _check_entry(token, principal)
+        self._digests = [(_digest(token), principal) for token, principal in principals.items()]
+
+    def _principal_of(self, token: str) -> Principal | str | None:
+        offered = _digest(token)
+        # Every digest is compared, so that the time taken says nothing about a match.
+        found = [name for digest, name in self._digests if hmac.compare_digest(digest, offered)]
+        return found[0] if found else None
+
+
+class BearerAuth(TokenAuth):
+    """Checks `Authorization: Bearer <token>`.
+
+    Args:
+        tokens: `{token: principal}`, or one token for the principal "default".
+
+    Raises:
+        ValueError: A token is empty or not printable ASCII, or has no principal.
+    """
+
+    scheme = {"type": "http", "scheme": "bearer"}
+
+    def __call__(self, request: Request) -> Principal | str | None:
+        kind, _, token = request.headers.get("authorization", "").strip().partition(" ")
+        return self._principal_of(token) if kind.lower() == "bearer" else None
+
+
+class ApiKeyAuth(TokenAuth):
+    """Checks a key in a header.
+
+    Args:
+        keys: `{key: principal}`, or one key for the principal "default".
+        header: The header's name.
+
+    Raises:
+        ValueError: A key is empty or not printable ASCII, or has no principal.
+    """
+
+    def __init__(
+        self, keys: Mapping[str, Principal | str] | str, header: str = "X-API-Key"
+    ) -> None:
+        super().__init__(keys)
+        self.scheme = {"type": "apiKey", "in": "header", "name": header}
+
+    def __call__(self, request: Request) -> Principal | str | None:
+        return self._principal_of(request.headers.get(self.scheme["name"], ""))
+
+
+def _check_entry(token: object, principal: object) -> None:
+    if not isinstance(token, str) or not token.strip():
+        raise ValueError(f"A token is empty or not a string. {_WITHOUT_AUTH}")
+    if not (token.isascii() and token.strip().isprintable()):
+        raise ValueError("A token has characters that a header cannot carry; use printable ASCII")
+    if not isinstance(principal, Principal | str) or not principal:
+        raise ValueError("Each token needs a principal: a Principal, or its holder's name")
+
+
+def _digest(token: str) -> bytes:
+    # A token read from a file ends in a line break, which no header does.
+    return hashlib.sha256(token.strip().encode("utf-8", "surrogatepass")).digest()

@@ -27,7 +27,13 @@ class Source(Protocol):
 
 
 def body_reader(source: Source, length: str, encoding: str, limits: Limits) -> ReadBody:
-    """The reader for a body with these values of Content-Length and Transfer-Encoding."""
+    """The `read_body` for `Agent.handle_async`, on a connection whose head has been read.
+
+    Args:
+        source: It has the async `read` and `readline` of an `asyncio.StreamReader`.
+        length, encoding: The request's Content-Length and Transfer-Encoding, or "".
+        limits: The agent's.
+    """
     if encoding:
         return _Chunked(source, encoding, limits).read
     return _Counted(source, length or "0", limits).read

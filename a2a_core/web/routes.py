@@ -1,80 +1,197 @@
-"""What a route is, and what it is given."""
+"""The seam for protocols: what a route is, what it is given, and how a request finds one."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qsl
 
 from ..errors import A2AError, HTTPError, Unavailable
-from ..model.http import Request, Response
+from ..model.caller import Caller
+from ..model.http import Request, Response, json_response
 from ..model.identity import Origin
-from ..protocol.handlers import Operations
-from ..skills.context import Caller
+from ..service.service import Service
+from ..support.jsontext import dumps, loads
 from ..support.waiting import Waits
+from ..tasks.cursors import Cursor
+from .streams import UpdateStream
 from .transfers import Hold, Transfers
+
+if TYPE_CHECKING:
+    from ..model.updates import Update
 
 
 class Exchange(Caller):
-    """A caller over HTTP, with what its route needs."""
+    """One HTTP request and its sender. Pass it to the service as the caller.
+
+    Attributes:
+        service: The agent's `Service`.
+        request: The `Request`.
+        principal: The caller's name, or None.
+        path_params: The named parts of the route's path.
+        reply_headers: Headers to add to the response, also if that is a refusal.
+    """
 
     origin = Origin.NETWORK
     request: Request
-    upload: Hold | None = None  # counts a body that came in pieces
+    _upload: Hold | None = None  # counts a body that came in pieces
+    _is_taskless = False  # the reply has an answer that no task keeps
 
     def __init__(
         self,
         waits: Waits,
         request: Request,
-        operations: Operations,
+        service: Service,
         path_params: Mapping[str, str],
+        reply_headers: dict[str, str],
         transfers: Transfers,
     ) -> None:
         self.waits = waits
         self.request = request
-        self.operations = operations
+        self.service = service
         self.path_params = path_params
+        self.reply_headers = reply_headers
         self._transfers = transfers
-
-    def take_body(self) -> bytes:
-        """The body, to parse. One that came in pieces is not kept, and counts no more."""
-        body = self.request.body
-        self.body_size = len(body)
-        if self.upload:
-            self.request.body = b""
-            self.upload = None
-        return body
-
-    def await_message(self) -> None:
-        self._transfers.check_room(self.principal)
-        super().await_message()
+        self._on_reply: list[Callable[[], object]] = []
 
     @property
     def query(self) -> dict[str, str]:
         """The parameters in the URL."""
         return dict(parse_qsl(self.request.query))
 
+    def take_body(self) -> bytes:
+        """The body, to parse. One that came in pieces is not kept, and counts no more."""
+        body = self.request.body
+        self.body_size = len(body)
+        if self._upload:
+            self.request.body = b""
+            self._upload = None
+        return body
+
+    def take_json(self) -> Any:
+        """The body as JSON, within the agent's limits. If it is none, that raises `ParseError`."""
+        limits = self.service.limits
+        return loads(self.take_body(), limits.depth, limits.values)
+
+    def stream(self, cursor: Cursor, write: Callable[[Update], Any]) -> Response:
+        """A response with a server-sent event for each update of a task, and with heartbeats.
+
+        Args:
+            cursor: From the service.
+            write: Gives the JSON value for an `Update`, or None to leave it out.
+        """
+        return UpdateStream(cursor, self.service.limits.heartbeat, write).response()
+
+    def _expect_taskless(self) -> None:
+        self._transfers.check_room(self.principal)
+        self._is_taskless = True
+
+    def _when_replied(self, action: Callable[[], object]) -> None:
+        self._on_reply.append(action)  # a large reply may yet be refused
+
+    def _reply(self, response: Response) -> None:
+        self._transfers.hold_reply(response, self, must_pass=self._is_taskless)
+        for action in self._on_reply:
+            action()
+
 
 Serve = Callable[[Exchange], Awaitable[Response]]
 
 
-@dataclass(frozen=True)
+def refuse_plainly(request: Request, error: A2AError) -> Response:
+    """An error's own HTTP status, with its message as JSON."""
+    return json_response(dumps({"error": error.message}), error.status)
+
+
+@dataclass(frozen=True, slots=True)
 class Route:
-    """What to do at one path."""
+    """What a protocol serves at one path.
 
+    Args:
+        path: Such as "/notes/{id}". A name matches one segment, or with `{name:path}` any number.
+        verbs: For each HTTP verb, an async function from the `Exchange` to a `Response`.
+        refuse: A function from the request and an `A2AError` to the response for that error.
+        public: Whether it needs no credentials, and is open to every origin. Then it has no body,
+            and the service does nothing for its caller.
+        yields: Whether to leave the path to an app that the agent wraps.
+        tenant: A function that finds a tenant's name in a request's body. A path can have
+            `{tenant}` instead.
+        sent: For a web page, a function that says whether a request to any route comes from it.
+            Those need no entry in `allowed_origins`.
+    """
+
+    path: str
     verbs: Mapping[str, Serve]
-    refuse: Callable[[Request, A2AError], Response]  # an error in this route's format
-    public: bool = False  # it needs no credentials, and is open to every origin
+    refuse: Callable[[Request, A2AError], Response] = refuse_plainly
+    public: bool = False
+    yields: bool = False
+    tenant: Callable[[Request], str | None] | None = None
+    sent: Callable[[Request], bool] | None = None
 
 
-def requested_version(request: Request) -> str | None:
-    """`A2A-Version`, from the headers or else from the query."""
-    version: str | None = request.headers.get("a2a-version")
-    if not version and request.query:
-        query = {name.lower(): value for name, value in parse_qsl(request.query)}
-        return query.get("a2a-version")
-    return version
+class Mountable(Protocol):
+    """A protocol, for `Agent.mount`."""
+
+    def routes(self, service: Service) -> Iterable[Route]:
+        """Its routes. It is called once."""
+
+
+class RouteTable:
+    """A fixed path comes before those with names in them, and of these the first that matches.
+
+    Raises:
+        ValueError: A path is not valid, or two routes serve one verb at it.
+    """
+
+    def __init__(self, routes: Iterable[Route]) -> None:
+        by_path: dict[str, list[Route]] = {}
+        for route in routes:
+            if not route.path.startswith("/"):
+                raise ValueError(f"A route's path begins with a slash, unlike {route.path!r}")
+            others = by_path.setdefault(route.path.removesuffix("/"), [])
+            if any(other.verbs.keys() & route.verbs for other in others):
+                raise ValueError(f"The agent serves {route.path} already")
+            others.append(route)
+        named = [path for path in by_path if "{" in path]
+        self._patterns = [(_pattern(path), by_path.pop(path)) for path in named]
+        self._prefixes = tuple(path.partition("{")[0] for path in named)
+        self._fixed = by_path
+        self._pages = [route.sent for group in by_path.values() for route in group if route.sent]
+
+    def owns(self, path: str) -> bool:
+        """Whether the path is the agent's even where it wraps an app."""
+        return not all(route.yields for route in self._match(path)[0])
+
+    def find(self, request: Request) -> tuple[Route | None, Mapping[str, str]]:
+        """The route for a request, which may lack its verb, and the named parts of the path."""
+        routes, params = self._match(request.path)
+        for route in routes:
+            if request.method in route.verbs:
+                return route, params
+        own = (route for route in routes if not route.yields or request.method == "OPTIONS")
+        return next(own, None), params
+
+    def is_from_own_page(self, request: Request) -> bool:
+        """Whether a web page that the agent serves has sent the request."""
+        return any(sent(request) for sent in self._pages)
+
+    def _match(self, path: str) -> tuple[list[Route], Mapping[str, str]]:
+        if routes := self._fixed.get(path.removesuffix("/")):
+            return routes, {}
+        if path.startswith(self._prefixes):
+            for pattern, routes in self._patterns:
+                if found := pattern.fullmatch(path):
+                    return routes, found.groupdict()
+        return [], {}
+
+
+def _pattern(path: str) -> re.Pattern[str]:
+    text = re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(path))
+    text = re.sub(r"\\{(\w+):path\\}", r"(?P<\1>.+)", text)
+    return re.compile(text + "/?", re.DOTALL)
 
 
 def with_error_headers(response: Response, error: A2AError) -> Response:

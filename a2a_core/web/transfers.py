@@ -5,15 +5,17 @@ from __future__ import annotations
 import asyncio
 import threading
 import weakref
+from collections.abc import Callable
+from functools import partial
 from math import inf
 from time import monotonic
 
 from ..errors import HTTPError, Unavailable
+from ..model.caller import Caller
 from ..model.http import PIECE, ReadBody, Request, Response, check_length
 from ..model.limits import Limits, reserve
-from ..protocol.frames import EventStream
-from ..skills.context import Caller
 from ..support.waiting import Waits
+from .streams import TaskStream
 
 _TOO_MANY_REPLIES = "Too many large replies are waiting to be read (Limits.transfer_bytes)"
 
@@ -86,17 +88,16 @@ class Transfers:
         if self._leaving.is_overdrawn_by(owner):
             raise Unavailable(f"{_TOO_MANY_REPLIES}; try again shortly")
 
-    def hold_reply(self, response: Response, caller: Caller) -> None:
-        """Count a large reply until it is read, or raise."""
-        if isinstance(response.stream, EventStream):
-            response.stream = _HeldStream(response.stream, self, caller)
+    def hold_reply(self, response: Response, caller: Caller, must_pass: bool) -> None:
+        """Count a large reply until it is read, or raise. One that no task keeps `must_pass`."""
+        if isinstance(response.stream, TaskStream):
+            response.stream = _HeldStream(response.stream, partial(self._hold, caller, must_pass))
         elif len(response.body) > PIECE:
-            response.hold = self.hold(caller, len(response.body))
+            response.hold = self._hold(caller, must_pass, len(response.body))
 
-    def hold(self, caller: Caller, size: int) -> Hold:
-        """Room for so many bytes of a reply. An answer that no task keeps always has it."""
+    def _hold(self, caller: Caller, must_pass: bool, size: int) -> Hold:
         hold = Hold(caller.principal)
-        if self._leaving.resize(hold, size, force=caller.awaits_message):
+        if self._leaving.resize(hold, size, force=must_pass):
             return hold
         if caller.task_ids:
             advice = f"Your message was taken: get task {', '.join(caller.task_ids)} shortly"
@@ -131,12 +132,11 @@ def may_be_large(request: Request) -> bool:
 class _HeldStream:
     """A stream whose large frames count until they are read, and leave in pieces."""
 
-    __slots__ = ("_caller", "_hold", "_rest", "_stream", "_transfers")
+    __slots__ = ("_hold", "_make_hold", "_rest", "_stream")
 
-    def __init__(self, stream: EventStream, transfers: Transfers, caller: Caller) -> None:
+    def __init__(self, stream: TaskStream, make_hold: Callable[[int], Hold]) -> None:
         self._stream = stream
-        self._transfers = transfers
-        self._caller = caller
+        self._make_hold = make_hold
         self._rest: memoryview | None = None
         self._hold: Hold | None = None
 
@@ -147,7 +147,7 @@ class _HeldStream:
             if len(frames) <= PIECE:
                 return frames
             try:
-                self._hold = self._transfers.hold(self._caller, len(frames))
+                self._hold = self._make_hold(len(frames))
             except Unavailable as error:
                 return self._stream.abort(error)
             self._rest = memoryview(frames)

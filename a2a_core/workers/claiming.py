@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import contextvars
 from contextlib import suppress
 from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING
 
 from ..errors import A2AError, TaskNotFound, UnknownSkill, UnsupportedOperation, brief
 from ..model.events import Head
 from ..model.snapshots import Record
-from ..service.engine import Engine
-from ..service.run import Run, run_of_stored_turn
+from ..service.run import Run
 from ..support.logs import logger
 from ..support.waiting import Waits, running_loop
+from ..tasks.journal import store_down
 from . import store_calls
+
+if TYPE_CHECKING:
+    from .shared_engine import SharedEngine
 
 _RECHECK = 0.05  # for changes that add no event, and so wake nobody
 
 
-async def run_queued_turn(engine: Engine, waits: Waits, task_id: str, grace: float) -> bool:
+async def run_queued_turn(engine: SharedEngine, waits: Waits, task_id: str, grace: float) -> bool:
     """False means that the task has no turn to claim. `grace` is for a stopped skill to return."""
-    if not isinstance(task_id, str):
-        raise TypeError(f"run takes the id that the queue was given, as a str, not {task_id!r}")
-    if not engine.journal.shared:
-        raise ValueError("run needs the SQL store of the process that queued the task")
-    if not engine.is_awake:
-        engine.wake(restarts=False)
     record = await _read(engine, waits, task_id)
     if record is None or record.head.ticket is None:
         return False
@@ -37,7 +35,7 @@ async def run_queued_turn(engine: Engine, waits: Waits, task_id: str, grace: flo
     try:
         if not await _claim(engine, waits, record, run):
             return False
-        await engine.executor.wait_for(waits, run, grace)
+        await _wait_for_skill(engine, waits, run, grace)
     except BaseException as error:  # the worker is stopping, or its queue has lost patience
         is_hand_over = isinstance(error, SystemExit | KeyboardInterrupt)
         await _interrupt(engine, waits, run, grace, is_hand_over)
@@ -49,7 +47,7 @@ async def run_queued_turn(engine: Engine, waits: Waits, task_id: str, grace: flo
     return True
 
 
-async def _read(engine: Engine, waits: Waits, task_id: str) -> Record | None:
+async def _read(engine: SharedEngine, waits: Waits, task_id: str) -> Record | None:
     try:
         return await engine.journal.read_whole(waits, task_id)
     except TaskNotFound:
@@ -61,33 +59,33 @@ async def _read(engine: Engine, waits: Waits, task_id: str) -> Record | None:
         return None
 
 
-async def _admit(engine: Engine, waits: Waits, record: Record) -> Run:
+async def _admit(engine: SharedEngine, waits: Waits, record: Record) -> Run:
     head = record.head
     skill = engine.chooser.skills.get(head.skill)
     if skill is None:
         problem = f"This worker has no skill {brief(head.skill)}, so task {head.id} stays queued"
         raise UnknownSkill(problem, task_id=head.id)
     await engine.prepare(waits)
-    run = run_of_stored_turn(engine.journal, record, skill, contextvars.copy_context())
-    await engine.executor.read_ahead(waits, [run])
-    engine.executor.admit(run, running_loop() if waits.on_loop else None)
+    run = engine.restarts.run_of(record, skill, None, running_loop() if waits.on_loop else None)
+    await engine.executor.conversations.read_ahead(waits, [run])
+    engine.executor.admit(run)
     return run
 
 
-async def _send_back(engine: Engine, waits: Waits, head: Head) -> None:
+async def _send_back(engine: SharedEngine, waits: Waits, head: Head) -> None:
     """This delivery is used up, and the next might be hours away. So have it come soon."""
     journal = engine.journal
     with suppress(A2AError):
         await journal.commit(waits, head, partial(journal.edits.note_refusal, head.seq))
 
 
-async def _claim(engine: Engine, waits: Waits, record: Record, run: Run) -> bool:
+async def _claim(engine: SharedEngine, waits: Waits, record: Record, run: Run) -> bool:
     journal = engine.journal
     commit = None
     try:
         commit = journal.submit(record.head, partial(journal.edits.claim, run.lease))
         if not await waits.done(commit, store_calls.STORE_TIMEOUT) and commit.cancel():
-            raise store_calls.store_down()
+            raise store_down()
         await waits.result(commit)  # once it has been tried, only its fate can say whose turn it is
     except (UnsupportedOperation, TaskNotFound):  # another delivery was first, or a cancel
         return False
@@ -97,16 +95,27 @@ async def _claim(engine: Engine, waits: Waits, record: Record, run: Run) -> bool
 
 
 async def _interrupt(
-    engine: Engine, waits: Waits, run: Run, grace: float, is_hand_over: bool
+    engine: SharedEngine, waits: Waits, run: Run, grace: float, is_hand_over: bool
 ) -> None:
     """Keep the lease until the skill has stopped, so that the turn does not run twice at once."""
     if not run.can_be_handed_over:
         run.interrupt()
     elif run.stop():
         try:
-            await engine.executor.wait_for(waits, run, grace)
+            await _wait_for_skill(engine, waits, run, grace)
         finally:
-            run.give_up(is_hand_over)
+            engine.journal.give_up(run.feed, run.lease, is_hand_over)
+
+
+async def _wait_for_skill(engine: SharedEngine, waits: Waits, run: Run, grace: float) -> None:
+    """Wait until it returns, but only `grace` seconds once it was told to stop."""
+    executor = engine.executor
+    run.cancellation.add(executor.changed.notify)
+    await waits.until(executor.changed, lambda: run not in executor or run.canceled)
+    deadline = monotonic() + grace
+    await waits.until(executor.changed, lambda: run not in executor, grace)
+    if run.steps:
+        await run.steps.wait_for_all(waits, deadline - monotonic())
 
 
 async def _wait_for_store(waits: Waits, run: Run, timeout: float) -> bool:

@@ -9,30 +9,79 @@ writes meanwhile, since then the write itself is at fault.
 
 from __future__ import annotations
 
+import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
-from ..errors import A2AError, Unavailable
+from ..errors import A2AError, NotCommitted, Unavailable
 from ..model.events import Head
 from ..model.limits import MIB, Limits
 from ..model.snapshots import Record
 from ..stores import codec
-from ..stores.base import NotCommitted, Refusal, Write
-from ..support.threads import Batcher
-from ..support.waiting import Waits
+from ..stores.base import Refusal, Write
+from ..support.logs import log_failure
+from ..support.threads import Pool
+from ..support.waiting import Signal, Waits
 from ..tasks.edits import Edit
-from ..tasks.feeds import Feeds, Mark
+from ..tasks.feeds import Feeds
+from ..tasks.journal import out_of_threads, refusal_error
 from . import store_calls
-from .store_calls import StoreAccess, out_of_threads
+from .store_calls import Mark, WatchedCalls
 
 _GROUP = 500
 _GROUP_BYTES = MIB
 _LARGE = MIB // 4
 _RETRY_PAUSE = 0.2
 _YIELD_PAUSE = 0.002
+T = TypeVar("T")
+
+
+class Batcher(Generic[T]):
+    """A queue that one thread at a time empties, in batches of whatever has gathered."""
+
+    def __init__(self, pool: Pool, handle: Callable[[list[T]], object], size: int) -> None:
+        self.size = size  # the most items in a batch
+        self.busy = False
+        self.emptied = Signal()
+        self._pool = pool
+        self._handle = handle
+        self._lock = threading.Lock()
+        self._items: deque[T] = deque()
+
+    @property
+    def has_items(self) -> bool:
+        """Whether any wait for the next batch."""
+        return bool(self._items)
+
+    def put(self, item: T) -> None:
+        """Queue an item."""
+        with self._lock:
+            if not self.busy:
+                self._pool.submit(self._drain)
+                self.busy = True
+            self._items.append(item)
+
+    def _drain(self) -> None:
+        while batch := self._take():
+            try:
+                self._handle(batch)
+            except BaseException as error:
+                log_failure(error, "Background work failed")
+            if self._pool.has_backlog:  # the other queues of this pool have their turn
+                self._pool.submit(self._drain)
+                return
+        self.emptied.notify()
+
+    def _take(self) -> list[T]:
+        with self._lock:
+            count = min(self.size, len(self._items))
+            self.busy = count > 0
+            return [self._items.popleft() for _ in range(count)]
 
 
 @dataclass(slots=True)
@@ -49,15 +98,15 @@ class _Commit:
 class Committer:
     """Any thread may submit edits."""
 
-    def __init__(self, access: StoreAccess, feeds: Feeds, limits: Limits) -> None:
+    def __init__(self, calls: WatchedCalls, feeds: Feeds, limits: Limits) -> None:
         self.closed = False
-        self._access = access
+        self._calls = calls
         self._feeds = feeds
         self._limits = limits
         self._reservations: list[weakref.finalize] = []  # type: ignore[type-arg]
-        usual = access.threads.pool("writer", limit=2)
-        large = access.threads.pool("large-writer", limit=1)
-        failed = access.threads.pool("retrier", limit=1)
+        usual = calls.threads.pool("writer", limit=2)
+        large = calls.threads.pool("large-writer", limit=1)
+        failed = calls.threads.pool("retrier", limit=1)
         self._pools = (usual, large, failed)
         self._usual = Batcher(usual, self._commit_usual, _GROUP)
         self._large = Batcher(large, self._commit_large, 1)
@@ -160,13 +209,13 @@ class Committer:
     def _write(self, group: list[_Commit]) -> bool:
         writes = [commit.write for commit in group if commit.write]
         try:
-            outcomes = self._access.call(self._access.store.write, writes)
+            outcomes = self._calls.call(self._calls.store.write, writes)
         except A2AError as error:
-            self._access.refused_bytes = 1 + sum(w.head.size - w.base.size for w in writes)
+            self._calls.refused_bytes = 1 + sum(w.head.size - w.base.size for w in writes)
             self._try_again(group, error, may_be_kept=not isinstance(error.__cause__, NotCommitted))
             return False
-        self._access.refused_bytes = 0
-        self._access.written_at = time.monotonic()
+        self._calls.refused_bytes = 0
+        self._calls.written_at = time.monotonic()
         stale = []
         for commit, write, outcome in zip(group, writes, outcomes, strict=True):
             if isinstance(outcome, Head):
@@ -183,7 +232,7 @@ class Committer:
         marks = {c.base.id: Mark.of(feed) for c in stale if (feed := self._feeds.get(c.base.id))}
         after = {commit.base.id: max(commit.base.seq - 1, 0) for commit in stale}
         try:
-            found = self._access.call(self._access.store.read, after)
+            found = self._calls.call(self._calls.store.read, after)
         except A2AError as error:
             self._try_again(stale, error, may_be_kept=False)  # the store did refuse them
             return False
@@ -193,7 +242,7 @@ class Committer:
                 commit.future.set_exception(record)
                 continue
             if mark := marks.get(commit.base.id):
-                self._feeds.check(mark, record)
+                mark.check(self._feeds, record)
             if commit.write and commit.write.repeated and _is_in(commit.write, record):
                 self._feeds.publish(record.head, record.log, commit.write)
                 commit.future.set_result(record.head)
@@ -225,7 +274,7 @@ class Committer:
     def _can_never_land(self, commit: _Commit) -> bool:
         """Whether it has kept failing for `STORE_TIMEOUT`, while the store took other writes."""
         commit.failures += 1
-        if commit.failures == 1 or not self._access.takes_writes():
+        if commit.failures == 1 or not self._calls.takes_writes():
             commit.blamed_since = None
             return False
         commit.blamed_since = commit.blamed_since or time.monotonic()
@@ -234,15 +283,6 @@ class Committer:
 
 def _refused() -> A2AError:
     return Unavailable("The task store does not take this write; the server's log has the cause")
-
-
-def refusal_error(refusal: Refusal, limits: Limits) -> A2AError:
-    """What a caller is told when a limit refuses a write."""
-    if refusal is Refusal.TOO_MANY:
-        return Unavailable(f"You have {limits.unfinished} unfinished tasks (Limits.unfinished)")
-    return Unavailable(
-        "The task store is full, or holds your share (Limits.stored_tasks, Limits.stored_bytes)"
-    )
 
 
 def undecided(task_id: str) -> A2AError:

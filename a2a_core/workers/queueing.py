@@ -18,7 +18,7 @@ from ..support.background import Background, is_async
 from ..support.logs import log_failure
 from ..support.threads import Pool
 from ..support.waiting import Loop, Signal, Waits
-from ..tasks.journal import Journal
+from .shared_journal import SharedJournal
 
 # A process may be frozen once it has replied, so a reply waits this long for the queue's function.
 HAND_OVER_SECONDS = 2
@@ -32,7 +32,7 @@ class Queueing:
     A call has `Limits.lease` seconds. Then an async one is canceled, and a plain one left behind.
     """
 
-    def __init__(self, journal: Journal, background: Background) -> None:
+    def __init__(self, journal: SharedJournal, background: Background) -> None:
         self._journal = journal
         self._background = background
         self._threads = Pool("queue", _THREADS)

@@ -1,38 +1,43 @@
-"""Calling a store: on which thread, for how long, and what a failure means to a caller."""
+"""Calling a shared store: on which thread, for how long, and whether it still has what it had."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from math import inf
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from ..errors import A2AError, InternalError, Unavailable
+from ..errors import A2AError, Unavailable
+from ..model.events import Event, Head
 from ..model.limits import MIB
-from ..stores.base import BUGS, Store, UnusableStore
-from ..support.logs import log_failure, logger
-from ..support.threads import Pool, Threads
+from ..model.snapshots import Record
+from ..stores import codec
+from ..stores.base import Store
+from ..support.logs import logger
+from ..support.threads import Threads
 from ..support.waiting import Waits
+from ..tasks.feeds import Feed, Feeds
+from ..tasks.journal import StoreCalls, store_down
 
 T = TypeVar("T")
 STORE_TIMEOUT = 8.0  # seconds for which a caller waits on a store that answers nothing at all
 _LONGEST_READ = 300.0  # and on one read, such as that of a large task, while others succeed
 _LARGEST_PROBE = MIB // 4
+_FRESH_SECONDS = 1  # for which one answer serves everyone
+_PATIENCE_SECONDS = 2
 
 
-class StoreAccess:
+class WatchedCalls(StoreCalls):
     """A store, with threads for its reads and a watch on whether it answers."""
 
     def __init__(self, store: Store, threads: Threads) -> None:
-        self.store = store
-        self.threads = threads
+        super().__init__(store, threads)
         self.refused_bytes = 0  # the size of the last write, if that failed
         self.written_at = -inf  # when one last succeeded
         self._readers = threads.pool("reader", limit=4)
-        self._scanners = threads.pool("scanner", limit=2)  # so that listings delay no other read
         self._unanswered_since: float | None = None
-        self._last_failure = -inf
 
     @property
     def is_silent(self) -> bool:
@@ -44,10 +49,7 @@ class StoreAccess:
         """Call the store on this thread. A failure is logged, and causes an `A2AError`."""
         if self._unanswered_since is None:
             self._unanswered_since = monotonic()
-        try:
-            result = method(*args)
-        except Exception as error:
-            raise self.failure(error) from error
+        result = super().call(method, *args)
         self._unanswered_since = None
         return result
 
@@ -62,14 +64,10 @@ class StoreAccess:
 
     async def read(self, waits: Waits, method: Callable[..., T], *args: Any) -> T:
         """Call a method that reads little, without blocking a loop or waiting for ever."""
-        if not self.store.shared:
-            return self.call(method, *args)
         return await self.result(waits, self.begin_read(method, *args))
 
     async def scan(self, waits: Waits, method: Callable[..., T], *args: Any) -> T:
         """The same for a method that may go through many tasks."""
-        if not (self.store.shared or waits.on_loop):
-            return self.call(method, *args)
         return await self.result(waits, self._begin(self._scanners, method, args))
 
     def begin_read(self, method: Callable[..., T], *args: Any) -> Future[T]:
@@ -87,38 +85,68 @@ class StoreAccess:
             read.cancel()  # if it has not begun, nobody needs it
         return read.result()
 
-    def _begin(self, pool: Pool, method: Callable[..., T], args: tuple[Any, ...]) -> Future[T]:
-        try:
-            return pool.future(self.call, method, *args)
-        except RuntimeError as error:
-            raise out_of_threads() from error
-
-    def failure(self, error: Exception) -> A2AError:
-        """Log what the store raised, and give what a caller is told."""
-        if isinstance(error, BUGS):
-            log_failure(error, "The task store has a bug")
-            return InternalError("The task store failed; the server's log has the cause")
-        now = monotonic()
-        if now - self._last_failure > STORE_TIMEOUT:
-            log_failure(error, "The task store is unavailable")
-        else:
-            logger.debug("The task store is still unavailable: %r", error)
-        self._last_failure = now
-        return store_down(error)
-
 
 def write_timeout(size: int) -> float:
     """How long a write of this many bytes may take: a large one may be on a slow link."""
     return STORE_TIMEOUT * (1 + size / MIB)
 
 
-def store_down(cause: BaseException | None = None) -> A2AError:
-    """What a caller is told. A driver's text may name hosts and paths, so it stays in the log."""
-    if isinstance(cause, UnusableStore):
-        return Unavailable(str(cause))
-    return Unavailable("The task store is unavailable; try again shortly")
+class Mark(NamedTuple):
+    """How far this process knew a task before a read."""
+
+    head: Head
+    length: int  # of the log
+    last: Sequence[Event]  # its last event, if it has one
+
+    @classmethod
+    def of(cls, known: Feed | Record) -> Mark:
+        """The mark of what is known now."""
+        length = len(known.log)
+        return cls(known.head, length, known.log[length - 1 : length])
+
+    def _leads_to(self, news: Record) -> bool:
+        """False if the store went back in time. It may have gone on since, with other events."""
+        if news.head.is_before(self.head):
+            return False
+        place = self.length - 1 - (news.head.seq - len(news.log))
+        if place < 0:  # the read did not include the last known event
+            return True
+        return codec.write_events(news.log[place : place + 1]) == codec.write_events(self.last)
+
+    def check(self, feeds: Feeds, news: Record) -> bool:
+        """Whether `news` goes on from here. If not, the store is right, as after a failover.
+
+        Then this process forgets the task. Its run stops, and it is recovered as after a crash.
+        """
+        if self._leads_to(news):
+            return True
+        logger.warning("The task store has lost the last changes to task %s", news.head.id)
+        problem = "The task store has lost the task's last changes; get it again"
+        feeds.forget(news.head.id, Unavailable(problem))
+        return False
 
 
-def out_of_threads() -> A2AError:
-    """The refusal of work for which no thread can be started."""
-    return Unavailable("The agent cannot start another thread; try again shortly")
+class StoreProbe:
+    """The health check. One runs at a time, on threads of its own, so that load does not count."""
+
+    def __init__(self, calls: WatchedCalls) -> None:
+        self._calls = calls
+        self._threads = calls.threads.pool("probe", limit=2)
+        self._lock = threading.Lock()  # the pool's is taken inside it
+        self._probe: Future[bool] | None = None
+        self._begun_at = -inf
+
+    async def passes(self, waits: Waits) -> bool:
+        """Whether the store has taken a write just now."""
+        with self._lock:
+            probe = self._probe
+            if probe is None or (probe.done() and monotonic() - self._begun_at > _FRESH_SECONDS):
+                try:
+                    probe = self._probe = self._threads.future(self._calls.takes_writes)
+                except RuntimeError:  # no thread can start
+                    return False
+                self._begun_at = monotonic()
+            patience = self._begun_at + _PATIENCE_SECONDS - monotonic()
+        if await waits.done(probe, patience):
+            return probe.result()
+        return monotonic() - self._calls.written_at < _PATIENCE_SECONDS  # it is only busy

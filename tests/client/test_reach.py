@@ -311,7 +311,7 @@ def test_only_what_is_signed_is_used(mock, dialect):
     assert (client.send("a").text, "url" in client.card()) == ("a", False)
     if dialect != "omniroute":
         assert client.extended_card()["name"] == "Remote"
-        agent._endpoint.cards._sign = None
+        agent._handlers.cards._sign = None
         with pytest.raises(errors.InvalidAgentResponse, match="not signed"):
             client.extended_card()
 

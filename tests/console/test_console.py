@@ -74,7 +74,7 @@ def test_the_policy_allows_nothing_inline_or_from_elsewhere(serve):
     assert headers["x-content-type-options"] == "nosniff"
 
 
-@pytest.mark.parametrize("name", ["../pages.py", "%2e%2e/pages.py", "index.html", "main.js/", "nothing.js"])
+@pytest.mark.parametrize("name", ["../pages.py", "%2e%2e/pages.py", "index.html", "nothing.js"])
 def test_no_other_file_is_served(serve, name):
     assert serve(console=True).get(f"/a2a/console/{name}", headers=LOCAL).status == 404
 
@@ -181,7 +181,7 @@ def test_a_request_without_a_host_gets_no_page():
     assert Agent("Bare", console=True).handle(Request("GET", "/")).status == 403
 
 
-@pytest.mark.parametrize("command", [["a2a_core", "serve"], *([module] for module in EXAMPLES)], ids=str)
+@pytest.mark.parametrize("command", [[module] for module in EXAMPLES], ids=str)
 def test_the_servers_print_its_address_first(command):
     with example(*command) as server:
         assert server.has_console and page_and_call(server, server.url) == (200, 200)

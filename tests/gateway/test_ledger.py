@@ -13,7 +13,7 @@ import pytest
 
 from a2a_core.gateway import Gateway, LedgerError, database, ledger
 from a2a_core.gateway.database import Database
-from a2a_core.stores.files import WAL_BYTES
+from a2a_core.support.sqlite_files import WAL_BYTES
 
 from ..envs import ROOT
 from ..wire import eventually

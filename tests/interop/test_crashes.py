@@ -176,7 +176,7 @@ class Load:
 def open_tasks(database):
     store = PostgresStore(lambda: psycopg.connect(database)) if "://" in database else SQLiteStore(database)
     tasks = TaskManager(store, name="Workers")
-    tasks._engine.is_awake = True  # only look: recovery is the workers' job
+    tasks._is_awake = True  # only look: recovery is the workers' job
     return tasks
 
 

@@ -69,7 +69,7 @@ class Fleet:
         database = self.database
         store = PostgresStore(lambda: psycopg.connect(database)) if "://" in database else SQLiteStore(database)
         with closing(TaskManager(store, name="Jobs")) as tasks:
-            tasks._engine.is_awake = True  # only look: recovery is the fleet's job
+            tasks._is_awake = True  # only look: recovery is the fleet's job
 
             def have_ended():
                 time.sleep(0.2)

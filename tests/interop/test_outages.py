@@ -88,7 +88,7 @@ def test_a_write_that_always_times_out_fails_its_task_alone(postgres, start):
     agent = start(store_at(f"{url}?options=-cstatement_timeout%3D300"), lambda ctx: ctx.text[::-1])
     postgres.run(url, SLOW_WRITES)
     task_id = agent.send("nosiop", wait=False).id
-    eventually(lambda: engine(agent).journal.access.refused_bytes)
+    eventually(lambda: engine(agent).journal.calls.refused_bytes)
     assert (agent.send("ko").text, agent.health()) == ("ok", True)
     eventually(lambda: agent.tasks.get(task_id).state == "failed", 30)
 

@@ -185,7 +185,7 @@ def test_a_sweep_does_not_read_a_backlog_that_is_queued_already(serve, receiver,
         return read(self, wanted, *arguments, **options)
 
     monkeypatch.setattr(type(store), "read", noting)
-    engine(host.agent).push.sender.sweep()
+    engine(host.agent).push.courier.sweep()
     assert read_here == []
 
 
@@ -297,7 +297,7 @@ def test_a_receiver_that_is_back_within_a_day_gets_everything(serve, receiver):
             receiver.statuses.clear()
         clock.now = stored_head(host, task_id).push_due
         host.agent.tasks.sweep()
-        engine(host.agent).push.sender.sweep()
+        engine(host.agent).push.courier.sweep()
     assert clock.now - Clock().now > 23 * 3600
     assert until_final(receiver)[-2:] == ["a", "completed"]
 

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from a2a_core import Agent, Limits, Message, Part
-from a2a_core.errors import Unavailable
-from a2a_core.stores.base import NotCommitted
+from a2a_core.errors import NotCommitted, Unavailable
 from a2a_core.workers import store_calls
 
 from ..wire import eventually, state_of, v1

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from a2a_core import Agent, InputRequired, Limits, Principal, Push, errors
-from a2a_core.service import service
 from a2a_core.support.waiting import ON_LOOP
+from a2a_core.workers import shared_engine
 
 from ..wire import NOW, Clock, echo, engine, eventually, state_of, stored_head, text_of, v1
 
@@ -118,7 +118,7 @@ def test_of_racing_deliveries_one_runs(team):
         all_have_read.wait(10)
 
     for worker in workers:
-        engine(worker).executor.read_ahead = read_ahead
+        engine(worker).executor.conversations.read_ahead = read_ahead
     with ThreadPoolExecutor(len(workers)) as pool:
         assert sum(pool.map(lambda worker: worker.run(task_id), workers)) == 1
     assert runs == [1]
@@ -221,8 +221,8 @@ def test_racing_sweeps_hand_over_once(team):
     async def both():
         for sweeper in sweepers:
             sweeper.journal.start()
-            await sweeper.recovery.attend(ON_LOOP, [head])
-            await sweeper.settle(ON_LOOP)
+            await sweeper.tasks.attend(ON_LOOP, [head])
+            await sweeper.queueing.wait(ON_LOOP, 5)
 
     asyncio.run(both())
     assert web.queued == [task_id] * 2
@@ -248,7 +248,7 @@ def test_a_broker_that_is_down_loses_nothing(team, caplog):
 
 
 def test_a_call_that_hangs_is_repeated_and_one_that_fails_late_is_repeated_soon(team, monkeypatch):
-    monkeypatch.setattr(service, "HAND_OVER_SECONDS", 0.01)
+    monkeypatch.setattr(shared_engine, "HAND_OVER_SECONDS", 0.01)
     timed_out = threading.Event()
     calls = []
     web = team(echo, lambda task_id: calls.append(task_id) or len(calls) == 1 and timed_out.wait(20) / 0)
@@ -260,7 +260,7 @@ def test_a_call_that_hangs_is_repeated_and_one_that_fails_late_is_repeated_soon(
 
 
 def test_an_async_call_that_hangs_is_canceled(team, monkeypatch):
-    monkeypatch.setattr(service, "HAND_OVER_SECONDS", 0.01)
+    monkeypatch.setattr(shared_engine, "HAND_OVER_SECONDS", 0.01)
     canceled = threading.Event()
 
     async def hang(task_id):
@@ -301,7 +301,7 @@ def test_a_delivery_that_a_worker_refuses_is_repeated_soon(team, spoil):
 
 
 def test_a_broker_that_hangs_delays_a_reply_only_briefly(team, monkeypatch):
-    monkeypatch.setattr(service, "HAND_OVER_SECONDS", 0.01)
+    monkeypatch.setattr(shared_engine, "HAND_OVER_SECONDS", 0.01)
     back = threading.Event()
     web = team(echo, lambda task_id: back.wait(20))
     assert state_of(web.send(v1(configuration=NOW))) == "submitted"

@@ -7,10 +7,9 @@ import threading
 import pytest
 
 from a2a_core import Agent, BearerAuth, InputRequired, Limits, SQLiteStore
-from a2a_core.errors import Unavailable
+from a2a_core.errors import NotCommitted, Unavailable, UnusableStore
 from a2a_core.model import snapshots
 from a2a_core.model.events import UnknownEvent
-from a2a_core.stores.base import NotCommitted, UnusableStore
 from a2a_core.stores.sql import store as sql
 from a2a_core.support.waiting import ON_THREAD, complete
 

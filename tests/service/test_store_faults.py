@@ -12,9 +12,9 @@ from typing import Literal
 import pytest
 
 from a2a_core import Agent, InputRequired, Limits, SQLiteStore, errors
-from a2a_core.stores.base import NotCommitted
+from a2a_core.errors import NotCommitted
 from a2a_core.stores.sql import connections
-from a2a_core.workers import probe, store_calls
+from a2a_core.workers import store_calls
 
 from ..envs import ROOT
 from ..scenes import Puppet, before_each_write, recall
@@ -96,7 +96,7 @@ def test_limits_are_whole_numbers_from_the_start():
 
 
 def test_health_is_false_while_the_database_refuses_writes(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(probe, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(store_calls, "_FRESH_SECONDS", 0)
     agent = serve(echo, store=SQLiteStore(tmp_path / "tasks.db")).agent
     assert agent.health()
     with closing(sqlite3.connect(tmp_path / "tasks.db", isolation_level=None)) as other:

@@ -9,7 +9,7 @@ import pytest
 from a2a_core import Agent, Artifact, MemoryStore, Message, Part, Progress, Push, SkillError
 from a2a_core.errors import TaskNotCancelable
 from a2a_core.model.events import Head
-from a2a_core.stores import table
+from a2a_core.stores import memory
 from a2a_core.stores.base import Query
 from a2a_core.stores.contract import StoreContract
 
@@ -18,7 +18,7 @@ from ..wire import echo, v1
 
 @pytest.fixture(autouse=True)
 def pack_at_once(monkeypatch):
-    monkeypatch.setattr(table, "_RECENT", 0)
+    monkeypatch.setattr(memory, "_RECENT", 0)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 from a2a_core import SQLiteStore, TaskManager
 from a2a_core.stores.base import Refusal, Write
-from a2a_core.stores.files import WAL_BYTES
+from a2a_core.support.sqlite_files import WAL_BYTES
 
 from .. import plans
 

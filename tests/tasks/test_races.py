@@ -210,7 +210,7 @@ class TestAFeedOfAPrivateStore:
     def task(self):
         self.tasks = TaskManager()
         self.id = self.tasks.create("hi").id
-        self.journal = self.tasks._engine.journal
+        self.journal = self.tasks._tasks.journal
         self.record = complete(self.journal.read(ON_THREAD, self.id))
         yield
         self.tasks.close()

@@ -10,14 +10,12 @@ from urllib.parse import urljoin
 from ...errors import UnsupportedOperation, brief
 from ...model import JSONObject
 from ...skills.registry import CATALOGUE
+from ...support.lazy import optional_import
 from .calls import Wire
 from .official_calls import RestWire, Wire03, Wire1
-from .omniroute_calls import OmniRouteWire
 
-_WIRES: dict[str, type[Wire]] = {
-    wire.name: wire for wire in (Wire1, RestWire, Wire03, OmniRouteWire)
-}
-NAMES = tuple(_WIRES)
+_OFFICIAL: dict[str, type[Wire]] = {wire.name: wire for wire in (Wire1, RestWire, Wire03)}
+NAMES = (*_OFFICIAL, "omniroute")
 _JSONRPC = "JSONRPC"
 _REST = "HTTP+JSON"
 _DIALECTS = {
@@ -93,7 +91,11 @@ def choose(
             f"The agent's card offers nothing that this client speaks: {brief(', '.join(offers))}. "
             f"If the card is wrong, name a dialect ({', '.join(NAMES)})"
         )
-    return _WIRES[name](endpoint or best.url, best.tenant)
+    if name in _OFFICIAL:
+        return _OFFICIAL[name](endpoint or best.url, best.tenant)
+    with optional_import():
+        from .omniroute_calls import OmniRouteWire
+    return OmniRouteWire(endpoint or best.url, best.tenant)
 
 
 def token_header(card: JSONObject, token: str) -> dict[str, str]:

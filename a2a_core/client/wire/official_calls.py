@@ -11,11 +11,12 @@ from urllib.parse import quote, urlencode, urlsplit
 from ...model import JSONObject, Task, Webhook
 from ...model.requests import Send
 from ...protocol.dialect import Operation
-from ...protocol.fields import present, write_time
+from ...protocol.fields import present
 from ...protocol.official import Official
 from ...protocol.v03 import V03
 from ...protocol.v1 import PATHS, V1
 from ...stores.base import Query
+from ...support.clocks import write_time
 from . import reading
 from .calls import Item, TaskPage, Wire, WireRequest
 

@@ -44,7 +44,7 @@ class OmniRouteWire(Wire):
     """OmniRoute's private dialect."""
 
     name = "omniroute"
-    methods = {operation: method for method, operation in methods.OmniRoute.methods.items()}
+    methods = {operation: method for method, operation in methods.Messages.methods.items()}
 
     def request(self, operation: Operation, params: JSONObject) -> WireRequest:
         url = urlsplit(self.url)

@@ -13,8 +13,8 @@ from math import inf
 from time import monotonic
 from typing import Any
 
+from ...errors import NotCommitted
 from ...support.threads import Pool
-from ..base import NotCommitted
 
 _FORK_WAIT = 5
 _BORROW_WAIT = 8

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from ..base import UnusableStore
+from ...errors import UnusableStore
 from .rows import Rows, to_text
 
 # A pooler such as PgBouncer loses psycopg's prepared statements.

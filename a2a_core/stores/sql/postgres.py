@@ -13,11 +13,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
+from ...errors import NotCommitted, UnusableStore
 from ...model.events import Head
 from ...model.limits import MIB
 from ...support.jsontext import dumps_exact
 from .. import codec
-from ..base import TICK, NotCommitted, Refusal, UnusableStore, Write
+from ..base import TICK, Refusal, Write
 from .drivers import DatabaseError, DriverSession
 from .rows import CHANGING, FIXED, Rows, key, to_row
 from .schema import IS_OPEN, Run, migrated_tasks

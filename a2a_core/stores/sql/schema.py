@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from operator import index
 from typing import Any
 
+from ...errors import UnusableStore
 from ...model.events import Head
 from ...support.jsontext import dumps_exact
 from .. import codec
-from ..base import UnusableStore
 from . import rows
 
 VERSION = 2

@@ -12,10 +12,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ...errors import NotCommitted
 from ...model.events import Head
-from .. import codec
-from ..base import TICK, NotCommitted, Refusal, Write
-from ..files import (
+from ...support.sqlite_files import (
     CHECKPOINT_SETTINGS,
     checkpoint,
     checkpoint_if_due,
@@ -24,6 +23,8 @@ from ..files import (
     release_room,
     reserve_room,
 )
+from .. import codec
+from ..base import TICK, Refusal, Write
 from .rows import (
     CHANGING,
     DAMAGE,

@@ -12,14 +12,14 @@ from functools import partial
 from time import monotonic
 from typing import Any, Literal, Self
 
-from ...errors import A2AError, InternalError, not_found
+from ...errors import A2AError, InternalError, NotCommitted, UnusableStore, not_found
 from ...model.events import Event
 from ...model.limits import Limits
 from ...model.snapshots import Record
 from ...support.logs import log_failure
 from ...support.threads import PER_PROCESS, per_process
 from .. import codec
-from ..base import BUGS, Census, NotCommitted, Query, Store, UnusableStore
+from ..base import BUGS, Census, Query, Store
 from . import schema
 from .connections import MOST_IDLE, Connections
 from .rows import DAMAGE, HEAD, HEAD_COLUMNS, Rows, key, marks, owner_key, to_head

@@ -41,7 +41,7 @@ def hold(ctx):
     ctx.wait(60)
 
 
-@pytest.mark.parametrize("command", [["a2a_core", "serve"], *([module] for module in EXAMPLES)], ids=str)
+@pytest.mark.parametrize("command", [[module] for module in EXAMPLES], ids=str)
 def test_a_newcomer_tries_the_demo(page, command):
     with example(*command) as server:
         page.goto(server.url)

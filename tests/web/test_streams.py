@@ -242,7 +242,7 @@ def test_a_new_subscriber_wakes_no_other(serve):
     host.agent.skill(lambda ctx: InputRequired("?"), id="ask")
     task_id, woken = host.send(v1())["id"], []
     eventually(lambda: has_no_feeds(host.agent))  # the last commit may still be waking readers
-    feed = complete(engine(host.agent).lookup.follow(ON_THREAD, task_id, None))
+    feed = complete(engine(host.agent).tasks.follow(ON_THREAD, task_id, None))
     feed.grew.add(lambda: woken.append(True))
     assert state_of(host.call("SubscribeToTask", {"id": task_id}).next()["result"]["task"]) == "input-required"
     assert not woken

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from a2a_core.skills.outputs import as_json
+from a2a_core.model.content import as_json
 from a2a_core.typed import docstrings
 from a2a_core.typed.bounds import Bounds
 from a2a_core.typed.compiling import plan_for

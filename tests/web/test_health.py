@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, contextmanager
 import pytest
 
 from a2a_core import Agent, BearerAuth, SQLiteStore, errors
-from a2a_core.service import engine
-from a2a_core.workers import probe
+from a2a_core.service import lifespan as lifespan_module
+from a2a_core.workers import store_calls
 
 from ..wire import echo, eventually
 
@@ -41,7 +41,7 @@ def test_its_path_can_change_and_a_wrapped_app_keeps_its_own(serve):
 
 
 def test_it_is_503_while_the_store_fails_or_hangs(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(probe, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(store_calls, "_FRESH_SECONDS", 0)
     host = serve(store=SQLiteStore(tmp_path / "tasks.db"))
     store = host.agent.tasks.store
     assert status(host) == 200
@@ -51,7 +51,7 @@ def test_it_is_503_while_the_store_fails_or_hangs(serve, tmp_path, monkeypatch):
     calls = []
     back = threading.Event()
     with monkeypatch.context() as patch:
-        patch.setattr(probe, "_PATIENCE_SECONDS", 0.05)
+        patch.setattr(store_calls, "_PATIENCE_SECONDS", 0.05)
         patch.setattr(store, "probe", lambda *_: calls.append(1) or back.wait(10))
         assert ([status(host) for _ in range(5)], calls) == ([503] * 5, [1])
     back.set()
@@ -59,7 +59,7 @@ def test_it_is_503_while_the_store_fails_or_hangs(serve, tmp_path, monkeypatch):
 
 
 def test_many_probes_share_one_write(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(probe, "_FRESH_SECONDS", 60)
+    monkeypatch.setattr(store_calls, "_FRESH_SECONDS", 60)
     host = serve(store=SQLiteStore(tmp_path / "tasks.db"))
     sizes = []
     monkeypatch.setattr(host.agent.tasks.store, "probe", sizes.append)
@@ -91,7 +91,7 @@ def test_a_probe_that_starts_the_agent_waits_for_the_lifespan_but_not_for_good(s
 
     is_ready = threading.Event()
     assert status(serve(lifespan=lifespan(is_ready, 0.05))) == 200
-    monkeypatch.setattr(engine, "_ENTER_SECONDS", 0.01)
+    monkeypatch.setattr(lifespan_module, "_PROBE_SECONDS", 0.01)
     assert status(serve(lifespan=lifespan(is_ready, 10))) == 503
     is_ready.set()
 

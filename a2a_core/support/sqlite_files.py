@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from ..support.logs import log_failure
-from .base import UnusableStore
+from ..errors import UnusableStore
+from .logs import log_failure
 
 WAL_BYTES = 4 << 20
 _SPARE_BYTES = 1 << 18

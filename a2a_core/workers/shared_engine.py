@@ -1,0 +1,120 @@
+"""The engine of an agent whose store other workers share: with queues, restarts and a probe."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from math import inf
+
+from ..errors import Unavailable, UnusableStore
+from ..service.accepting import Accepted, Acceptor
+from ..service.conversation import Conversations
+from ..service.engine import SETTLE_SECONDS, Engine, Settings
+from ..service.executor import Executor, shutting_down
+from ..service.run import Job, Run
+from ..stores.base import HEAD_ONLY
+from ..support.waiting import Waits, running_loop
+from ..tasks.edits import TURN_EVENTS
+from ..tasks.feeds import Feed
+from . import claiming
+from .queueing import HAND_OVER_SECONDS, Queueing
+from .recovery import SharedRepository
+from .restarts import Restarts, stored_arguments
+from .shared_journal import SharedJournal
+from .store_calls import StoreProbe
+
+
+class _SharedConversations(Conversations):
+    _journal: SharedJournal
+
+    async def read_ahead(self, waits: Waits, runs: Sequence[Run]) -> None:
+        """An async skill could not wait for the store in `ctx.conversation`."""
+        calls = self._journal.calls
+        runs = [run for run in runs if run.skill.is_async]
+        queries = [self._query(run.feed.head, run.is_first_turn) for run in runs]
+        readings = [calls.begin_read(calls.store.find, query) for query in queries]
+        for run, reading in zip(runs, readings, strict=True):
+            run.other_tasks = self._messages(run.feed.head, await calls.result(waits, reading))
+
+
+class _SharedAcceptor(Acceptor):
+    _journal: SharedJournal
+
+    def __init__(self, journal: SharedJournal, executor: Executor, queueing: Queueing) -> None:
+        super().__init__(journal, executor)
+        self._queueing = queueing
+
+    async def _commit(self, job: Job, feed: Feed, known: int) -> Accepted:
+        queue = job.skill.queue
+        if queue is None:
+            if known:  # in a deploy, the first turn may be a newer worker's
+                job.arguments = stored_arguments(job.skill, feed, self._journal.limits)
+            return await super()._commit(job, feed, known)
+        if self._executor.closing:
+            raise shutting_down()
+        journal = self._journal
+        waits = job.caller.waits
+        # If the caller leaves and the commit still lands, a sweep hands the turn over.
+        commit = journal.submit(feed.head, partial(journal.edits.queue_turn, job.turn, known))
+        await journal.wait(waits, commit, feed.head.id, job.turn)
+        head = commit.result()
+        self._queueing.hand_over(head, queue, running_loop() if waits.on_loop else None)
+        await self._queueing.wait(waits, HAND_OVER_SECONDS, [head])
+        return Accepted(journal, feed, known + TURN_EVENTS if known else 1)
+
+
+class SharedEngine(Engine):
+    """It also runs the turns that other workers have queued or left behind."""
+
+    tasks: SharedRepository
+    journal: SharedJournal
+    _conversations_class = _SharedConversations
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.queueing = Queueing(self.journal, self.background)
+        self.acceptor = _SharedAcceptor(self.journal, self.executor, self.queueing)
+        self.restarts = Restarts(self.journal, self.chooser.skills, self.executor, self.queueing)
+        self.tasks.restarts = self.restarts
+        self._probe = StoreProbe(self.journal.calls)
+
+    def wake(self) -> None:
+        if not self.is_awake:
+            # A short script, or a warm-up call before the host is ready, must not take on tasks.
+            self.restarts.ready_from = self.journal.clock() + self.journal.limits.lease
+        super().wake()
+
+    def start(self) -> None:
+        super().start()
+        self.restarts.ready_from = -inf
+        self.restarts.host_is_starting = False
+
+    def hold_restarts(self) -> None:
+        self.restarts.host_is_starting = True
+
+    def note_host_loop(self) -> None:
+        self.restarts.host_loop = running_loop() or self.restarts.host_loop
+
+    async def check_store(self, waits: Waits) -> None:
+        try:
+            await self.journal.calls.read(waits, self.journal.store.read, {"": HEAD_ONLY})
+        except Unavailable as error:
+            if isinstance(error.__cause__, UnusableStore):
+                raise error.__cause__ from None
+
+    async def run_queued_turn(self, waits: Waits, task_id: str, grace: float) -> bool:
+        if not self.is_awake:
+            super().wake()  # with no restarts: a queue's worker runs only what it is given
+        return await claiming.run_queued_turn(self, waits, task_id, grace)
+
+    async def is_healthy(self, waits: Waits) -> bool:
+        return await super().is_healthy(waits) and await self._probe.passes(waits)
+
+    async def sweep_now(self, waits: Waits) -> None:
+        self.restarts.ready_from = -inf
+        await super().sweep_now(waits)
+        await self.queueing.wait(waits, SETTLE_SECONDS)
+
+    async def _stop_work(self, waits: Waits, grace: float) -> None:
+        await super()._stop_work(waits, grace)
+        await self.queueing.wait(waits, HAND_OVER_SECONDS)
