@@ -1,4 +1,4 @@
-"""The official clients against both example servers, with a bearer token."""
+"""The official clients against the example servers, with a bearer token."""
 
 import subprocess
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ..envs import SDK_03, SDK_1, python_with
-from ..processes import EXAMPLES, environment, example
+from ..processes import EXAMPLES, environment, example, listening
 
 CLIENTS = {
     "1.4.1-rest": (SDK_1, "sdk_client_1.py", "HTTP+JSON"),
@@ -29,3 +29,11 @@ def test_an_official_client_gets_its_answers(module, client):
         done = run("s3cret")
         assert done.stdout == "ok\n", done.stderr
         assert "401" in run("wrong").stderr
+
+
+def test_the_official_client_is_served_by_the_four_pieces():
+    python = python_with(*SDK_1)
+    with listening(python, "-m", "uvicorn", "examples.pieces_server:app", "--port", "{port}") as server:
+        command = [python, Path(__file__).with_name("sdk_client_pieces.py"), server.url]
+        done = subprocess.run(command, env=environment(no_proxy="*"), capture_output=True, text=True, timeout=90)
+    assert done.stdout == "ok\n", done.stderr
