@@ -4,6 +4,7 @@ A name is loaded when it is asked for. So a program loads only the parts that it
 vendored copy can do without the others.
 """
 
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -142,7 +143,13 @@ _MODULES = ("errors", "jsonrpc", "sse")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_MODULES]
+    """Without the names of the parts that a copy lacks, or `help` would fail on them."""
+    names = [*_MODULES]
+    for name in __all__:
+        with suppress(ImportError):
+            getattr(import_module(__name__), name)
+            names.append(name)
+    return names
 
 
 if not TYPE_CHECKING:  # or a type checker would take any name

@@ -11,7 +11,6 @@ from .model.events import Event
 from .model.requests import Send, as_message
 from .service.engine import Engine, Lifecycle
 from .service.service import Service
-from .support.jsontext import clone
 from .support.waiting import ON_THREAD, Waits, complete, running_loop
 from .tasks.manager import CursorUpdates, TaskManager
 from .tasks.repository import Repository
@@ -31,7 +30,7 @@ class LocalCall:
         self.wake(waits)
         self.request.wait = wait
         record = await self.service.send(self.caller, self.request)
-        task = clone(record.task())
+        task = record.task()
         task._set_cause(self.caller.failure)
         try:
             return as_message(task) if record.taskless else task

@@ -10,7 +10,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from a2a_core import A2AError, Context, SkillRegistry, Task, TaskFailed, TaskManager, jsonrpc, sse
+from a2a_core import (
+    A2AError,
+    Context,
+    InvalidParams,
+    SkillRegistry,
+    Task,
+    TaskFailed,
+    TaskManager,
+    jsonrpc,
+    sse,
+)
 from a2a_core.protocol import forms
 
 skills = SkillRegistry()
@@ -30,8 +40,11 @@ def start(params: Any) -> tuple[Task, bool]:
     """A task whose skill begins at the loop's next turn, and whether the caller waits for it."""
     send = forms.read_send(params)
     skill = skills.choose(send.named_skill())
+    if send.message.task_id:
+        raise InvalidParams("This agent asks no questions, so a message cannot name a task")
     task = tasks.create(send.message, skill=skill.id)
-    call = skill.call_async(task.history[0], on_event=partial(tasks.add_event, task.id))
+    send.turn.messages = task.history  # with the task's ids
+    call = skill.call_async(send, on_event=partial(tasks.add_event, task.id))
     running[task.id] = asyncio.create_task(call)
     running[task.id].add_done_callback(lambda _: running.pop(task.id))
     return task, send.wait

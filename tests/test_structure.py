@@ -206,6 +206,7 @@ def test_a_renamed_copy_works_inside_another_package_without(part, tmp_path):
     for path in copy.rglob("*.py"):
         if path.stem not in ("__main__", "omniroute_calls"):  # the command line's, and the client's OmniRoute
             program += f"import framework.vendor.{module_name(path, copy)}\n"
+    program += "import inspect, framework.vendor.agents as agents; inspect.getmembers(agents)"
     assert run(program, tmp_path) == "Hello, Ada 200\n"
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 MIB = 1024 * 1024
+MAX_ID = 512  # characters
 
 
 @dataclass(frozen=True, kw_only=True)

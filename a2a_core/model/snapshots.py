@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+from ..support.jsontext import clone
 from .events import Chunk, Event, Head, SavedState, Step, Turn
 from .values import SUBMITTED, WAITING, WORKING, Artifact, Part, Status, Task
 
@@ -41,7 +42,11 @@ class Record:
     kept_until: float | None = None
 
     def task(self, history_length: int | None = None) -> Task:
-        """The `Task`, with at most `history_length` messages."""
+        """The `Task`, as the caller's own copy, with at most `history_length` messages."""
+        return clone(self._view(history_length))
+
+    def _view(self, history_length: int | None = None) -> Task:
+        """The same, but it shares its values with the store, and must not be changed."""
         head = self.head
         earlier = self.checkpoint.task
         if earlier is None:
@@ -64,7 +69,7 @@ class Record:
                 turns += 1
             elif type(event) is SavedState:
                 saved_state = event.text
-        return Checkpoint(len(self.log), self.task(), turns, saved_state)
+        return Checkpoint(len(self.log), self._view(), turns, saved_state)
 
     def _since_checkpoint(self) -> list[Event]:
         events = self.log[self.checkpoint.length :]

@@ -125,7 +125,7 @@ class Messages(Dialect):
             for content in chunks(event)
         ]
         if last and type(event) is Status:
-            metadata = feed.record(seq).task().metadata
+            metadata = feed.record(seq)._view().metadata
             if event.state is not TaskState.COMPLETED and event.state not in WAITING:
                 metadata["error"] = event.text
             frames.append(_notification(task_id, event.state, metadata=metadata))
@@ -226,7 +226,7 @@ def write_artifacts(task: Task) -> list[JSONObject]:
 def write_task(record: Record) -> JSONObject:
     """A whole task. Its metadata is the request's, not the skill's."""
     head = record.head
-    task = record.task()
+    task = record._view()
     metadata = first_turn(record.log).metadata
     request = {"skill": head.skill, "messages": write_messages(task.history)}
     owner = head.owner and hashlib.sha256(dumps_exact(head.owner).encode()).hexdigest()[:32]
@@ -339,7 +339,7 @@ def _notification(task_id: str, state: TaskState, **params: Any) -> Frame:
 
 
 def _successful(record: Record) -> Task:
-    task = record.task()
+    task = record._view()
     if task.state in _FAILED:
         raise failure_of(task.status, None if record.taskless else task.id)
     return task

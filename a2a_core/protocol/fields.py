@@ -10,13 +10,13 @@ from math import inf
 from typing import Any
 
 from ..errors import invalid
+from ..model.limits import MAX_ID
 from ..support.jsontext import from_base64
 
 # It takes a value and its path in the request. It returns None for a value that counts as absent.
 Reader = Callable[[Any, str], Any]
 
 _KINDS = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}
-MAX_ID = 512
 MAX_ITEMS = 10_000  # parts or messages in a request; many more would hold up other callers
 
 

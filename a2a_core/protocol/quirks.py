@@ -102,10 +102,10 @@ def adapt_ending(needs: Needs, record: Record, last: Status) -> list[Event]:
     if last.state in WAITING:
         last = _adapt_question(needs, last)
     if needs.stream_copy == "status" and last.state is COMPLETED:
-        return [replace(last, message=last.message or _answer_message(record.task()))]
+        return [replace(last, message=last.message or _answer_message(record._view()))]
     if needs.stream_copy == "artifact" and (last.state is COMPLETED or last.state in WAITING):
         turn = Record(record.head, record.log[last_turn(record.log) :])
-        return [*_as_one_artifact(turn.task()), last]
+        return [*_as_one_artifact(turn._view()), last]
     return [last]
 
 

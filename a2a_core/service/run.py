@@ -197,7 +197,7 @@ class Run:
 
     def history(self) -> list[Message]:
         """The task's messages, up to this turn's."""
-        return self.feed.record(self.lease.start).task().history
+        return self.feed.record(self.lease.start)._view().history
 
     def saved_state(self) -> str:
         """`ctx.state` as the last turn left it."""

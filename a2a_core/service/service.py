@@ -18,10 +18,12 @@ from ..errors import (
     Unauthorized,
     Unavailable,
     UnsupportedOperation,
+    invalid,
 )
 from ..model import TERMINAL
 from ..model.caller import Caller, authorize, note_sender
 from ..model.events import Turn
+from ..model.limits import MAX_ID
 from ..model.requests import Page, Send
 from ..model.snapshots import Record, last_turn
 from ..model.spans import Span, Tracer, checked_tracer
@@ -214,6 +216,8 @@ class Service:
     async def _accept(self, engine: Engine, caller: Caller, send: Send) -> Accepted:
         if engine.rates and not caller.is_trusted:
             engine.rates.count(caller.principal)
+        if len(send.message.context_id or "") > MAX_ID or len(send.message.message_id) > MAX_ID:
+            raise invalid("message", f"has an id of more than {MAX_ID} characters")
         note_sender(send.turn, caller)
         if engine.lifespan:
             await engine.prepare(caller.waits)

@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 from ..errors import UnknownSkill, brief
 from ..model import Artifact, JSONObject, Status, Task
 from ..model.identity import Name, Principal, Requirements, check_requirements
-from ..model.requests import Input
+from ..model.requests import Input, Send
 from ..support.background import is_async
 from ..support.functions import blaming, read_signature, written_doc
 from ..support.lazy import optional_import
 from ..support.markdown import table
+from ..support.waiting import running_loop
 from .context import Context
 from .outputs import Metadata
 
@@ -88,7 +89,7 @@ class Skill(SkillOptions):
 
     async def call_async(
         self,
-        content: Input = None,
+        content: Input | Send = None,
         *,
         principal: Principal | Name | None = None,
         on_event: Callable[[Artifact | Status], object] | None = None,
@@ -96,7 +97,7 @@ class Skill(SkillOptions):
         """Run the skill once, with no agent and no store. To cancel this stops the skill.
 
         Args:
-            content: Text, a typed skill's arguments, a `Part` or a `Message`.
+            content: Text, a typed skill's arguments, a `Part`, a `Message` or a `Send`.
             principal: The caller, who is trusted.
             on_event: Gets each artifact and status as it comes, from any thread. If it raises,
                 the skill is stopped and so does this call.
@@ -108,8 +109,17 @@ class Skill(SkillOptions):
             from .standalone import LoneRun
         return await LoneRun(self, content, principal, on_event).to_end()
 
-    def call(self, content: Input = None, **options: Any) -> Task:
-        """`call_async` for code that is not on an event loop. It takes the same `options`."""
+    def call(self, content: Input | Send = None, **options: Any) -> Task:
+        """`call_async` for code that is not on an event loop. It takes the same `options`.
+
+        Returns:
+            The `Task` for `content`.
+
+        Raises:
+            RuntimeError: This thread runs a loop.
+        """
+        if running_loop():
+            raise RuntimeError("On an event loop, await call_async in place of call")
         return asyncio.run(self.call_async(content, **options))
 
     def __post_init__(self) -> None:

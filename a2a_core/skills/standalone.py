@@ -31,7 +31,7 @@ class LoneRun:
     def __init__(
         self,
         skill: Skill,
-        content: Input,
+        content: Input | Send,
         principal: object,
         on_event: Callable[[Artifact | Status], object] | None,
     ) -> None:
@@ -47,7 +47,7 @@ class LoneRun:
         self._loop = asyncio.get_running_loop()
         self._refusal: Exception | None = None  # what `on_event` raised
 
-        self._turn = Send.of(content).turn
+        self._turn = (content if isinstance(content, Send) else Send.of(content)).turn
         message = self._turn.messages[-1]
         message.task_id = message.task_id or new_id()
         message.context_id = message.context_id or new_id()

@@ -8,10 +8,11 @@ from weakref import WeakSet
 
 from ..errors import Unavailable
 from ..model import TERMINAL, Message, Status, Task, TaskState
-from ..model.events import Event
+from ..model.events import Chunk, Event
 from ..model.limits import reserve
 from ..model.requests import as_message
 from ..model.snapshots import Record
+from ..support.jsontext import clone
 from ..support.waiting import Waits
 from .feeds import Feed
 from .journal import Journal
@@ -81,7 +82,7 @@ class Cursor:
         return events
 
     def visible(self, events: list[Event]) -> list[Task | Message | Event]:
-        """What a reader is to see: the snapshot if it is still due, and then `events`.
+        """A reader's own copies of the snapshot if it is still due, and then `events`.
 
         Of a skill that makes no task that is only its message, at the end. Its failure raises.
         """
@@ -89,7 +90,8 @@ class Cursor:
         self.opening = None
         if self.feed.taskless:
             return [as_message(self.feed.record().task())] if self.done else []
-        return [opening.task(), *events] if opening else [*events]
+        copies = [event if type(event) is Chunk else clone(event) for event in events]
+        return [opening.task(), *copies] if opening else [*copies]
 
     def close(self) -> None:
         """Give up the stream's place. It may be called more than once."""

@@ -74,7 +74,7 @@ class Edits:
         return write
 
     def cancel(self, base: Head) -> Write:
-        """Cancel a task, whatever its run is writing."""
+        """Cancel a task, whatever its run is writing. That ends its lease: leases.py goes on."""
         if base.state in TERMINAL:
             message = f"Task {base.id} cannot be canceled: it is already {base.state}"
             error = TaskNotCancelable(message, task_id=base.id)

@@ -55,7 +55,7 @@ class Lease:
         self.size = 0  # the task's, with all the output
         self.flushing_since: float | None = None  # while a write of output is under way
         self.active_at = 0.0  # when the run began, or last heard that its output was stored
-        self.holder: Holder | None = None  # while the run has not ended
+        self.holder: Holder | None = None  # the `Run`, until it ends
         self._sizes: list[int] = []
 
     def add(self, event: Event, size: int) -> None:

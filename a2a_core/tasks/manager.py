@@ -11,14 +11,13 @@ from typing import Any
 
 from ..model import Artifact, Message, Status, Task, TaskState, new_id
 from ..model.content import as_part, checked_artifact, checked_message, checked_status
-from ..model.events import Chunk, Event, Turn, status
+from ..model.events import Event, Turn, status
 from ..model.identity import principal_name
 from ..model.limits import Limits
 from ..model.snapshots import Record
 from ..model.updates import Updates
 from ..stores.base import Store
 from ..stores.memory import MemoryStore
-from ..support.jsontext import clone
 from ..support.waiting import ON_THREAD, Waits, complete
 from .cursors import Cursor
 from .notices import Observer
@@ -143,7 +142,7 @@ class TaskManager:
         Raises:
             TaskNotFound: There is no such task, or `owner` is given and it is another's.
         """
-        return deepcopy(self._read(task_id, _named(owner)).task())
+        return self._read(task_id, _named(owner)).task()
 
     def events(self, task_id: str, after: int = 0) -> list[Event]:
         """The log of the task `task_id`, less its first `after` events. Raises `TaskNotFound`."""
@@ -160,7 +159,7 @@ class TaskManager:
             TaskNotCancelable: It has already ended.
         """
         record = complete(self._awake().cancel(ON_THREAD, task_id, _named(owner)))
-        return deepcopy(record.task())
+        return record.task()
 
     def stats(self, *, owner: str | None = ANYONE) -> dict[str, Any]:
         """The same figures as `Agent.stats`, for one `owner` or for all."""
@@ -210,12 +209,7 @@ class CursorUpdates(Updates):
             if cursor.done:
                 self.close()
             self._ready += cursor.visible(events)
-        if not self._ready:
-            return None
-        event = self._ready.popleft()
-        if type(event) is Chunk:  # it holds only strings, and needs no copy
-            return event
-        return clone(event)
+        return self._ready.popleft() if self._ready else None
 
     def close(self) -> None:
         self._closed = True

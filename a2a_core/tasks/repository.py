@@ -111,7 +111,7 @@ class Repository:
         return Page(records, census.total, len(found) > query.limit or len(records) < len(readable))
 
     async def cancel(self, waits: Waits, task_id: str, owner: str | None) -> Record:
-        """Cancel a task. Its run loses its lease by that commit, and so stops the skill."""
+        """Cancel a task. The top of leases.py tells how that commit stops its skill."""
         journal = self.journal
         head = (await self.read(waits, task_id, owner, log=False)).head
         await journal.commit(waits, head, journal.edits.cancel)

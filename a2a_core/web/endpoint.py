@@ -130,7 +130,7 @@ class Endpoint:
         """Answer OPTIONS, and refuse any other verb that a route lacks."""
         if not route.verbs:
             raise HTTPError(404, f"Not found: {brief(request.path)}. {self._home.directions}")
-        allowed = ", ".join((*route.verbs, "OPTIONS"))
+        allowed = ", ".join((*self._routes.verbs(request.path), "OPTIONS"))
         if request.method != "OPTIONS":
             message = f"Invalid request: this path takes {allowed}, not {brief(request.method)}"
             raise HTTPError(405, message, {"allow": allowed})

@@ -23,6 +23,8 @@ from .transfers import Hold, Transfers
 if TYPE_CHECKING:
     from ..model.updates import Update
 
+_NAME = re.compile(r"{(\w+)")
+
 
 class Exchange(Caller):
     """One HTTP request and its sender. Pass it to the service as the caller.
@@ -147,19 +149,19 @@ class RouteTable:
     """
 
     def __init__(self, routes: Iterable[Route]) -> None:
-        by_path: dict[str, list[Route]] = {}
+        by_shape: dict[str, list[Route]] = {}  # a path without the names in it
         for route in routes:
             if not route.path.startswith("/"):
                 raise ValueError(f"A route's path begins with a slash, unlike {route.path!r}")
-            others = by_path.setdefault(route.path.removesuffix("/"), [])
+            others = by_shape.setdefault(_NAME.sub("{", route.path.removesuffix("/")), [])
             if any(other.verbs.keys() & route.verbs for other in others):
                 raise ValueError(f"The agent serves {route.path} already")
             others.append(route)
-        named = [path for path in by_path if "{" in path]
-        self._patterns = [(_pattern(path), by_path.pop(path)) for path in named]
-        self._prefixes = tuple(path.partition("{")[0] for path in named)
-        self._fixed = by_path
-        self._pages = [route.sent for group in by_path.values() for route in group if route.sent]
+        named = [shape for shape in by_shape if "{" in shape]
+        self._patterns = [(_pattern(shape), by_shape.pop(shape)) for shape in named]
+        self._prefixes = tuple(shape.partition("{")[0] for shape in named)
+        self._fixed = by_shape
+        self._pages = [route.sent for group in by_shape.values() for route in group if route.sent]
 
     def owns(self, path: str) -> bool:
         """Whether the path is the agent's even where it wraps an app."""
@@ -167,30 +169,35 @@ class RouteTable:
 
     def find(self, request: Request) -> tuple[Route | None, Mapping[str, str]]:
         """The route for a request, which may lack its verb, and the named parts of the path."""
-        routes, params = self._match(request.path)
+        routes, values = self._match(request.path)
         for route in routes:
             if request.method in route.verbs:
-                return route, params
-        own = (route for route in routes if not route.yields or request.method == "OPTIONS")
-        return next(own, None), params
+                names = _NAME.findall(route.path) if values else ()
+                return route, dict(zip(names, values, strict=True))
+        # Whoever gets the root has lost their way, and a 404 gives directions.
+        own = (route for route in routes if not route.yields or route.path != "/")
+        return next(iter(routes) if request.method == "OPTIONS" else own, None), {}
+
+    def verbs(self, path: str) -> list[str]:
+        """Those that are served at a path."""
+        return [verb for route in self._match(path)[0] for verb in route.verbs]
 
     def is_from_own_page(self, request: Request) -> bool:
         """Whether a web page that the agent serves has sent the request."""
         return any(sent(request) for sent in self._pages)
 
-    def _match(self, path: str) -> tuple[list[Route], Mapping[str, str]]:
+    def _match(self, path: str) -> tuple[list[Route], tuple[str, ...]]:
         if routes := self._fixed.get(path.removesuffix("/")):
-            return routes, {}
+            return routes, ()
         if path.startswith(self._prefixes):
             for pattern, routes in self._patterns:
                 if found := pattern.fullmatch(path):
-                    return routes, found.groupdict()
-        return [], {}
+                    return routes, found.groups()
+        return [], ()
 
 
-def _pattern(path: str) -> re.Pattern[str]:
-    text = re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(path))
-    text = re.sub(r"\\{(\w+):path\\}", r"(?P<\1>.+)", text)
+def _pattern(shape: str) -> re.Pattern[str]:
+    text = re.escape(shape).replace(r"\{\}", "([^/]+)").replace(r"\{:path\}", "(.+)")
     return re.compile(text + "/?", re.DOTALL)
 
 

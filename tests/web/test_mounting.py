@@ -1,6 +1,7 @@
 """A protocol of a program's own gets routes and the service, and with them every check."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -127,3 +128,35 @@ def test_a_route_that_is_taken_is_refused_and_changes_nothing(desk):
     with pytest.raises(ValueError, match="serves /notes/{skill} already"):
         host.agent.mount(Notes())
     assert post(host, "/notes/echo").status == 200
+
+
+def mounted(*routes):
+    agent = Agent("Desk")
+    agent.skill(lambda ctx: {"secret": 1}, id="data")
+    agent.mount(SimpleNamespace(routes=lambda service: routes))
+    return agent
+
+
+async def show_params(exchange):
+    return Response(200, {}, str(exchange.path_params).encode())
+
+
+def test_paths_that_differ_only_in_their_names_are_one_path():
+    agent = mounted(Route("/t/{id}", {"GET": show_params}), Route("/t/{other}", {"PUT": show_params}))
+    assert agent.handle(Request("PUT", "/t/1")).body == b"{'other': '1'}"
+    assert agent.handle(Request("POST", "/t/1")).headers["allow"] == "GET, PUT, OPTIONS"
+    assert agent.handle(Request("POST", "/healthz")).status == 405
+    with pytest.raises(ValueError, match="already"):
+        mounted(Route("/a2a/rest/tasks/{other}", {"GET": show_params}))
+
+
+def test_a_route_cannot_change_a_stored_task_or_pass_the_limit_on_ids():
+    async def spoil(exchange):
+        task = (await exchange.service.send(exchange, Send.of("", context_id=exchange.query["context"]))).task()
+        task.data.clear()
+        return Response(200, {}, task.id.encode())
+
+    agent = mounted(Route("/spoil", {"POST": spoil}))
+    task_id = agent.handle(Request("POST", "/spoil", query="context=a")).body.decode()
+    assert agent.tasks.get(task_id).data == {"secret": 1}
+    assert agent.handle(Request("POST", "/spoil", query="context=" + "a" * 513)).status == 400
