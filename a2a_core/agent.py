@@ -384,7 +384,7 @@ class Agent:
         Raises:
             ValueError: `grace` is not a number of seconds.
         """
-        from .service.signals import Shutdown
+        from .service.shutdown import Shutdown
 
         if grace is not None:
             self._lifecycle.grace = checked_grace(grace)

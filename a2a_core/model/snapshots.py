@@ -13,7 +13,7 @@ from .values import SUBMITTED, WAITING, WORKING, Artifact, Part, Status, Task
 
 
 @dataclass(frozen=True, slots=True)
-class Checkpoint:
+class Recap:
     """The fold of a task's finished turns, so that a later turn need not go through them again."""
 
     length: int = 0  # how many events it covers
@@ -22,7 +22,7 @@ class Checkpoint:
     saved_state: str = "{}"
 
 
-START = Checkpoint()
+START = Recap()
 
 
 @dataclass(slots=True)
@@ -32,12 +32,12 @@ class Record:
     Attributes:
         taskless: Whether it only stands in for the message of a skill with `task=False`. Then its
             id is of no use to the caller.
-        checkpoint, kept_until: Internal: its earlier turns, folded; and when it is to be deleted.
+        recap, kept_until: Internal: its earlier turns, folded; and when it is to be deleted.
     """
 
     head: Head
     log: list[Event]
-    checkpoint: Checkpoint = START
+    recap: Recap = START
     taskless: bool = False
     kept_until: float | None = None
 
@@ -48,31 +48,31 @@ class Record:
     def _view(self, history_length: int | None = None) -> Task:
         """The same, but it shares its values with the store, and must not be changed."""
         head = self.head
-        earlier = self.checkpoint.task
+        earlier = self.recap.task
         if earlier is None:
             task = Task(head.id, head.context_id, Status(SUBMITTED, head.created), [], [], {})
         else:
             task = replace(earlier, history=earlier.history[:], metadata=dict(earlier.metadata))
-        fold(task, self._since_checkpoint())
+        fold(task, self._since_recap())
         if history_length == 0:
             task.history = []
         elif history_length is not None:
             task.history = task.history[-history_length:]
         return task
 
-    def next_checkpoint(self) -> Checkpoint:
-        """A checkpoint at the end of the log, which must be the end of a turn."""
-        turns = self.checkpoint.turns
-        saved_state = self.checkpoint.saved_state
-        for event in self._since_checkpoint():
+    def next_recap(self) -> Recap:
+        """A recap at the end of the log, which must be the end of a turn."""
+        turns = self.recap.turns
+        saved_state = self.recap.saved_state
+        for event in self._since_recap():
             if type(event) is Turn:
                 turns += 1
             elif type(event) is SavedState:
                 saved_state = event.text
-        return Checkpoint(len(self.log), self._view(), turns, saved_state)
+        return Recap(len(self.log), self._view(), turns, saved_state)
 
-    def _since_checkpoint(self) -> list[Event]:
-        events = self.log[self.checkpoint.length :]
+    def _since_recap(self) -> list[Event]:
+        events = self.log[self.recap.length :]
         return without_restarted_output(events) if self.head.restarts else events
 
 

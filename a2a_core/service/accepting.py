@@ -91,7 +91,7 @@ class Acceptor:
         executor = self._executor
         turn = job.turn
         waits = job.caller.waits
-        earlier = feed.checkpoint_at(known)
+        earlier = feed.recap_at(known)
         lease = Lease(known + TURN_EVENTS)
         surroundings = executor.surroundings(running_loop() if waits.on_loop else None)
         run = Run(journal, feed, lease, earlier, job, surroundings)

@@ -18,7 +18,7 @@ from ..model import COMPLETED, WORKING, Message, Status
 from ..model.caller import Caller
 from ..model.events import Event, SavedState, Turn, estimate_size, failure
 from ..model.identity import Origin
-from ..model.snapshots import Checkpoint, first_turn
+from ..model.snapshots import Recap, first_turn
 from ..skills.context import Context
 from ..skills.invoke import Around, SkillCall, failure_status
 from ..skills.outputs import Outputs
@@ -71,7 +71,7 @@ class Run:
         journal: Journal,
         feed: Feed,
         lease: Lease,
-        earlier: Checkpoint,
+        earlier: Recap,
         job: Job,
         surroundings: Surroundings,
     ) -> None:

@@ -16,7 +16,7 @@ from ..model.content import (
     checked_artifact,
 )
 from ..model.events import Chunk
-from ..model.snapshots import Checkpoint
+from ..model.snapshots import Recap
 from ..model.values import COPY_MARK
 from ..support import jsontext
 
@@ -98,7 +98,7 @@ class Outputs:
 
     __slots__ = ("_answer_id", "_artifact_ids", "_unnamed")
 
-    def __init__(self, earlier: Checkpoint) -> None:
+    def __init__(self, earlier: Recap) -> None:
         self._unnamed = 0
         self._artifact_ids: set[str] = set()
         if earlier.task:

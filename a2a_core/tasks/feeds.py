@@ -16,7 +16,7 @@ from ..errors import A2AError
 from ..model import ACTIVE, SUBMITTED, WAITING, Status
 from ..model.events import Event, Head
 from ..model.limits import MIB
-from ..model.snapshots import START, Checkpoint, Record
+from ..model.snapshots import START, Recap, Record
 from ..stores.base import Write
 from ..support.logs import log_failure
 from ..support.waiting import Signal
@@ -34,7 +34,7 @@ class Feed:
     __slots__ = (
         "__weakref__",
         "_lock",
-        "checkpoint",
+        "recap",
         "error",
         "grew",
         "head",
@@ -52,7 +52,7 @@ class Feed:
         self.log: list[Event] = []
         self.state = SUBMITTED  # at the end of the log
         self.settled = 0  # the length of the log when the task last finished or asked a question
-        self.checkpoint = START
+        self.recap = START
         self.lease: Lease | None = None  # if the task runs in this process
         self.error: A2AError | None = None  # the task is gone or damaged, so nothing will end it
         self.grew = Signal()
@@ -61,17 +61,17 @@ class Feed:
 
     def record(self, length: int | None = None) -> Record:
         """The task after that many events, or all."""
-        checkpoint = self.checkpoint
+        recap = self.recap
         log = self.log[:length]
-        if checkpoint.length > len(log):
-            checkpoint = START
-        return Record(self.head, log, checkpoint, self.taskless)
+        if recap.length > len(log):
+            recap = START
+        return Record(self.head, log, recap, self.taskless)
 
-    def checkpoint_at(self, length: int) -> Checkpoint:
+    def recap_at(self, length: int) -> Recap:
         """Fold the log up to the end of a turn, and keep the result for later snapshots."""
-        checkpoint = self.record(length).next_checkpoint() if length else START
-        self.checkpoint = checkpoint
-        return checkpoint
+        recap = self.record(length).next_recap() if length else START
+        self.recap = recap
+        return recap
 
     def advance(self, head: Head, events: Sequence[Event]) -> bool:
         """Take a head, and the last events of its log unless they leave a gap. True if it grew."""
@@ -160,11 +160,11 @@ class Feeds:
         """The feed of a task, brought up to `record`, which has the whole log."""
         fresh = Feed(record.head, self._taskless)
         if (feed := self.get(record.head.id)) is None:
-            fresh.checkpoint = record.checkpoint
-            fresh.log = record.log[: record.checkpoint.length]
-            if record.checkpoint.task:
-                fresh.state = record.checkpoint.task.state
-                fresh.settled = record.checkpoint.length
+            fresh.recap = record.recap
+            fresh.log = record.log[: record.recap.length]
+            if record.recap.task:
+                fresh.state = record.recap.task.state
+                fresh.settled = record.recap.length
             fresh.advance(record.head, record.log)
             with self._lock:
                 feed = self._live.setdefault(record.head.id, fresh)

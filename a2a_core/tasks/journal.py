@@ -196,7 +196,7 @@ class Journal:
         if known and known.log:
             news = await self.read(waits, task_id, len(known.log) - 1)
             if self._goes_on(known, news):
-                return Record(news.head, known.log + news.log[1:], known.checkpoint)
+                return Record(news.head, known.log + news.log[1:], known.recap)
         return await self.read(waits, task_id)
 
     def follow(self, record: Record) -> Feed:

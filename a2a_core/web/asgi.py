@@ -10,7 +10,7 @@ from typing import Any
 from ..model.http import PIECE, Headers, Request, Response
 from ..model.limits import Limits
 from ..service.engine import Lifecycle
-from ..service.signals import Shutdown
+from ..service.shutdown import Shutdown
 from ..support.logs import log_failure
 from ..support.waiting import ON_LOOP
 from .bodies import PRINCIPAL, declared_length, truncated

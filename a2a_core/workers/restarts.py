@@ -80,7 +80,7 @@ class Restarts:
         caller.variables = variables
         job = Job(skill, turn, caller, stored_arguments(skill, feed, self._journal.limits))
         lease = Lease(record.head.seq + 1)
-        earlier = feed.checkpoint_at(place)
+        earlier = feed.recap_at(place)
         return Run(self._journal, feed, lease, earlier, job, self._executor.surroundings(loop))
 
     def _with_places(self, heads: Sequence[Head]) -> list[Head]:

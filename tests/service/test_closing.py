@@ -11,7 +11,7 @@ import pytest
 
 from a2a_core import Agent, SQLiteStore
 from a2a_core.service.executor import Executor
-from a2a_core.service.signals import Shutdown
+from a2a_core.service.shutdown import Shutdown
 
 from ..processes import example, running
 from ..wire import NOW, echo, rpc, v1
