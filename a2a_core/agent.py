@@ -292,6 +292,27 @@ class Agent:
 
         return LocalUpdates(self._local_call(content, options))
 
+    def signal(self, task_id: str, name: str, value: object = None) -> bool:
+        """Give a task the value that its skill gets from `ctx.receive`, now or later.
+
+        Args:
+            task_id: Any caller's task, in this process or in another that shares the store.
+            name: That of the `receive`.
+            value: Anything that a skill may return as data.
+
+        Returns:
+            Whether it is the first signal of that name, and the task has not ended.
+
+        Raises:
+            ValueError: The value is not JSON, or does not fit the `receive` that waits for it.
+            A2AError: There is no such task, or the store is down.
+        """
+        return complete(self._lifecycle.engine.signal(ON_THREAD, task_id, name, value))
+
+    async def signal_async(self, task_id: str, name: str, value: object = None) -> bool:
+        """`signal` for async code."""
+        return await self._lifecycle.engine.signal(ON_LOOP, task_id, name, value)
+
     def run(self, task_id: str) -> bool:
         """Claim a task's queued turn, and run it in this process. A queue's worker calls it.
 

@@ -16,7 +16,7 @@ PACKAGE = ROOT / "a2a_core"
 # A module may import those that stand before it. Only `optional_import` may reach further.
 LAYERS = [
     *("errors", "support", "jsonrpc", "sse", "model", "signing", "stores", "tasks", "skills", "typed"),
-    *("checkpoints", "service", "workers", "web", "protocol", "omniroute", "push", "console", "in_process"),
+    *("checkpoints", "service", "replay", "workers", "web", "protocol", "omniroute", "push", "console", "in_process"),
     *("agent", "client", "__init__", "gateway", "cli", "__main__"),
 ]
 MANUAL = (ROOT / "docs" / "parts.md").read_text(encoding="utf-8")

@@ -1,1 +1,1 @@
-"""Results that are saved with a task by name, so that no later run repeats them."""
+"""`step`, `ask`, `receive` and `call`: named results in a task's log. Begin at reaching.py."""

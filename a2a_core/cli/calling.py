@@ -8,16 +8,33 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..client import Client
 from ..errors import A2AError, TaskFailed
-from ..model import COMPLETED, UNANSWERED, UNKNOWN, WAITING, WORKING, Message, Part, Status, Task
+from ..model import (
+    COMPLETED,
+    UNANSWERED,
+    UNKNOWN,
+    WAITING,
+    WORKING,
+    JSONObject,
+    Message,
+    Part,
+    Status,
+    Task,
+)
+from ..model.content import as_json
+from ..model.limits import Limits
+from ..model.structured_input import as_answer, is_for_programs
 from ..model.updates import Update, Updates
 from ..model.values import without_copied_data
 from ..protocol.v1 import V1
 from ..support.clocks import write_time
 from ..support.logs import printable
+from ..typed.arguments import readings_of
+from ..typed.from_schema import plan_from
 from .launch import KEY_VARIABLE
 from .terminal import Screen, UsageError, one_line
 
@@ -47,7 +64,7 @@ def send(arguments: Namespace) -> None:
             if task.state not in WAITING:
                 return
             task_id = task.id
-            stream = client.stream(_ask(task), task_id=task.id, context_id=task.context_id)
+            stream = client.stream(_answer(task), task_id=task.id, context_id=task.context_id)
     except (KeyboardInterrupt, BrokenPipeError) as interruption:
         if isinstance(stream.result, Task):
             task_id = stream.result.id
@@ -216,17 +233,54 @@ def _describe(part: Part) -> str:
 def _said(status: Status) -> str:
     """All of a status's message: a question may be a form, or a call to approve."""
     parts = status.message.parts if status.message else ()
-    return "\n".join(_describe(part) for part in parts if not part.is_thought)
+    shown = [part for part in parts if not (part.is_thought or is_for_programs(part))]
+    return "\n".join(map(_describe, shown))
 
 
-def _ask(task: Task) -> str:
-    """The user's answer. Raises Stopped if there is nobody to ask."""
-    question = _said(task.status)
+def _answer(task: Task) -> Message:
+    """The user's answer. At a terminal, a record is asked for field by field."""
+    schema = task.schema or {}
+    is_terminal = sys.stdin.isatty()
+    if is_terminal:
+        print(printable(_said(task.status)), file=sys.stderr)
+    if is_terminal and schema.get("properties"):
+        parts = [Part(data=_fields(task, schema))]
+    elif "contentMediaType" in schema.get("items", schema):
+        typed = _line(task, "file")
+        parts = [Part(url=typed) if "://" in typed else _attachment(Path(typed).expanduser())]
+    else:
+        typed = _line(task)
+        parts = [_as_part(typed, schema) if schema else Part(typed)]
+    return as_answer(Message(parts), task.status, "person" if is_terminal else None)
+
+
+def _fields(task: Task, schema: JSONObject) -> JSONObject:
+    values = {}
+    for name, inner in schema["properties"].items():
+        is_required = name in schema.get("required", ())
+        typed = _line(task, name if is_required else f"{name} (optional)")
+        if typed or is_required:
+            part = _as_part(typed, {"anyOf": [inner], "$defs": schema.get("$defs", {})})
+            values[name] = typed if part.text is not None else part.data
+    return values
+
+
+def _as_part(typed: str, schema: JSONObject) -> Part:
+    """Data if the line fits the schema, since other agents take no text for that."""
+    for value in readings_of(typed, Limits()):
+        with suppress(ValueError, TypeError, LookupError):  # the schema may be any agent's
+            return Part(data=as_json(plan_from(schema).from_json(value)))
+    return Part(typed)
+
+
+def _line(task: Task, label: str = "") -> str:
+    """Raises Stopped if there is nobody to ask."""
     if sys.stdin.isatty():
-        print(f"{printable(question)}\n> ".lstrip(), end="", file=sys.stderr, flush=True)
+        print(f"{one_line(label)}> ", end="", file=sys.stderr, flush=True)
     line = _read(sys.stdin.readline)
     if not line:
-        raise Stopped(f"The agent asks: {question or task.text} (answer with --task {task.id})")
+        question = _said(task.status) or task.text
+        raise Stopped(f"The agent asks: {question} (answer with --task {task.id})")
     return line.rstrip("\r\n")
 
 

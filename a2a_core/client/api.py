@@ -18,8 +18,9 @@ from ..errors import (
     UnknownSkill,
     brief,
 )
-from ..model import ACTIVE, COMPLETED, JSONObject, Message, Result, Task, TaskState, Webhook
+from ..model import ACTIVE, COMPLETED, JSONObject, Message, Part, Result, Task, TaskState, Webhook
 from ..model.requests import Input
+from ..model.structured_input import as_answer
 from ..protocol.card_schemas import SkillSchema, read_schema
 from ..stores.base import Query
 from ..support.waiting import ON_LOOP, ON_THREAD, complete
@@ -134,16 +135,32 @@ class AsyncClient(BaseClient):
         return result
 
     async def answer(
-        self, task: Task | str, content: Input = None, **options: Unpack[SendOptions]
+        self,
+        task: Task | str,
+        content: Any = None,
+        *,
+        answered_by: str | None = None,
+        **options: Unpack[SendOptions],
     ) -> Result:
-        """Answer a `task` that waits for input, or its id. The other arguments are those of `send`.
+        """Answer a task that waits for input.
+
+        Args:
+            task: The task or its id. Given the task, the answer counts only for that question.
+            content: Text, a `Part`, a `Message`, or any value that fits `task.schema`.
+            answered_by: "person", "policy" or "agent", for an agent that asks who answered.
+            **options: As for `send`.
 
         Returns:
             The task, once it has finished or asks again.
         """
+        if not isinstance(content, str | Part | Message | None):
+            options["data"], content = content, None
         options["task_id"] = id_of(task)
         if isinstance(task, Task):
             options["context_id"] = task.context_id  # some servers cannot infer it
+            message = send_request(content, True, options).message
+            content = as_answer(message, task.status, answered_by)
+            options["data"], options["files"] = None, ()  # they are in the message now
         return await AsyncClient.send(self, content, **options)
 
     async def get(

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypedDict, TypeVar
+from weakref import WeakValueDictionary
 
 from ..errors import A2AError, InvalidAgentResponse, brief
 from ..model import JSONObject, Task
@@ -81,6 +82,9 @@ class Session:
         default_factory=partial(PerProcess, dict)
     )
 
+    def __post_init__(self) -> None:
+        _sessions[id(self)] = self
+
     def peer_for(self, card: JSONObject, card_url: str, named: str | None = None) -> Peer:
         """Choose how to call the agent. `named` is the card's own address for the user's URL."""
         with parsing("The agent's card is malformed"):
@@ -90,6 +94,14 @@ class Session:
                     wire.url = at_origin_of(self.url, wire.url)
                 wire.url = with_query_of(self.url, wire.url)
         return Peer(card, wire)
+
+
+_sessions: WeakValueDictionary[int, Session] = WeakValueDictionary()
+
+
+def live_sessions() -> list[Session]:
+    """Those of all this process's clients."""
+    return [session for reference in _sessions.valuerefs() if (session := reference())]
 
 
 class RemoteCall:

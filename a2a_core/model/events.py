@@ -28,6 +28,9 @@ class Turn:
     claims: JSONObject | None = None
     trace: dict[str, str] | None = None  # its headers, or those of the turn before
     origin: Origin = Origin.NETWORK
+    defaults: JSONObject | None = None  # of the arguments, as the first run had them
+    answers: str | None = None  # the checkpoint that asked. Then the earlier turn is replayed
+    withheld: Message | None = None  # an answer that is never served: `messages` stands in for it
 
 
 @dataclass(slots=True)
@@ -51,11 +54,22 @@ class SavedState:
 
 @dataclass(slots=True)
 class Step:
-    """A finished `ctx.step`. No snapshot or stream shows it, and a restart does not void it."""
+    """The result of a checkpoint. No snapshot or stream shows it, and nothing voids it."""
 
     name: str
     arguments: str  # a digest
     result: str  # JSON text
+    kind: str | None = None  # the result's class, if it is one of ours such as `Task`
+    output: Sequence[Event] = ()  # what the step emitted
+
+
+@dataclass(slots=True)
+class FailedTry:
+    """A try of a checkpoint that raised, or that the skill gave up. A replay does the same."""
+
+    name: str
+    error: str  # JSON text
+    output: Sequence[Event] = ()
 
 
 @dataclass(slots=True)
@@ -65,7 +79,7 @@ class UnknownEvent:
     stored: Any
 
 
-Event = Turn | Status | Artifact | Chunk | SavedState | Step | UnknownEvent
+Event = Turn | Status | Artifact | Chunk | SavedState | Step | FailedTry | UnknownEvent
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,10 +103,13 @@ class Head:
         size: Roughly its bytes.
         deadline: When an unfinished task has been silent, or has waited, for too long.
         lease_id, lease_end, in_grace_period: The lease of the one run that may write.
-        restarts: How often it has started again.
+        restarts: How often its run or its output has started again.
         crashes: The runs in a row that have died without finishing a step.
         ticket: Its mark while it waits in a queue.
         once_key: What no other task may have, if its skill is `once`.
+        wait: The name of the checkpoint at which it waits, with no run.
+        signals: By name, the id and JSON text of each signal that no run has taken yet.
+        calls: By id, the checkpoint and address of each unfinished task at another agent.
         unknown: The fields that a later release stored.
     """
 
@@ -118,6 +135,9 @@ class Head:
     ticket: Ticket | None = None
     once_key: str | None = None
     webhooks: tuple[Webhook, ...] = ()
+    wait: str | None = None
+    signals: dict[str, list[str]] | None = None
+    calls: dict[str, list[str]] | None = None
     unknown: JSONObject | None = None
 
     def copy(self) -> Head:
@@ -149,6 +169,9 @@ class Head:
             self.ticket,
             self.once_key,
             self.webhooks,
+            self.wait,
+            self.signals,
+            self.calls,
             self.unknown,
         )
 
@@ -160,7 +183,7 @@ class Head:
     def expiry(self) -> float:
         """When any worker should look at the task, unless it changes first."""
         if self.state in TERMINAL:
-            return inf
+            return self.updated if self.calls else inf  # those are to be canceled
         if self.ticket:
             return min(self.ticket.due, self.deadline)
         return self.lease_end or self.deadline
@@ -189,8 +212,10 @@ def estimate_size(event: Event) -> int:
             size += _content_size(message)
         if event.params or event.metadata or event.output_modes:
             size += footprint((event.params, event.metadata, event.output_modes))
-        if event.scopes or event.claims or event.trace:
-            size += footprint((event.scopes, event.claims, event.trace))
+        if event.scopes or event.claims or event.trace or event.defaults:
+            size += footprint((event.scopes, event.claims, event.trace, event.defaults))
+        if event.withheld:
+            size += _content_size(event.withheld)
     elif type(event) is Artifact:
         size += _content_size(event)
         if event.name or event.description:
@@ -204,6 +229,9 @@ def estimate_size(event: Event) -> int:
         size += _text_size(event.text)
     elif type(event) is Step:
         size += _text_size(event.name) + len(event.arguments) + len(event.result)
+        size += sum(map(estimate_size, event.output))
+    elif type(event) is FailedTry:
+        size += _text_size(event.name) + len(event.error) + sum(map(estimate_size, event.output))
     return size
 
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from ..support.jsontext import clone
-from .events import Chunk, Event, Head, SavedState, Step, Turn
+from .events import Chunk, Event, Head, SavedState, Turn
 from .values import SUBMITTED, WAITING, WORKING, Artifact, Part, Status, Task
 
 
@@ -76,19 +76,25 @@ class Record:
         return without_restarted_output(events) if self.head.restarts else events
 
 
-def without_restarted_output(log: Iterable[Event]) -> list[Event]:
-    """`log` without the output of runs that were started again. Their steps still hold."""
-    events: list[Event] = []
-    output_start: int | None = 0  # None between a turn and the start of its run
-    for event in log:
-        if type(event) is Status and event.restarted and output_start is not None:
-            events[output_start:] = [old for old in events[output_start:] if type(old) is Step]
-        events.append(event)
-        if type(event) is Turn:
-            output_start = None
-        elif output_start is None and type(event) is Status and event.state is WORKING:
-            output_start = len(events)
-    return events
+def without_restarted_output(log: Sequence[Event]) -> list[Event]:
+    """`log` without the output that a later run of the same turn has replaced."""
+    kept: list[Event] = []
+    is_void = False
+    for event in reversed(log):
+        if not (is_void and is_output(event)):
+            kept.append(event)
+        if type(event) is Status and event.restarted:
+            is_void = True
+        elif type(event) is Turn and not event.answers:
+            is_void = False
+    return kept[::-1]
+
+
+def is_output(event: Event) -> bool:
+    """Whether a skill has handed it over as it ran."""
+    if type(event) is Status:
+        return event.state is WORKING and bool(event.message or event.metadata) and not event.wait
+    return type(event) in (Chunk, Artifact, SavedState)
 
 
 def first_turn(log: Sequence[Event]) -> Turn:
@@ -101,6 +107,12 @@ def last_turn(log: Sequence[Event]) -> int:
     return next(index for index in reversed(range(len(log))) if type(log[index]) is Turn)
 
 
+def leading_turn(log: Sequence[Event]) -> int:
+    """The index of the turn that a run replays: the last that is no answer to a checkpoint."""
+    places = reversed(range(len(log)))
+    return next(at for at in places if type(turn := log[at]) is Turn and not turn.answers)
+
+
 def fold(task: Task, events: Iterable[Event]) -> None:
     """Bring `task` up to date with `events`."""
     pieces: dict[str, list[Any]] = {}
@@ -108,7 +120,10 @@ def fold(task: Task, events: Iterable[Event]) -> None:
         pieces[artifact.artifact_id] = [artifact]
     for event in events:
         if type(event) is Chunk:
-            pieces[event.artifact_id].append(event.text)
+            if event.artifact_id in pieces:
+                pieces[event.artifact_id].append(event.text)
+            else:  # the events are one turn's, and the artifact began before its question
+                pieces[event.artifact_id] = [event.as_artifact()]
         elif type(event) is Status:
             _set_status(task, event)
         elif type(event) is Artifact:

@@ -9,8 +9,9 @@ from enum import StrEnum
 from itertools import zip_longest
 from typing import Any, TypeVar, cast, overload
 
-from ..errors import InvalidAgentResponse, TaskFailed
+from ..errors import InvalidAgentResponse, InvalidParams, TaskFailed
 from ..support.lazy import optional_import
+from .structured_input import request_in
 
 T = TypeVar("T")
 JSONObject = dict[str, Any]
@@ -122,7 +123,8 @@ class Readable:
             kind: Any type that a skill may take. Fields that it does not have are passed over.
 
         Raises:
-            InvalidAgentResponse: The data does not fit.
+            InvalidAgentResponse: An agent's data does not fit.
+            InvalidParams: A caller's data does not fit.
             TaskFailed: There will be no answer.
             TypeError: The type is not supported.
         """
@@ -139,6 +141,8 @@ class Readable:
             return plan_for(kind).from_json(value, is_result=True)
         except Mismatch as error:
             problem = error.describe("the answer")
+            if isinstance(self, Message) and self.role == "user":  # a skill reads its caller's
+                raise InvalidParams(f"Invalid params: {problem}") from None
             raise InvalidAgentResponse(f"The answer is of another type: {problem}") from None
 
 
@@ -250,6 +254,15 @@ class Artifact(Content):
         return "".join(self._texts())
 
 
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The checkpoint at which a run has ended: a question, or a wait for a signal."""
+
+    name: str
+    until: float = 0  # when the wait for a signal times out
+    detail: str = ""  # the schema of that signal, or a digest of another agent's question
+
+
 @dataclass(slots=True)
 class Status:
     """A task's state, and what the agent said with it.
@@ -260,8 +273,8 @@ class Status:
         message: A question, a progress note, an answer or the reason for a failure.
         metadata: What it merges into the task's metadata.
         error_code: The JSON-RPC code, if a failure was the request's fault or a rate limit.
-        restarted: Whether the turn runs again, so that its earlier output no longer counts.
-        cause: Internal: the kind of failure, for the observer.
+        restarted: Whether the turn's earlier output no longer counts, as a new run's differs.
+        cause, wait: Internal: the kind of failure, for the observer; and what the run waits for.
     """
 
     state: TaskState
@@ -271,6 +284,7 @@ class Status:
     error_code: int | None = None
     restarted: bool = False
     cause: str | None = field(default=None, compare=False)
+    wait: Wait | None = field(default=None, compare=False, repr=False)
 
     @property
     def text(self) -> str:
@@ -357,6 +371,12 @@ class Task(_Caused):
     def files(self) -> list[Part]:
         """The file parts."""
         return self._answer().files
+
+    @property
+    def schema(self) -> JSONObject | None:
+        """The JSON Schema of the answer that a waiting task asks for, or None."""
+        request = request_in(self.status)
+        return request.schema if request and self.state in WAITING else None
 
     def output_parts(self) -> list[Part]:
         """The parts of all the artifacts, in a new list."""

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from urllib.parse import urlsplit
 
-from ..model import JSONObject
+from ..model import JSONObject, structured_input
 from ..model.identity import Requirements
-from ..service.profile import SCHEME_TYPES, Profile
+from ..service.profile import SCHEME_TYPES, Extension, Profile
 from ..skills.registry import Skill
 from ..support import jsontext
+from ..support.lazy import has_part
 from . import card_schemas
 from .dialects import Dialects
 from .fields import present
@@ -40,6 +41,14 @@ def write_card(
     return copied
 
 
+def extensions_of(profile: Profile, skills: Sequence[Skill]) -> list[Extension]:
+    """The program's own, and those for schemas. Any skill may turn out to ask a typed question."""
+    declared = [*profile.options.get("extensions", ()), *card_schemas.extensions(skills)]
+    if has_part("checkpoints") and all(one.uri != structured_input.URI for one in declared):
+        declared.append(Extension(structured_input.URI, params=structured_input.PARAMS))
+    return declared
+
+
 def check_interfaces(profile: Profile, dialects: Dialects, url: str | None) -> None:
     """Raise ValueError for a further interface that does not fit the agent's other options."""
     for interface in profile.options.get("interfaces", ()):
@@ -57,7 +66,7 @@ def check_interfaces(profile: Profile, dialects: Dialects, url: str | None) -> N
 
 def _common_keys(profile: Profile, skills: Sequence[Skill], shown: Set[str]) -> JSONObject:
     options = profile.options
-    declared = [*options.get("extensions", ()), *card_schemas.extensions(skills)]
+    declared = extensions_of(profile, skills)
     extensions = [present(**vars(extension)) for extension in declared]
     card: JSONObject = {
         "name": profile.name,

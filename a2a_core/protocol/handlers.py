@@ -54,12 +54,11 @@ class Handlers:
 
     def active_extensions(self, headers: Mapping[str, str]) -> tuple[str, ...]:
         """The URIs of the extensions that the agent declares and the caller asks for."""
-        declared = self.cards.extensions()
-        if not declared:
+        listed = [headers[name] for name in EXTENSION_HEADERS if name in headers]
+        if not listed:
             return ()
-        listed = ",".join(headers.get(name, "") for name in EXTENSION_HEADERS)
-        asked = set(map(str.strip, listed.split(",")))
-        return tuple(extension.uri for extension in declared if extension.uri in asked)
+        asked = set(map(str.strip, ",".join(listed).split(",")))
+        return tuple(one.uri for one in self.cards.extensions() if one.uri in asked)
 
     def check_extensions(self, caller: Caller) -> None:
         """Refuse a caller who has not activated every required extension."""

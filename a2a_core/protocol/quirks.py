@@ -25,6 +25,7 @@ from ..model import (
 )
 from ..model.events import Event, Turn
 from ..model.snapshots import Record, last_turn
+from ..model.structured_input import is_for_programs
 from ..model.values import without_copied_data
 from ..support.jsontext import readable
 
@@ -195,7 +196,7 @@ def _with_data_as_text(parts: Sequence[Part]) -> list[Part]:
     shown = []
     for part, after in zip_longest(parts, parts[1:]):
         shown.append(part)
-        if part.kind == "data" and not (after and after.is_copy):
+        if part.kind == "data" and not (is_for_programs(part) or (after and after.is_copy)):
             shown.append(Part(readable(part.data)))
     return shown
 

@@ -19,8 +19,7 @@ from ..service.profile import Extension, Profile
 from ..service.service import Service
 from ..support.jsontext import dumps, loads
 from ..web.routes import Exchange
-from . import card_schemas
-from .card import check_interfaces, write_card
+from .card import check_interfaces, extensions_of, write_card
 from .dialects import Dialects
 
 _HOST = re.compile(r"([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:\d{1,5})?", re.ASCII)
@@ -72,9 +71,8 @@ class Cards:
         """The extensions that the public card declares."""
         version = self._skills.version
         if self._extensions[0] != version:
-            typed = card_schemas.extensions(skill for skill in self._skills if skill.public)
-            declared = self._service.profile.options.get("extensions", ())
-            self._extensions = (version, [*declared, *typed])
+            skills = [skill for skill in self._skills if skill.public]
+            self._extensions = (version, extensions_of(self._service.profile, skills))
         return self._extensions[1]
 
     def plain(self, request: Request | None) -> JSONObject:

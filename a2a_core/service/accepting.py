@@ -6,12 +6,14 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from ..errors import TaskNotFound, Unavailable, UnsupportedOperation, invalid
 from ..model import WAITING, Delivery, Webhook
 from ..model.caller import Caller
 from ..model.events import Event, Head, Turn
-from ..model.snapshots import Record
+from ..model.snapshots import Record, leading_turn
+from ..skills.registry import Skill
 from ..stores.base import Query
 from ..support.waiting import running_loop
 from ..tasks.edits import TURN_EVENTS, busy
@@ -76,6 +78,10 @@ class Acceptor:
                 return retry
             raise
 
+    def arguments_of(self, skill: Skill, feed: Feed) -> dict[str, Any] | None:
+        """A waiting task's arguments, if they must be checked before its answer is taken."""
+        return None
+
     def check_answer(self, turn: Turn, feed: Feed) -> Accepted | None:
         """Refuse a turn that the task cannot take. For a retry, give its original."""
         if turn.messages[-1].context_id not in (None, feed.head.context_id):
@@ -91,7 +97,7 @@ class Acceptor:
         executor = self._executor
         turn = job.turn
         waits = job.caller.waits
-        earlier = feed.recap_at(known)
+        earlier = feed.recap_at(leading_turn(feed.log[:known]) if turn.answers else known)
         lease = Lease(known + TURN_EVENTS)
         surroundings = executor.surroundings(running_loop() if waits.on_loop else None)
         run = Run(journal, feed, lease, earlier, job, surroundings)
@@ -168,7 +174,7 @@ def _reused_id() -> Exception:
 
 
 def _content(turn: Turn) -> str:
-    message = turn.messages[-1]
+    message = turn.withheld or turn.messages[-1]
     parts = [
         [p.text, p.data, p.raw and p.raw.hex(), p.url, p.filename, p.media_type, p.metadata]
         for p in message.parts

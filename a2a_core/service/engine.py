@@ -7,12 +7,15 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from ..errors import RateLimited
+from ..model.events import Head
 from ..model.limits import Limits
 from ..skills.invoke import Around
+from ..skills.registry import SkillRegistry
 from ..stores.base import Store
 from ..stores.memory import MemoryStore
 from ..support.background import Background
@@ -89,6 +92,7 @@ class Engine:
             self.journal.threads.pool("skill"),
         )
         self.acceptor = Acceptor(self.journal, self.executor)
+        self.tasks.go_on = partial(_go_on_here, self.journal, self.chooser.skills, self.executor)
 
         # A skill that answers with a message runs as a task too, in a store that nobody can read.
         journal = Journal(MemoryStore(retention=0), name, limits, clock, taskless=True)
@@ -117,13 +121,22 @@ class Engine:
             self.chooser.warn_if_there_is_no_choice()
         self.is_serving = True
 
+    def note_host_loop(self) -> None:
+        """Take this thread's loop, if it has one, as that of the runs which no request starts."""
+        self.executor.host_loop = running_loop() or self.executor.host_loop
+
+    async def signal(self, waits: Waits, task_id: str, name: str, value: object) -> bool:
+        """Give a task the value for a `ctx.receive`. False means that it comes too late."""
+        with optional_import():
+            from ..checkpoints.signals import signal
+        if not self.is_awake:
+            self.wake()
+        return await signal(self.tasks, waits, task_id, name, value)
+
     # These three matter only where there are other workers' tasks to restart.
 
     def hold_restarts(self) -> None:
         """Restart no task until `start`: the host's own start-up is under way."""
-
-    def note_host_loop(self) -> None:
-        """Take this thread's loop, if it has one, as the loop for restarted async skills."""
 
     async def check_store(self, waits: Waits) -> None:
         """Raise `UnusableStore` if no retry can help. A store that is only away may come back."""
@@ -176,6 +189,14 @@ class Engine:
     async def _stop_work(self, waits: Waits, grace: float) -> None:
         await self.executor.close(waits, grace)
         self.tasks.ticker.remove(self.sweep)
+
+
+async def _go_on_here(
+    journal: Journal, skills: SkillRegistry, executor: Executor, waits: Waits, heads: Sequence[Head]
+) -> None:
+    with optional_import():
+        from ..replay.resuming import Resumer
+    await Resumer(journal, skills, executor).go_on(waits, heads)
 
 
 class Rates:

@@ -51,6 +51,7 @@ class Executor:
     ) -> None:
         self.closing = False
         self.conversations = conversations
+        self.host_loop: Loop | None = None  # for an async skill that no request starts
         self.changed = Signal()  # a run has given up its place
         self._limit = limit
         self._around = around

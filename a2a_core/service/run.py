@@ -6,9 +6,8 @@ import asyncio
 import concurrent.futures
 import contextvars
 import threading
-from collections.abc import Coroutine
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -19,20 +18,22 @@ from ..model.caller import Caller
 from ..model.events import Event, SavedState, Turn, estimate_size, failure
 from ..model.identity import Origin
 from ..model.snapshots import Recap, first_turn
-from ..skills.context import Context
+from ..skills.context import Context, current_try
 from ..skills.invoke import Around, SkillCall, failure_status
-from ..skills.outputs import Outputs
+from ..skills.outputs import Output, Outputs, as_event
 from ..skills.registry import Skill
 from ..support import jsontext
 from ..support.background import Background
 from ..support.lazy import cached_property, optional_import
-from ..support.waiting import ON_THREAD, Loop, Signal, Waits, complete
+from ..support.waiting import ON_THREAD, Loop, Signal, complete
+from ..tasks.edits import TURN_EVENTS
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
 from ..tasks.leases import Lease
 
 if TYPE_CHECKING:
-    from ..checkpoints.steps import Steps
+    from ..checkpoints.reaching import Checkpoints
+    from ..replay.matching import Replay
     from .conversation import Conversations
 
 
@@ -61,7 +62,7 @@ class Run:
     """It turns what the skill hands over into output, and stops the skill when the lease is lost.
 
     A run is made before its turn is committed, takes its lease after, and has then three endings:
-    `_end` with the skill's own outcome, `_fail` from outside, and `stop` with no last event.
+    `_end` with the skill's own outcome, `fail` from outside, and `stop` with no last event.
 
     Its lock orders the output. It is held alone: the journal is called only after it is released.
     """
@@ -75,7 +76,7 @@ class Run:
         job: Job,
         surroundings: Surroundings,
     ) -> None:
-        """`earlier` covers the turns before this one."""
+        """`earlier` covers the turns before the one that it runs, which an answer replays."""
         self.journal = journal
         self.feed = feed
         self.lease = lease
@@ -88,7 +89,9 @@ class Run:
         self.can_be_handed_over = job.skill.restartable and journal.shared
         self.leaves_at = inf  # from then on it is handed over between steps, as the agent closes
         self.other_tasks: list[Message] | None = None  # of the conversation, if read ahead
-        self.steps: Steps | None = None  # from the skill's first on
+        self.checkpoints: Checkpoints | None = None  # from the skill's first on
+        self.turn_at = earlier.length  # the place in the log of the turn that it runs
+        self.heard = earlier.length + 1  # how much of the log the skill has been told of
         self.question: Status | None = None  # it goes out when the skill has cleaned up
         self.ended = False  # its last event is in the output, or its lease is lost
         self.returned = False
@@ -97,6 +100,7 @@ class Run:
         self._earlier = earlier
         self._job = job
         self._outputs = Outputs(earlier)
+        self._replay: Replay | None = None  # while an earlier run's output stands
         self._call: SkillCall | None = None
         self._lock = threading.Lock()
 
@@ -120,11 +124,16 @@ class Run:
         """Call the skill, and end the turn with its outcome."""
         caller = self._job.caller
         task_id = self.feed.head.id
-        ctx = Context(self._job.turn, caller)
+        ctx = Context(self._turn(), caller)
         shown_id = None if self.feed.taskless else task_id
         ctx._begin(self, self.feed.head.skill, shown_id, resumed=not self.is_first_turn)
         self._call = SkillCall(self.skill, ctx, self)
+        current_try.set(None)  # the caller may be a step of another task
         try:
+            if self.lease.start > self.turn_at + TURN_EVENTS:
+                with optional_import():
+                    from ..replay.matching import Replay
+                self._replay = Replay(self.feed.log[self.turn_at : self.lease.start])
             if not self.ended:
                 await self._call.run(self.surroundings.around)
             last = self._last_status(ctx)
@@ -145,6 +154,18 @@ class Run:
             self._call = None
             self.returned = True
         self._end(last)
+        if self.checkpoints:
+            self.checkpoints.changed.notify()
+            if not self.checkpoints.busy:  # or the cycle would keep the feed, which is polled
+                self.checkpoints = None
+
+    def _turn(self) -> Turn:
+        latest = self._job.turn
+        if not latest.answers:
+            return latest
+        leading = self.feed.log[self.turn_at]
+        assert type(leading) is Turn
+        return replace(leading, trace=latest.trace)
 
     @cached_property
     def cancellation(self) -> Signal:
@@ -161,7 +182,7 @@ class Run:
         Only a planned hand-over does not count towards `Limits.restarts`.
         """
         if not self.can_be_handed_over:
-            self._fail(failure("shutdown", "The agent shut down before this task finished"))
+            self.fail(failure("shutdown", "The agent shut down before this task finished"))
         elif self.stop():
             self.journal.give_up(self.feed, self.lease, is_hand_over)
 
@@ -169,18 +190,28 @@ class Run:
 
     def emit(self, value: object, last: bool = False) -> None:
         """Take a value from the skill. The `last` shares its commit with the end of the turn."""
+        checkpoints = self.checkpoints
+        step = checkpoints and checkpoints.emitting()
+        if self.ended or (self.question and not step):
+            return
+        event = as_event(value, last)
+        if event and (not step or step.record(event)):
+            self.add_output(event, last)
+
+    def add_output(self, event: Output, last: bool = False) -> None:
+        """Take over an event from `as_event`."""
         with self._lock:
-            if self.ended or self.question:
-                return
-            event = self._outputs.event(value, last)
-            if event is None:
+            if self.ended:
                 return
             if type(event) is Status and event.state is not WORKING:
-                self.question = event
+                self.question = self.question or event
                 return
-            fits = self._add(event)
+            event = self._outputs.place(event)
+            fits = (
+                self._add_unless_stored(self._replay, event) if self._replay else self._add(event)
+            )
         if not fits:
-            self._fail(self._too_large())
+            self.fail(self._too_large())
         elif not last:
             self._commit()
 
@@ -196,8 +227,8 @@ class Run:
         return contract.arguments.read(first_turn(self.feed.log), self.journal.limits)
 
     def history(self) -> list[Message]:
-        """The task's messages, up to this turn's."""
-        return self.feed.record(self.lease.start)._view().history
+        """The task's messages, up to the last that the skill has been told of."""
+        return self.feed.record(self.heard)._view().history
 
     def saved_state(self) -> str:
         """`ctx.state` as the last turn left it."""
@@ -205,7 +236,7 @@ class Run:
 
     def conversation(self) -> list[Message]:
         """The caller's earlier turns in this context."""
-        record = self.feed.record(self.lease.start)
+        record = self.feed.record(self.turn_at + 1)
         while True:
             try:
                 return self.surroundings.conversations.before(record, self.other_tasks)
@@ -213,21 +244,32 @@ class Run:
                 if complete(ON_THREAD.until(self.cancellation, lambda: self.canceled, 0.2)):
                     raise
 
-    def step(self, waits: Waits, name: str, function: partial[Any]) -> Coroutine[Any, Any, Any]:
-        """The saved result of a step, which is run first if it has none."""
+    def open_checkpoints(self) -> Checkpoints:
+        """The run's checkpoints."""
         with optional_import():
-            from ..checkpoints.steps import Steps
+            from ..checkpoints.reaching import Checkpoints
         with self._lock:
-            steps = self.steps = self.steps or Steps(self)
-        return steps.call(waits, name, function)
+            self.checkpoints = self.checkpoints or Checkpoints(self)
+            return self.checkpoints
 
-    def save(self, event: Event) -> int | None:
-        """Begin to commit an event that no caller sees. Gives its number, or None at the end."""
+    # For its checkpoints
+
+    def is_own_branch(self) -> bool:
+        """Whether the skill itself is running here, and not a task or thread that it spawned."""
+        return bool(self._call and self._call.is_own_branch())
+
+    def end_answer(self) -> None:
+        """Put further bare values in a new artifact."""
         with self._lock:
-            is_added = not self.ended and self._add(event)
+            self._outputs.end_answer()
+
+    def save(self, events: Sequence[Event]) -> int | None:
+        """Begin to commit events that no caller sees. Gives the last number, or None at the end."""
+        with self._lock:
+            is_added = not self.ended and all(map(self._add, events))
             number = self.lease.start + len(self.lease.output)
         if not is_added:
-            self._fail(self._too_large())
+            self.fail(self._too_large())
             return None
         self._commit()
         return number
@@ -238,6 +280,12 @@ class Run:
     # Ending
 
     def _last_status(self, ctx: Context) -> Status:
+        if self.question and self.question.wait:  # the next run goes on with this one's output
+            return self.question
+        with self._lock:
+            replay = None if self.ended else self._replay
+            if replay and replay.has_leftovers and not self._rewrite(replay):
+                return self._too_large()
         if self.question is None:
             return Status(COMPLETED)
         if ctx.task_id is None:
@@ -259,6 +307,17 @@ class Run:
         self.lease.add(event, size)
         return True
 
+    def _add_unless_stored(self, replay: Replay, event: Event) -> bool:
+        self.lease.active_at = self.journal.clock()  # a sign of life, even if nothing is written
+        news = replay.news(event)
+        return self._rewrite(replay) if news is None else all(map(self._add, news))
+
+    def _rewrite(self, replay: Replay) -> bool:
+        self._replay = None
+        void, *output = replay.rewrite()
+        self.lease.add(void, -replay.freed)
+        return all(map(self._add, output))
+
     def _end(self, last: Status) -> bool:
         """Commit the turn's last event. False means that the run had ended already."""
         with self._lock:
@@ -273,7 +332,7 @@ class Run:
         self._commit()
         return True
 
-    def _fail(self, last: Status) -> None:
+    def fail(self, last: Status) -> None:
         """End the turn while the skill still runs."""
         if self._end(last):
             self._cancel_skill()

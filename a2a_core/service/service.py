@@ -7,7 +7,7 @@ was admitted, which skills they see and may run, which tasks are theirs, and the
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ from ..errors import (
     UnsupportedOperation,
     invalid,
 )
-from ..model import TERMINAL
+from ..model import TERMINAL, Status
 from ..model.caller import Caller, authorize, note_sender
 from ..model.events import Turn
 from ..model.limits import MAX_ID
@@ -29,6 +29,7 @@ from ..model.snapshots import Record, last_turn
 from ..model.spans import Span, Tracer, checked_tracer
 from ..skills.registry import Skill
 from ..stores.base import Query
+from ..support.lazy import optional_import
 from ..tasks.cursors import Cursor
 from ..tasks.repository import SETTLED, Repository
 from .accepting import Accepted
@@ -104,7 +105,9 @@ class Service:
             if not send.wait:
                 return _noted(caller, feed.record())
         try:
-            await journal.wait_for_outcome(caller.waits, feed, accepted.after)
+            await journal.wait_for_outcome(caller.waits, feed, accepted.after, or_signal=True)
+            if feed.settled <= accepted.after and not await self._wait_as_stream(caller, accepted):
+                return _noted(caller, feed.record())
         except BaseException:
             if feed.taskless:  # nobody else could ever read the answer
                 _abandon(accepted)
@@ -213,6 +216,16 @@ class Service:
     def _tasks_for(self, caller: Caller) -> Repository:
         return self._engine_for(caller).tasks
 
+    async def _wait_as_stream(self, caller: Caller, accepted: Accepted) -> bool:
+        """No run bounds a wait for a signal. False means that `Limits.streams` are open."""
+        try:
+            place = self._lifecycle.engine.tasks.cursors.admit(caller.principal, SETTLED)
+        except Unavailable:
+            return False
+        with closing(place):
+            await accepted.journal.wait_for_outcome(caller.waits, accepted.feed, accepted.after)
+        return True
+
     async def _accept(self, engine: Engine, caller: Caller, send: Send) -> Accepted:
         if engine.rates and not caller.is_trusted:
             engine.rates.count(caller.principal)
@@ -256,12 +269,19 @@ class Service:
         if retry:
             return retry
         if send.turn.trace is None:
-            question = feed.log[last_turn(feed.log)]
-            send.turn.trace = question.trace if type(question) is Turn else None
-        engine.chooser.check_modes(skill, send)
+            before = feed.log[last_turn(feed.log)]
+            send.turn.trace = before.trace if type(before) is Turn else None
+        question = feed.log[known - 1]
+        if type(question) is Status and question.wait:
+            with optional_import():
+                from ..checkpoints.questions import mark_as_answer
+            mark_as_answer(send.turn, question, question.wait.name)
+        else:
+            engine.chooser.check_modes(skill, send)
+        job = Job(skill, send.turn, caller, engine.acceptor.arguments_of(skill, feed))
         if send.webhook:
             await self.push_configs(caller).put(caller, task_id, send.webhook)
-        return await engine.acceptor.answer(Job(skill, send.turn, caller, None), feed, known)
+        return await engine.acceptor.answer(job, feed, known)
 
 
 def disabled() -> Unavailable:

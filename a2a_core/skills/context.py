@@ -3,17 +3,33 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import ContextVar
 from functools import partial
-from typing import Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Protocol, TypeVar, overload
 
 from ..errors import InvalidParams
-from ..model import JSONObject, Message, Part
+from ..model import JSONObject, Message, Part, Result
 from ..model.caller import Caller
 from ..model.events import Turn
+from ..model.requests import Input
 from ..support.jsontext import clone
-from ..support.lazy import cached_property
-from ..support.waiting import ON_LOOP, ON_THREAD, Signal, Waits, complete, running_loop
+from ..support.lazy import cached_property, optional_import
+from ..support.waiting import ON_LOOP, ON_THREAD, Signal, complete, running_loop
+
+if TYPE_CHECKING:
+    from ..checkpoints.reaching import Checkpoints, Supply, Try
+    from ..client.common import BaseClient
+
+    T = TypeVar("T")
+    P = ParamSpec("P")
+
+    class Pending(Coroutine[Any, Any, T], Any):  # type: ignore[misc]
+        """Awaited, it is a `T`. In a plain skill, which does not await, it passes for any type."""
+
+
+# The step that the code is in. It is None in the skill itself, and unset on a thread of its own.
+current_try: ContextVar[Try | None] = ContextVar("current_try")
 
 
 class MissingParameter(InvalidParams, KeyError):
@@ -38,8 +54,8 @@ class RunAccess(Protocol):
     def emit(self, value: object) -> None:
         """Add a value to the task's output."""
 
-    def step(self, waits: Waits, name: str, function: partial[Any]) -> Coroutine[Any, Any, Any]:
-        """The saved result of a step, which is run first if it has none."""
+    def open_checkpoints(self) -> Checkpoints:
+        """The run's checkpoints."""
 
     def history(self) -> list[Message]:
         """The task's messages."""
@@ -55,8 +71,13 @@ class Context:
     """What a skill is given: the request, and the means to answer and to notice a cancel.
 
     Its values are the skill's own copies. In `choose_skill` no skill runs yet, so `canceled`,
-    `emit`, `wait`, `step`, `history`, `conversation` and `state` raise RuntimeError there.
+    `emit`, `wait`, `history`, `conversation`, `state` and the checkpoints raise RuntimeError there.
     The agent makes it: to test a skill, call `agent.send`.
+
+    The checkpoints are `step`, `ask`, `receive` and `call`. Each has a name that identifies it in
+    its task, and saves its result there. When the skill runs again from the top, it gives the same.
+    In async code, await it. It raises ValueError if the run has had that name already, and
+    `asyncio.CancelledError` if the task was stopped.
 
     Attributes:
         text: The message's text parts, joined by line feeds.
@@ -64,7 +85,7 @@ class Context:
         task_id: The task's id, or None for a skill that makes no task.
         context_id: The conversation's id.
         skill: The id of the skill that runs.
-        resumed: Whether the message answers a question that the skill asked.
+        resumed: Whether the message answers an `InputRequired` or `AuthRequired`.
     """
 
     task_id: str | None = None
@@ -77,6 +98,7 @@ class Context:
         self.principal: str | None = caller.principal
         self.text: str = turn.messages[-1].text
         self._turn = turn
+        self._sender = turn  # or the turn that answered the last `ask`
         self._caller = caller
 
     def _begin(self, run: RunAccess, skill: str, task_id: str | None, resumed: bool) -> None:
@@ -85,6 +107,11 @@ class Context:
         self.context_id = self._turn.messages[-1].context_id
         self.skill = skill
         self.resumed = resumed
+
+    def _answered_by(self, turn: Turn) -> None:
+        self._sender = turn
+        for name in ("claims", "history"):
+            vars(self).pop(name, None)
 
     @property
     def _running(self) -> RunAccess:
@@ -163,18 +190,18 @@ class Context:
 
     @property
     def origin(self) -> str:
-        """How this turn's message came: "network", "stdio" or "process"."""
-        return self._turn.origin.value
+        """How this turn's message, or the last answer, came: "network", "stdio" or "process"."""
+        return self._sender.origin.value
 
     @property
     def scopes(self) -> frozenset[str]:
-        """The scopes of whoever sent this turn's message."""
-        return frozenset(self._turn.scopes)
+        """The scopes of whoever sent this turn's message, or answered the last `ask`."""
+        return frozenset(self._sender.scopes)
 
     @cached_property
     def claims(self) -> JSONObject:
-        """The claims of whoever sent this turn's message."""
-        return clone(self._turn.claims or {})
+        """The claims of whoever sent this turn's message, or answered the last `ask`."""
+        return clone(self._sender.claims or {})
 
     @property
     def accepted_output_modes(self) -> list[str]:
@@ -186,29 +213,123 @@ class Context:
         """The URIs of the active extensions."""
         return list(self._turn.extensions)
 
+    @overload
+    def step(
+        self, name: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Pending[T]: ...
+    @overload
+    def step(
+        self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Pending[T]: ...
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Call a function once for this task. In async code, await it.
-
-        The result is committed with the task. After a restart, or on a later turn, a finished step
-        gives that result and does not run. One that raises is not saved.
+        """Call a function once for this task.
 
         Args:
-            name: What identifies the step in its task.
+            name: The checkpoint's.
             function: Sync or async. It runs at least once: a crash may come before the commit.
             *args, **kwargs: For the function.
 
         Returns:
-            The function's result as plain JSON, the same on the first run as on a replay.
+            Its result, as the type that it is annotated to return, or else as plain JSON.
 
         Raises:
-            ValueError: This run has had a step of that name, the step has finished with other
-                arguments, or its result cannot be JSON.
-            asyncio.CancelledError: The task was stopped, or is another worker's now.
+            TypeError: That type cannot be saved.
+            ValueError: The result does not fit it, or the step has finished with other arguments.
         """
-        call = partial(function, *args, **kwargs)
-        if running_loop():
-            return self._running.step(ON_LOOP, name, call)
-        return complete(self._running.step(ON_THREAD, name, call))
+        checkpoints = self._running.open_checkpoints()
+        with optional_import():
+            from ..checkpoints.steps import run_step
+        return _reach(checkpoints, name, partial(run_step, partial(function, *args, **kwargs)))
+
+    @overload
+    def ask(
+        self, name: str, prompt: Any, *, auth: bool = False, person: bool = False
+    ) -> Pending[str]: ...
+    @overload
+    def ask(
+        self, name: str, prompt: Any, type: type[T], *, auth: bool = False, person: bool = False
+    ) -> Pending[T]: ...
+    @overload
+    def ask(
+        self, name: str, prompt: Any, type: object, *, auth: bool = False, person: bool = False
+    ) -> Any: ...
+    def ask(
+        self, name: str, prompt: Any, type: Any = str, *, auth: bool = False, person: bool = False
+    ) -> Any:
+        """Put a question to the caller, until an answer fits. Meanwhile the skill does not run.
+
+        Args:
+            name: The checkpoint's.
+            prompt: Text, a dict, a `Part`, or a list of those.
+            type: Any that a skill may take. `Part` asks for a file.
+            auth: Whether to ask as `auth-required`. Then the answer is never served.
+            person: Whether the answer must say that a person gave it.
+
+        Returns:
+            The answer, as that type.
+
+        Raises:
+            RuntimeError: It is called in a step, or in a task or thread that the skill spawned.
+        """
+        checkpoints = self._running.open_checkpoints()
+        with optional_import():
+            from ..checkpoints.questions import Asking
+        return _reach(checkpoints, name, Asking(self, prompt, type, auth, person).supply)
+
+    @overload
+    def receive(self, name: str, type: type[T], timeout: float | None = None) -> Pending[T]: ...
+    @overload
+    def receive(self, name: str, type: object = Any, timeout: float | None = None) -> Any: ...
+    def receive(self, name: str, type: Any = Any, timeout: float | None = None) -> Any:
+        """Wait for `agent.signal`. Meanwhile the task is `working`, and the skill does not run.
+
+        Args:
+            name: The checkpoint's, and the signal's.
+            type: Any that a skill may take as data.
+            timeout: The seconds to wait. By default, `Limits.input_ttl`.
+
+        Returns:
+            The signal's value, as that type.
+
+        Raises:
+            TimeoutError: None came in time. A further call waits anew.
+            ValueError: One came before the wait began, and does not fit.
+            RuntimeError: As for `ask`.
+        """
+        checkpoints = self._running.open_checkpoints()
+        with optional_import():
+            from ..checkpoints.signals import receive
+        return _reach(checkpoints, name, partial(receive, type, timeout))
+
+    def call(
+        self,
+        name: str,
+        client: BaseClient,
+        content: Input = None,
+        *,
+        forward: bool = False,
+        **options: Any,
+    ) -> Pending[Result]:
+        """Have another agent do a task. Its progress and its questions go to this task's caller.
+
+        Args:
+            name: The checkpoint's.
+            client: A `Client` or an `AsyncClient`, in either kind of skill.
+            content, **options: As for its `send`.
+            forward: Whether the other agent's output becomes this task's, as it streams.
+
+        Returns:
+            The finished `Task`, even if it failed, or a `Message` if the agent makes no task.
+
+        Raises:
+            A2AError: The message was refused, or the agent cannot be reached.
+            RuntimeError: It is called in a step.
+        """
+        checkpoints = self._running.open_checkpoints()
+        with optional_import():
+            from ..checkpoints.delegating import Delegation
+        delegation = Delegation(checkpoints, name, client, content, forward, options)
+        return _reach(checkpoints, name, delegation.supply)  # type: ignore[no-any-return]
 
     def wait(self, seconds: float | None = None) -> Any:
         """Sleep, but wake when the task is stopped. In async code, await it.
@@ -223,3 +344,9 @@ class Context:
         if running_loop():
             return ON_LOOP.until(cancellation, lambda: self.canceled, seconds)
         return complete(ON_THREAD.until(cancellation, lambda: self.canceled, seconds))
+
+
+def _reach(checkpoints: Checkpoints, name: str, supply: Supply) -> Any:
+    if running_loop():
+        return checkpoints.reach(ON_LOOP, name, supply)
+    return complete(checkpoints.reach(ON_THREAD, name, supply))

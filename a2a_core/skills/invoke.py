@@ -8,7 +8,8 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from contextvars import Context as Variables
 from contextvars import copy_context
@@ -22,11 +23,12 @@ from ..model.requests import rate_limited
 from ..support.background import GreenThreads
 from ..support.logs import log_failure
 from ..support.threads import settle
-from ..support.waiting import Loop, call_on, complete
+from ..support.waiting import ON_LOOP, ON_THREAD, Loop, call_on, complete, running_loop
 from .context import Context
 from .generators import Generators
 
 if TYPE_CHECKING:
+    from ..checkpoints.reaching import Checkpoints
     from .registry import Skill
 
 _UNEXPECTED = "The skill failed unexpectedly; the server's log has the cause"
@@ -43,6 +45,10 @@ class Sink(Protocol):
     canceled: bool
     question: Any  # None until the skill asks one
 
+    @property
+    def checkpoints(self) -> Checkpoints | None:
+        """None until the skill reaches one."""
+
     def emit(self, value: object, last: bool = False) -> None:
         """Take a value. `last` says that the skill returned it."""
 
@@ -56,13 +62,14 @@ class Sink(Protocol):
 class SkillCall:
     """One call of a skill."""
 
-    __slots__ = ("_cancelable", "_canceled", "_ctx", "_sink", "_skill")
+    __slots__ = ("_cancelable", "_canceled", "_ctx", "_sink", "_skill", "_thread")
 
     def __init__(self, skill: Skill, ctx: Context, sink: Sink) -> None:
         self._skill = skill
         self._ctx = ctx
         self._sink = sink
         self._canceled = False
+        self._thread: int | None = None  # that of a plain skill
         self._cancelable: asyncio.Task[Any] | None = None  # none once its clean-up has begun
 
     def run(self, around: Around | None) -> Awaitable[None]:
@@ -78,6 +85,12 @@ class SkillCall:
         self._canceled = True
         if task := self._cancelable:
             call_on(task.get_loop(), self._cancel_task)
+
+    def is_own_branch(self) -> bool:
+        """Whether the skill itself is running here, and not a task or thread that it spawned."""
+        if running_loop():
+            return asyncio.current_task() is self._cancelable
+        return threading.get_ident() == self._thread
 
     def _cancel_task(self) -> None:
         task = self._cancelable
@@ -132,12 +145,23 @@ class SkillCall:
         held.result()
         returned.result()
 
-    def _call(self) -> Coroutine[Any, Any, None]:
-        if not self._skill.is_async:
-            return self._call_plain()
-        return self._consume_on_loop(self._skill.invoke(self._ctx, self._sink.arguments()))
+    async def _call(self) -> None:
+        skill = self._skill
+        sink = self._sink
+        try:
+            if skill.is_async:
+                await self._consume_on_loop(skill.invoke(self._ctx, sink.arguments()))
+            else:
+                await self._call_plain()
+        except BaseException as error:
+            self._cancelable = None
+            if not (sink.checkpoints and sink.checkpoints.explains(error)):
+                raise
+        if sink.checkpoints:
+            await sink.checkpoints.finish(ON_LOOP if skill.is_async else ON_THREAD)
 
     async def _call_plain(self) -> None:
+        self._thread = threading.get_ident()
         try:
             result = self._skill.invoke(self._ctx, self._sink.arguments())
             if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
@@ -213,7 +237,7 @@ class _TriedToExit(RuntimeError):
 
 def failure_status(error: BaseException, skill: Skill, task_id: str | None) -> Status:
     """How a task ends whose skill has raised. What is not meant for the caller goes to the log."""
-    errors = _leaves(error)
+    errors = leaves(error)
     for_caller = list(filter(_is_for_caller, errors))
     if len(for_caller) < len(errors):
         log_failure(error, "Skill %r failed on task %s", skill.id, task_id)
@@ -229,10 +253,10 @@ def failure_status(error: BaseException, skill: Skill, task_id: str | None) -> S
     return last
 
 
-def _leaves(error: BaseException) -> list[BaseException]:
-    """A `TaskGroup` wraps what its tasks raise."""
+def leaves(error: BaseException) -> list[BaseException]:
+    """The errors in a group, as a `TaskGroup` makes of what its tasks raise."""
     if isinstance(error, BaseExceptionGroup):
-        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
+        return [leaf for inner in error.exceptions for leaf in leaves(inner)]
     return [error]
 
 

@@ -93,57 +93,79 @@ class Data:
         return [Part(data=self.value, media_type=self.media_type), copy]
 
 
-class Outputs:
-    """Turns one run's values into events. Bare values go to one artifact, the turn's answer."""
+Output = Artifact | Chunk | Status
 
-    __slots__ = ("_answer_id", "_artifact_ids", "_unnamed")
+
+def as_event(value: object, last: bool = False) -> Output | None:
+    """The event for a value, or None for an empty one. `last` means that no more follow.
+
+    It has no artifact id, unless the skill gave one. Then it appends if it is for the answer.
+    """
+    if type(value) is str:
+        if not value:
+            return None
+        return _for_answer([Part(value)], last) if last else Chunk("", value)
+    if value is None:
+        return None
+    if type(value) is Data:
+        return _for_answer(value.parts(last), last)
+    if isinstance(value, Metadata):
+        return Status(TaskState.WORKING, metadata=as_json(value)) if value else None
+    if isinstance(value, Progress):
+        return Status(TaskState.WORKING, message=_progress_note(value))
+    if isinstance(value, Question):
+        return Status(value.state, message=Message(as_parts(value.prompt), "agent"))
+    if isinstance(value, Artifact):
+        artifact = checked_artifact(value)
+        artifact.append &= bool(artifact.artifact_id)
+        return artifact
+    if are_parts(value):
+        return _for_answer(as_parts(value), last)
+    if isinstance(value, str | dict | list | Part):
+        return _for_answer([as_part(value)], last)
+    return _for_answer(Data(as_json(value)).parts(last), last)
+
+
+def _for_answer(parts: list[Part], last: bool) -> Artifact:
+    return Artifact(parts, append=True, last_chunk=last)
+
+
+class Outputs:
+    """Gives one run's events their artifacts. Bare values go to one, the turn's answer."""
+
+    __slots__ = ("_answer_id", "_artifact_ids", "_first_id", "_unnamed")
 
     def __init__(self, earlier: Recap) -> None:
         self._unnamed = 0
         self._artifact_ids: set[str] = set()
         if earlier.task:
             self._artifact_ids.update(artifact.artifact_id for artifact in earlier.task.artifacts)
-        # A restarted run uses the same ids, so that its artifacts replace those of the dead one.
-        self._answer_id = f"answer-{earlier.turns + 1}" if earlier.turns else "answer"
+        # Every run of a turn uses the same ids, so that its artifacts match or replace the stored.
+        self._first_id = f"answer-{earlier.turns + 1}" if earlier.turns else "answer"
+        self._answer_id = self._first_id
 
-    def event(self, value: object, last: bool = False) -> Artifact | Chunk | Status | None:
-        """The event for a value, or None for an empty one. `last` means that no more follow."""
-        if type(value) is str:
-            if not value:
-                return None
-            if self._answer_id in self._artifact_ids and not last:
-                return Chunk(self._answer_id, value)
-            return self._add_to_answer([Part(value)], last)
-        if value is None:
-            return None
-        if type(value) is Data:
-            return self._add_to_answer(value.parts(last), last)
-        if isinstance(value, Metadata):
-            return Status(TaskState.WORKING, metadata=as_json(value)) if value else None
-        if isinstance(value, Progress):
-            return Status(TaskState.WORKING, message=_progress_note(value))
-        if isinstance(value, Question):
-            return Status(value.state, message=Message(as_parts(value.prompt), "agent"))
-        if isinstance(value, Artifact):
-            artifact = checked_artifact(value)
-            if not artifact.artifact_id:
-                self._unnamed += 1
-                artifact.artifact_id = f"{self._answer_id}.{self._unnamed}"
-            return self._add(artifact)
-        if are_parts(value):
-            return self._add_to_answer(as_parts(value), last)
-        if isinstance(value, str | dict | list | Part):
-            return self._add_to_answer([as_part(value)], last)
-        return self._add_to_answer(Data(as_json(value)).parts(last), last)
+    def place(self, event: Output) -> Output:
+        """An event from `as_event`, as it is to be stored. It takes the event over."""
+        if type(event) is Chunk:
+            event.artifact_id = self._answer_id
+            if self._answer_id in self._artifact_ids:
+                return event
+            event = event.as_artifact()
+        if type(event) is Artifact:
+            if not event.artifact_id:
+                event.artifact_id = self._answer_id if event.append else self._next_id()
+            # Official clients refuse an append to an artifact that they have not seen.
+            event.append = event.append and event.artifact_id in self._artifact_ids
+            self._artifact_ids.add(event.artifact_id)
+        return event
 
-    def _add_to_answer(self, parts: list[Part], last: bool) -> Artifact:
-        return self._add(Artifact(parts, self._answer_id, append=True, last_chunk=last))
+    def end_answer(self) -> None:
+        """Put further bare values in a new artifact, so that they follow another agent's."""
+        self._answer_id = self._next_id()
 
-    def _add(self, artifact: Artifact) -> Artifact:
-        # Official clients refuse an append to an artifact that they have not seen.
-        artifact.append = artifact.append and artifact.artifact_id in self._artifact_ids
-        self._artifact_ids.add(artifact.artifact_id)
-        return artifact
+    def _next_id(self) -> str:
+        self._unnamed += 1
+        return f"{self._first_id}.{self._unnamed}"
 
 
 def _progress_note(progress: Progress) -> Message:

@@ -17,7 +17,7 @@ from ..model.snapshots import START, fold
 from ..support.waiting import Loop, Signal, complete
 from .context import Context
 from .invoke import SkillCall, failure_status
-from .outputs import Outputs
+from .outputs import Outputs, as_event
 
 if TYPE_CHECKING:
     from .registry import Skill
@@ -27,6 +27,7 @@ class LoneRun:
     """What a skill's call and its context need, as `Run` in service/ gives it in an agent."""
 
     resources = None
+    checkpoints = None
 
     def __init__(
         self,
@@ -111,10 +112,11 @@ class LoneRun:
     def emit(self, value: object, last: bool = False) -> None:
         """Take a value from the skill."""
         with self._lock:
-            event = None if self.question else self._outputs.event(value, last)
+            event = None if self.question else as_event(value, last)
             if isinstance(event, Status) and event.state is not WORKING:
                 self.question = event
             elif event:
+                event = self._outputs.place(event)
                 self._add(event.as_artifact() if isinstance(event, Chunk) else event)
 
     def arguments(self) -> dict[str, Any]:
@@ -138,6 +140,8 @@ class LoneRun:
         """Nor any earlier task."""
         return []
 
-    def step(self, *arguments: object) -> NoReturn:
-        """Nothing could keep a step's result."""
-        raise RuntimeError("ctx.step needs an Agent, whose store keeps the result")
+    def open_checkpoints(self) -> NoReturn:
+        """Nothing could keep their results."""
+        raise RuntimeError(
+            "step, ask, receive and call need an Agent, whose store keeps the result"
+        )

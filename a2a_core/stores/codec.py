@@ -13,8 +13,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..model import Artifact, Delivery, JSONObject, Message, Part, Status, TaskState, Webhook
-from ..model.events import Chunk, Event, Head, SavedState, Step, Ticket, Turn, UnknownEvent
+from ..model.events import (
+    Chunk,
+    Event,
+    FailedTry,
+    Head,
+    SavedState,
+    Step,
+    Ticket,
+    Turn,
+    UnknownEvent,
+)
 from ..model.identity import Origin
+from ..model.values import Wait
 from ..support.jsontext import dumps_exact
 
 STATES = {
@@ -43,6 +54,9 @@ _HEAD = {
     "restarts": "restarts",
     "crashes": "crashes",
     "once_key": "once_key",
+    "wait": "wait",
+    "signals": "signals",
+    "calls": "calls",
 }
 _WEBHOOK = {
     "url": "url",
@@ -52,7 +66,9 @@ _WEBHOOK = {
     "dialect": "dialect",
 }
 _TICKET = {"due": "due", "hand_overs": "hand_overs", "failures": "failures"}
-_STEP = {"name": "name", "arguments": "arguments", "result": "result"}
+_STEP = {"name": "name", "arguments": "arguments", "result": "result", "kind": "kind"}
+_FAILED_TRY = {"name": "name", "error": "error"}
+_WAIT = {"name": "name", "until": "until", "detail": "detail"}
 _DELIVERY = {"seq": "seq", "failures": "failures", "not_before": "not_before", "holder": "holder"}
 
 
@@ -117,7 +133,9 @@ def to_entries(events: Sequence[Event]) -> list[Any]:
         elif type(event) is SavedState:
             entries.append({"SavedState": {"text": event.text}})
         elif type(event) is Step:
-            entries.append({"Step": _write_fields(event, _STEP)})
+            entries.append({"Step": _write_outcome(event, _STEP)})
+        elif type(event) is FailedTry:
+            entries.append({"FailedTry": _write_outcome(event, _FAILED_TRY)})
         elif type(event) is UnknownEvent:
             entries.append(event.stored)
     return entries
@@ -142,10 +160,23 @@ def from_entries(entries: list[Any]) -> list[Event]:
         elif "SavedState" in entry:
             events.append(SavedState(entry["SavedState"]["text"]))
         elif "Step" in entry:
-            events.append(Step(**_take_fields(entry["Step"], _STEP)))
+            events.append(Step(**_read_outcome(entry["Step"], _STEP)))
+        elif "FailedTry" in entry:
+            events.append(FailedTry(**_read_outcome(entry["FailedTry"], _FAILED_TRY)))
         else:
             events.append(UnknownEvent(entry))
     return events
+
+
+def _write_outcome(outcome: Step | FailedTry, keys: dict[str, str]) -> JSONObject:
+    stored = _write_fields(outcome, keys)
+    if outcome.output:
+        stored["output"] = to_entries(outcome.output)
+    return stored
+
+
+def _read_outcome(stored: JSONObject, keys: dict[str, str]) -> dict[str, Any]:
+    return {**_take_fields(stored, keys), "output": tuple(from_entries(stored.get("output", [])))}
 
 
 def _write_turn(turn: Turn) -> JSONObject:
@@ -168,6 +199,12 @@ def _write_turn(turn: Turn) -> JSONObject:
         stored["trace"] = turn.trace
     if turn.origin is not Origin.NETWORK:
         stored["origin"] = turn.origin.value
+    if turn.defaults:
+        stored["defaults"] = turn.defaults
+    if turn.answers:
+        stored["answers"] = turn.answers
+    if turn.withheld:
+        stored["withheld"] = _write_message(turn.withheld)
     return stored
 
 
@@ -182,6 +219,9 @@ def _read_turn(stored: JSONObject) -> Turn:
         scopes=tuple(stored.get("scopes", ())),
         claims=stored.get("claims"),
         trace=stored.get("trace"),
+        defaults=stored.get("defaults"),
+        answers=stored.get("answers"),
+        withheld=_read_message(stored["withheld"]) if "withheld" in stored else None,
         origin=Origin(stored.get("origin", "network")),
     )
 
@@ -196,6 +236,8 @@ def _write_status(status: Status) -> JSONObject:
         stored["error_code"] = status.error_code
     if status.restarted:
         stored["restarted"] = True
+    if status.wait:
+        stored["wait"] = _write_fields(status.wait, _WAIT)
     return stored
 
 
@@ -208,6 +250,7 @@ def _read_status(stored: JSONObject) -> Status:
         metadata=stored.get("metadata"),
         error_code=stored.get("error_code"),
         restarted=stored.get("restarted", False),
+        wait=Wait(**_take_fields(stored["wait"], _WAIT)) if "wait" in stored else None,
     )
 
 

@@ -78,6 +78,7 @@ class MemoryStore(Store):
         self._last_turns: OrderedDict[Conversation, float] = OrderedDict()  # of those, oldest first
         self._for_a_day: OrderedDict[str, None] = OrderedDict()  # the others of those
         self._last_created = -inf
+        self._next_due: dict[str, float] = {}  # by kind, if nothing was written since a search
 
     def open(self, agent: str, limits: Limits) -> MemoryStore:
         """This same store. It serves one agent, and raises ValueError for a second."""
@@ -91,6 +92,7 @@ class MemoryStore(Store):
     def write(self, writes: Sequence[Write]) -> list[Head | Refusal]:
         outcomes: list[Head | Refusal] = []
         with self._lock:
+            self._next_due = {}
             for write in writes:
                 outcomes.append(self._write(write))
         return outcomes
@@ -136,8 +138,12 @@ class MemoryStore(Store):
 
     def due(self, kind: Literal["expiry", "push_due"], now: float) -> list[str]:
         with self._lock:
+            next_due = self._next_due
+            if now < next_due.get(kind, -inf):
+                return []
             heads = self._table.unpacked_heads()
         times = [(getattr(head, kind), head.id) for head in heads]
+        next_due[kind] = min(times)[0] if times else inf
         return [task_id for _, task_id in sorted(entry for entry in times if entry[0] <= now)]
 
     def purge(self, before: float) -> None:
@@ -223,18 +229,18 @@ class MemoryStore(Store):
             if self._last_turns and (head.owner, head.context_id) in self._last_turns:
                 self._note_turn((head.owner, head.context_id), head.updated)
             self._unread[head.id] = None
-        elif before.push_due == inf:
+        elif not _has_work_left(before):
             return  # it is closed already
-        if not head.webhooks or head.push_due == inf:
+        if not _has_work_left(head):
             self._table.close(head.id)
 
     def _is_held(self, head: Head) -> bool:
         return head.state not in TERMINAL or head.id in self._unread
 
     def _is_awaited(self, task_id: str) -> bool:
-        """Whether a retry of its message may come, or a receiver still lacks a notification."""
+        """Whether a retry of its message may come, or work is left to do for it."""
         head = self._table.head(task_id)
-        return head is not None and (head.once_key is not None or head.push_due < inf)
+        return head is not None and (head.once_key is not None or _has_work_left(head))
 
     def _hold(self, owner: str, count: int, size: int) -> None:
         self._held_count += count
@@ -333,6 +339,11 @@ class MemoryStore(Store):
             and (query.updated_since is None or row[UPDATED] >= query.updated_since)
             and (query.created is None or query.created[0] <= row[CREATED] < query.created[1])
         ]
+
+
+def _has_work_left(finished: Head) -> bool:
+    """Whether a notification is still to be sent, or another agent's task to be canceled."""
+    return bool(finished.calls) or finished.push_due < inf
 
 
 class KeptTasks:
@@ -502,7 +513,7 @@ class Table:
             self.size += head.size - record.head.size
             record.head = head
             record.log += events
-        else:  # it is packed, so only its webhooks can change
+        else:  # it is packed, so only its head can change
             row = self.row(head.id)
             self.size += head.size - row[SIZE]
             self._packed.of(head.id)[head.id] = _row(head, row[-1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +23,7 @@ def optional_import() -> Iterator[None]:
         raise ImportError(f"This needs {path}, which this copy of {PACKAGE} lacks") from None
 
 
+@cache
 def has_part(name: str) -> bool:
     """Whether this copy has an optional folder."""
     spec = find_spec(f"{PACKAGE}.{name}")

@@ -26,7 +26,7 @@ from ..model import (
     Status,
     TaskState,
 )
-from ..model.events import Event, Head, Step, Turn, estimate_size, failure, status
+from ..model.events import Event, Head, Step, Ticket, Turn, estimate_size, failure, status
 from ..model.limits import Limits
 from ..stores.base import Write
 from ..support.clocks import ClockSteps
@@ -67,10 +67,25 @@ class Edits:
             return None
         events, size = lease.next_batch(base)
         write = self._append(base, events, size, lease)
-        if write.head.state in ACTIVE:
-            write.head.revision = base.revision  # so a stream cannot starve a write `at_end`
+        head = write.head
         if Step in map(type, events):
-            write.head.crashes = FORGIVEN
+            _note_finished(head, {event.name for event in events if type(event) is Step})
+        if head.lease_id and head.signals == base.signals and head.calls == base.calls:
+            head.revision = base.revision  # so a stream cannot starve a write `at_end`
+        self.wake_if_signaled(head)
+        return write
+
+    def wake_if_signaled(self, head: Head) -> None:
+        """For a copied head: if the signal that it waits for is there, any worker may go on."""
+        if head.signals and head.wait in head.signals and head.state is WORKING:
+            self._wake(head)
+
+    def claim(self, lease: Lease, base: Head) -> Write:
+        """Give a turn that has a ticket its run."""
+        if base.ticket is None or base.seq + 1 != lease.start:
+            raise busy(base)
+        write = self._append(base, [Status(WORKING)], 0, lease)
+        write.head.ticket = None
         return write
 
     def cancel(self, base: Head) -> Write:
@@ -99,12 +114,16 @@ class Edits:
         return self._fail(base, "store", reason) if base.lease_id == lease.id else None
 
     def expire(self, lease: Lease | None, base: Head) -> Write | None:
-        """Fail a task that has been silent for too long. `lease` is this process's, if any."""
+        """End a silence or a wait that is too long. `lease` is this process's, if any."""
         if base.state in TERMINAL or base.deadline > self.clock():
             return None
         if base.state in WAITING:
             waited = self.limits.input_ttl
             return self._fail(base, "input-ttl", f"Task expired: no answer for {waited:g} s")
+        if base.wait:  # the skill is to hear of its timeout
+            head = revised(base)
+            self._wake(head)
+            return Write(base, head)
         if base.ticket:
             waited = self.limits.queue_ttl
             return self._fail(
@@ -113,8 +132,12 @@ class Edits:
         if self.clock_steps.within(base.ttl):  # it may have given output a moment ago
             return None
         if lease and lease.id == base.lease_id:
-            # Time that the run has spent waiting for the store is no silence of the skill's.
-            if lease.has_more_than(base) or lease.active_at + base.ttl > self.clock():
+            # Time that the run has spent waiting for the store or another agent is no silence.
+            if (
+                lease.has_more_than(base)
+                or lease.calls
+                or lease.active_at + base.ttl > self.clock()
+            ):
                 return None
         elif base.lease_end:  # only the run's own worker can tell those apart
             return None
@@ -137,7 +160,7 @@ class Edits:
         now = self.clock()
         head = after_events(base, events, size, now, self.limits.input_ttl)
         head.revision += 1
-        if head.state not in ACTIVE:
+        if head.state not in ACTIVE or head.wait:
             end_lease(head)
         elif lease:
             self._grant(head, lease, now)
@@ -145,6 +168,13 @@ class Edits:
 
     def _grant(self, head: Head, lease: Lease, now: float) -> None:
         head.lease_id = lease.id
+
+    def _wake(self, head: Head) -> None:
+        now = self.clock()
+        head.wait = None
+        head.crashes = 0
+        head.ticket = Ticket(due=now)
+        head.deadline = now + self.limits.queue_ttl
 
     def _fail(self, base: Head, cause: str, reason: str) -> Write:
         return self._append(base, [failure(cause, reason)], 0)
@@ -164,6 +194,15 @@ def end_lease(head: Head) -> None:
     head.lease_end = 0
     head.in_grace_period = False
     head.ticket = None
+
+
+def _note_finished(head: Head, names: set[str]) -> None:
+    """For a copied head whose log now has the results of these checkpoints."""
+    head.crashes = FORGIVEN
+    if head.signals:
+        head.signals = {name: sent for name, sent in head.signals.items() if name not in names}
+    if head.calls:
+        head.calls = {task: call for task, call in head.calls.items() if call[0] not in names}
 
 
 def busy(head: Head) -> UnsupportedOperation:
@@ -194,7 +233,9 @@ def after_events(
             _enter(head, event, now)
     head.seq += len(events)
     head.size += size
-    if head.state in ACTIVE:
+    if head.wait and type(last := events[-1]) is Status and last.wait and last.wait.until:
+        head.deadline = last.wait.until
+    elif head.state in ACTIVE:
         head.deadline = now + head.ttl
     elif head.state in WAITING:
         head.deadline = now + input_ttl
@@ -210,6 +251,8 @@ def _enter(head: Head, event: Status, now: float) -> None:
     if event.state is not head.state:
         head.state = event.state
         head.entered = head.updated
+    head.wait = event.wait.name if event.wait else None
+    head.restarts += event.restarted
     event.timestamp = head.updated
     if event.message:
         event.message.task_id = head.id

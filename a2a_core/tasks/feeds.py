@@ -185,11 +185,11 @@ class Feeds:
                 except Exception as error:
                     log_failure(error, "Could not act on a change to task %s", head.id)
         if feed and has_grown:
-            if feed.state in WAITING and len(feed.log) >= _KEPT_MIN_EVENTS:
+            if (feed.state in WAITING or head.wait) and len(feed.log) >= _KEPT_MIN_EVENTS:
                 self._keep(feed)
             if feed.grew:
                 feed.grew.notify()
-            if feed.stopped and feed.settled:
+            if feed.stopped and (feed.settled or head.wait):
                 feed.stopped.notify()
         return feed
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import A2AError, InternalError, Unavailable, UnusableStore
 from ..model import SUBMITTED, new_id
@@ -22,6 +22,9 @@ from ..support.waiting import Waits
 from .edits import Edit, Edits
 from .feeds import Feed, Feeds
 from .leases import Lease
+
+if TYPE_CHECKING:
+    from ..checkpoints.remote_cancels import RemoteCancels
 
 T = TypeVar("T")
 _QUIET_SECONDS = 8  # for which a further failure of the store is not logged
@@ -104,6 +107,7 @@ class Journal:
         self.calls = self._calls_class(self.store, self.threads)
         self.edits = self._edits_class(limits, clock)
         self.feeds = Feeds(taskless)
+        self.remote_cancels: RemoteCancels | None = None  # from the first `ctx.call` on
 
     def start(self) -> None:
         """Begin the background work, or begin it again after `close`."""
@@ -114,6 +118,8 @@ class Journal:
         self.closed = True
         for feed in self.feeds.all():
             feed.wake_all()
+        if self.remote_cancels:
+            await self.remote_cancels.wait(waits)
         await self.calls.read(waits, self.store.close)
 
     def new_head(
@@ -222,14 +228,19 @@ class Journal:
         error.task_id = feed.head.id
         return error
 
-    async def wait_for_outcome(self, waits: Waits, feed: Feed, after: int) -> None:
-        """Wait until the task finishes or asks a question, later than event number `after`."""
+    async def wait_for_outcome(
+        self, waits: Waits, feed: Feed, after: int, or_signal: bool = False
+    ) -> None:
+        """Wait until the task finishes or asks a question, later than event number `after`.
+
+        With `or_signal`, also return when it begins to wait for a signal.
+        """
         if feed.settled > after and waits.on_loop:
             await asyncio.sleep(0)  # or sends to an eager task would never let the loop turn
         while feed.settled <= after:
             with waits.sleeper(feed.stopped) as sleeper:
                 error = self.error(feed)
-                if feed.settled > after:
+                if feed.settled > after or (or_signal and feed.head.wait):
                     return
                 if error:
                     raise error

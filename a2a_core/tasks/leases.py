@@ -40,6 +40,7 @@ class Lease:
     __slots__ = (
         "_sizes",
         "active_at",
+        "calls",
         "flushing_since",
         "holder",
         "id",
@@ -55,6 +56,7 @@ class Lease:
         self.size = 0  # the task's, with all the output
         self.flushing_since: float | None = None  # while a write of output is under way
         self.active_at = 0.0  # when the run began, or last heard that its output was stored
+        self.calls: set[str] = set()  # the names of those to other agents that are under way
         self.holder: Holder | None = None  # the `Run`, until it ends
         self._sizes: list[int] = []
 
@@ -89,4 +91,4 @@ class Lease:
 
 def is_leased(head: Head) -> bool:
     """Whether a run has the task, is to come for it, or had it and did not finish."""
-    return bool(head.lease_id or head.lease_end or head.ticket)
+    return bool(head.lease_id or head.lease_end or head.ticket or head.wait)

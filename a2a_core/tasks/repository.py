@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -62,6 +62,8 @@ class Repository:
         self.notices = notices
         self.cursors = Cursors(journal.limits.streams, notices)
         self.ticker = journal.threads.ticker("sweep", min(1, journal.limits.lease / 4))
+        # Gives runs to the tasks that should go on. Only an agent has skills for that.
+        self.go_on: Callable[[Waits, Sequence[Head]], Awaitable[None]] | None = None
         self._has_warned = False
 
     def start(self, sweep: Callable[[], object]) -> None:
@@ -197,7 +199,8 @@ class Repository:
             wanted = dict.fromkeys(due[start : start + _BATCH], HEAD_ONLY)
             found = journal.calls.call(store.read, wanted).values()
             heads = [record.head for record in found if isinstance(record, Record)]
-            complete(self.attend(ON_THREAD, heads))
+            self._cancel_calls([head for head in heads if head.state in TERMINAL and head.calls])
+            complete(self.attend(ON_THREAD, [head for head in heads if head.state not in TERMINAL]))
         if store.retention is not None:
             kept = max(store.retention, self._least_retention)
             journal.calls.call(store.purge, journal.clock() - kept)
@@ -209,11 +212,22 @@ class Repository:
         return (head.deadline if self._own_lease(head) else head.expiry) <= self.journal.clock()
 
     async def attend(self, waits: Waits, heads: Sequence[Head]) -> None:
-        """Fail those of the tasks that have been silent, or have waited, for too long."""
+        """Fail those of the tasks that have been silent for too long, and go on with others."""
+        woken = []
         for head in heads:
             expire = partial(self.journal.edits.expire, self._own_lease(head))
             with suppress(A2AError):  # it is gone, and the others still count
-                await self.journal.commit(waits, head, partial(logged, expire))
+                changed = await self.journal.commit(waits, head, partial(logged, expire))
+                if changed.ticket:
+                    woken.append(changed)
+        if woken and self.go_on:
+            await self.go_on(waits, woken)
+
+    def _cancel_calls(self, finished: Sequence[Head]) -> None:
+        for head in finished:
+            with optional_import():
+                from ..checkpoints.remote_cancels import RemoteCancels
+            RemoteCancels.of(self.journal).begin(head)
 
     def _own_lease(self, head: Head) -> Lease | None:
         feed = self.journal.feeds.get(head.id)

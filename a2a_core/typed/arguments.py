@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from inspect import Parameter
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..support import jsontext
 from ..support.functions import blaming
 from . import in_words
 from .compiling import Compiler
+from .defaults import Filled, as_default, filled_in, is_literal, read_with_defaults
 from .files import FileParameter, file_parameter, take_files
 from .plans import MAX_FAULTS, Fault, Mismatch, mismatch
 from .records import NO_DEFAULT, Field, RecordPlan
@@ -25,6 +27,7 @@ from .scalars import String
 _ENVELOPE = ("messages", "metadata", "skill", "taskId", "task_id", "contextId", "context_id")
 # An object's first key, also as Python, JavaScript or a word processor writes it.
 _FIRST_KEY = re.compile(r"""\{\s*["'\u201c]?(\w+)["'\u201d]?\s*:""")
+_YES_AND_NO = {"yes": True, "y": True, "no": False, "n": False}
 
 
 class Arguments:
@@ -50,6 +53,8 @@ class Arguments:
                     fields.append(_field(parameter, description, compiler))
         self._media_type = media_type
         self._record = RecordPlan(fields)
+        self._has_inner_defaults = compiler.has_defaults
+        self._has_defaults = compiler.has_defaults or not all(item.required for item in fields)
         self._only = fields[0] if len(fields) == 1 else None
         texts = [item for item in fields if item.required and isinstance(item.plan.bare, String)]
         self._text = texts[0] if len(texts) == 1 else None
@@ -59,14 +64,17 @@ class Arguments:
         self.usage = in_words.describe(self.schema, text_name, self.files)
 
     def read(self, turn: Turn, limits: Limits) -> dict[str, Any]:
-        """The values by parameter. Raises `InvalidParams`, which lists every fault."""
+        """The values by parameter. Raises `InvalidParams`, which lists every fault.
+
+        The first read keeps its defaults in the turn, and later ones get those.
+        """
         message = turn.messages[-1]
         faults: list[Fault] = []
         files = take_files(self.files, message.files, faults) if self.files else {}
         source = None
         try:
             given, source = self._find(turn, limits)
-            values = self._convert(given)
+            values = self._convert(given, turn)
         except Mismatch as error:
             faults += error.faults
         if faults:
@@ -141,12 +149,29 @@ class Arguments:
     def _has(self, given: JSONObject, field: Field) -> bool:
         return any(self._record.field_names.get(key) is field for key in given)
 
-    def _convert(self, given: Any) -> dict[str, Any]:
+    def _convert(self, given: Any, turn: Turn) -> dict[str, Any]:
         only = self._only
         if only and type(given) is dict and self._is_unwrapped(given, only):
-            return {only.name: only.plan.from_json(given)}
-        values: dict[str, Any] = self._record.from_json(given)
+            value, found = read_with_defaults(only.plan.from_json, given, turn.defaults)
+            values = {only.name: value}
+        elif self._has_defaults:
+            read = self._record.from_json
+            values, found = read_with_defaults(read, given, turn.defaults, self._filled_in)
+        else:
+            values, found = self._record.from_json(given), None
+        turn.defaults = turn.defaults or found or None
         return values
+
+    def _filled_in(self, given: JSONObject, values: dict[str, Any]) -> Filled:
+        for key, item in given.items() if self._has_inner_defaults else ():
+            yield from filled_in(item, values[self._record.field_names[key].name], (key,))
+        sent = {self._record.field_names[key].name for key in given}
+        for field in self._record.fields:
+            if field.name not in sent:
+                value = values.get(field.name, field.default)
+                written = field.default.default if field.name in values else field.default
+                if not is_literal(value, written):
+                    yield from as_default(value, (field.name,))
 
     def _is_unwrapped(self, given: JSONObject, only: Field) -> bool:
         """Whether these are its fields, as `data=Order(...)` sends to `def place(order: Order)`."""
@@ -169,6 +194,20 @@ class Arguments:
             for fault in error.faults[:MAX_FAULTS]
         ]
         return refusal
+
+
+def readings_of(text: str, limits: Limits) -> Iterator[Any]:
+    """The JSON values that a text may stand for, the likeliest first."""
+    bare = _without_wrapping(text)
+    as_json = []
+    with suppress(ParseError):
+        as_json = [jsontext.loads(bare, limits.depth, limits.values)]
+    if bare.startswith(("{", "[")):
+        yield from as_json
+    word = bare.lower().rstrip(".!")
+    yield from (text, bare, *as_json, word)
+    if word in _YES_AND_NO:
+        yield _YES_AND_NO[word]
 
 
 def _field(parameter: Parameter, description: str, compiler: Compiler) -> Field:

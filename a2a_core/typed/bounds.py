@@ -161,6 +161,17 @@ def refine(plan: Plan, marks: Iterable[Any]) -> Plan:
     return plan
 
 
+def bounds_in_schema(schema: Schema) -> list[tuple[str, Any]]:
+    """The bounds that a schema has as keywords."""
+    bounds = []
+    for name, (_, _, keyword) in _RULES.items():
+        if name.endswith("_length"):
+            keyword += _LENGTHS.get(str(schema.get("type")), "")
+        if keyword in schema:
+            bounds.append((name, schema[keyword]))
+    return bounds
+
+
 def is_constraint(mark: Any) -> bool:
     """Whether it is a `Bounds`, or a mark of a library that checks values."""
     is_theirs = any(name.startswith(_CONSTRAINT_LIBRARIES) for name in hints.class_names(mark))

@@ -40,6 +40,7 @@ class Compiler:
     """Compiles the types of one schema, each class once. It raises TypeError for what it cannot."""
 
     def __init__(self) -> None:
+        self.has_defaults = False  # a value may have more than its JSON
         self._named: dict[Any, Plan] = {}
 
     def plan(self, annotation: Any) -> Plan:
@@ -123,6 +124,7 @@ class Compiler:
         if issubclass(kind, Enum):
             return Choice(_combinations(kind) if issubclass(kind, Flag) else kind)
         if hints.is_pydantic(kind):
+            self.has_defaults = True
             return PydanticPlan(annotation)
         if dataclasses.is_dataclass(kind):
             return self._dataclass(kind, _field_types(annotation))
@@ -144,6 +146,7 @@ class Compiler:
             with blaming(f"{kind.__name__}.{own.name}"):
                 field = self.field(own.name, types[own.name], default, description)
             required = field.required and own.init and not callable(own.default_factory)
+            self.has_defaults |= not required
             fields.append(field._replace(required=required, computed=not own.init))
         return Dataclass(kind, fields, doc.summary)
 
@@ -161,6 +164,7 @@ class Compiler:
 
     def _named_tuple(self, kind: Any, types: dict[str, Any]) -> Plan:
         items = [self._field_plan(kind, name, types) for name in kind._fields]
+        self.has_defaults |= bool(kind._field_defaults)
         return TupleOf(items, lambda values: kind(*values), len(kind._field_defaults))
 
     def _field_plan(self, kind: type, name: str, types: dict[str, Any]) -> Plan:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from inspect import Parameter
 from types import NoneType
 from typing import Any, NamedTuple, get_args, get_origin
+from urllib.parse import unquote_to_bytes
 
 from ..model import Part
-from ..support.jsontext import clone
+from ..support.jsontext import clone, from_base64
 from . import hints
 from .anything import ANYTHING
 from .bounds import Refined, refine
 from .compiling import LISTS
 from .containers import ListOf
-from .plans import Fault, Mismatch, Plan
+from .plans import Fault, Mismatch, Plan, mismatch
+
+# For where only JSON can be sent.
+FILE_SCHEMA = {"type": "string", "format": "uri", "contentMediaType": "*/*"}
 
 
 class FileParameter(NamedTuple):
@@ -57,6 +63,18 @@ def file_parameter(parameter: Parameter, description: str) -> FileParameter | No
     description = plan.description or description
     takes_none = NoneType in members
     return FileParameter(parameter.name, is_list, has_default, takes_none, description, plan, field)
+
+
+def file_at(uri: str) -> Part:
+    """The file for an http(s) URL, which is not fetched, or for a `data:` URL with its bytes."""
+    if inline := re.fullmatch(r"data:([^,]*?)(;base64)?,(.*)", uri, re.DOTALL):
+        media_type, is_base64, content = inline.groups()
+        with suppress(ValueError):
+            raw = from_base64(content) if is_base64 else unquote_to_bytes(content)
+            return Part(raw=raw, media_type=media_type or None)
+    elif re.fullmatch(r"https?://\S+", uri):
+        return Part(url=uri)
+    raise mismatch("must be a file, its http(s) URL, or a data: URL")
 
 
 def take_files(

@@ -57,6 +57,11 @@ def describe(schema: Schema, text_name: str | None, files: Sequence[FileParamete
     return "\n".join(lines)
 
 
+def describe_value(schema: Schema) -> str:
+    """One value of a type."""
+    return _Sketch(schema.get("$defs", {})).of(schema)
+
+
 def _line(name: str, notes: list[str], description: str) -> str:
     line = f"- {name} ({', '.join(notes)})"
     return f"{line}: {description}" if description else line

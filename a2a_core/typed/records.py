@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..errors import brief
@@ -50,7 +51,7 @@ class RecordPlan(Plan):
         self._required = [field.name for field in fields if field.required]
         self._settable = [field.name for field in fields if not field.computed]
         self._pydantic = [field for field in fields if hints.is_pydantic_field(field.default)]
-        others = {spelling: field for field in fields for spelling in _spellings(field.name)}
+        others = {spelling: field for field in fields for spelling in spellings(field.name)}
         self.field_names: dict[str, Field] = others | self._exact
 
     def read(self, value: Any, walk: Walk) -> Any:
@@ -173,7 +174,8 @@ class Dataclass(RecordPlan):
         return schema
 
 
-def _spellings(name: str) -> set[str]:
+@lru_cache(4096)
+def spellings(name: str) -> set[str]:
     """A name, with its snake_case and camelCase forms."""
     camel_case = re.sub(r"(?<=[^_])_([^_])", lambda match: match[1].upper(), name)
     snake_case = re.sub(r"(?<=[a-z0-9])[A-Z]+", lambda match: f"_{match[0].lower()}", name)

@@ -47,7 +47,7 @@ class Signature:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.source, bound_count, bound_names = _unwrap(function)
+        self.source, bound_count, bound_names = unwrap(function)
         self.arguments: list[Parameter] = []
         self._function = function
         self._context_names: list[str] = []
@@ -146,7 +146,7 @@ class Signature:
             return _spelling(parameter.annotation)
 
 
-def _unwrap(function: Any) -> tuple[Any, int, set[str]]:
+def unwrap(function: Any) -> tuple[Any, int, set[str]]:
     """The innermost function, how many of its parameters are bound by place, and which by name.
 
     `inspect.signature` would not do: it shows as free what a partial binds by name.

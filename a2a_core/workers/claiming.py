@@ -114,8 +114,8 @@ async def _wait_for_skill(engine: SharedEngine, waits: Waits, run: Run, grace: f
     await waits.until(executor.changed, lambda: run not in executor or run.canceled)
     deadline = monotonic() + grace
     await waits.until(executor.changed, lambda: run not in executor, grace)
-    if run.steps:
-        await run.steps.wait_for_all(waits, deadline - monotonic())
+    if run.checkpoints:
+        await run.checkpoints.wait_for_threads(waits, deadline - monotonic())
 
 
 async def _wait_for_store(waits: Waits, run: Run, timeout: float) -> bool:

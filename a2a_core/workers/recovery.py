@@ -29,7 +29,7 @@ class SharedRepository(Repository):
     """It works in batches, so that its round trips do not grow with the number of tasks."""
 
     journal: SharedJournal
-    restarts: Restarts | None = None  # only an agent has skills to run again
+    restarts: Restarts | None = None
     _least_retention = store_calls.STORE_TIMEOUT  # other workers must see that a task has finished
 
     def __init__(
@@ -60,9 +60,9 @@ class SharedRepository(Repository):
                 changes.append((head, edits.fail_abandoned))
             else:
                 to_go_on.append(head)
-        await commit_all(self.journal, waits, changes)
-        if self.restarts:
-            await self.restarts.go_on(waits, to_go_on)
+        changed = await commit_all(self.journal, waits, changes)
+        if self.go_on:
+            await self.go_on(waits, to_go_on + [head for head in changed if head.ticket])
 
     def _may_restart_somewhere(self, head: Head, now: float) -> bool:
         if crashes(head) > self.journal.limits.restarts:

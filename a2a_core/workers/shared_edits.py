@@ -20,7 +20,7 @@ second delivery does no harm: only one can claim.
 from __future__ import annotations
 
 from ..model import WORKING, Status
-from ..model.events import Head, Ticket, Turn, status
+from ..model.events import Head, Ticket, Turn
 from ..stores.base import Write
 from ..tasks.edits import Edits, busy, end_lease, revised
 from ..tasks.leases import Lease
@@ -37,29 +37,16 @@ class SharedEdits(Edits):
         self._queue(write.head)
         return write
 
-    def restart(self, lease: Lease | None, size: int, seq: int, base: Head) -> Write:
-        """Give an abandoned task a new run, or without a lease put it back in its queue.
-
-        `size` is that of its first `seq` events, without the void output.
-        """
+    def restart(self, lease: Lease | None, seq: int, base: Head) -> Write:
+        """Give a task that was abandoned at event `seq` a new run, or else queue it again."""
         if not is_abandoned(base, self.clock()) or base.seq != seq:
             raise busy(base)
-        event = status(WORKING, "Starting again, because the worker stopped")
-        event.restarted = True
-        write = self._append(base, [event], size - base.size, lease)
+        write = self._append(base, [Status(WORKING)], 0, lease)
         write.head.restarts += 1
         write.head.crashes = crashes(base)
         if lease is None:
             end_lease(write.head)
             self._queue(write.head)
-        return write
-
-    def claim(self, lease: Lease, base: Head) -> Write:
-        """Give a queued turn its run."""
-        if base.ticket is None or base.seq + 1 != lease.start:
-            raise busy(base)
-        write = self._append(base, [Status(WORKING)], 0, lease)
-        write.head.ticket = None
         return write
 
     def hand_over_again(self, ticket: Ticket, base: Head) -> Write:

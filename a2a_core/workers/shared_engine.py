@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from math import inf
+from typing import Any
 
 from ..errors import Unavailable, UnusableStore
+from ..replay.resuming import stored_arguments
 from ..service.accepting import Accepted, Acceptor
 from ..service.conversation import Conversations
 from ..service.engine import SETTLE_SECONDS, Engine, Settings
 from ..service.executor import Executor, shutting_down
 from ..service.run import Job, Run
+from ..skills.registry import Skill
 from ..stores.base import HEAD_ONLY
 from ..support.waiting import Waits, running_loop
 from ..tasks.edits import TURN_EVENTS
@@ -19,7 +22,7 @@ from ..tasks.feeds import Feed
 from . import claiming
 from .queueing import HAND_OVER_SECONDS, Queueing
 from .recovery import SharedRepository
-from .restarts import Restarts, stored_arguments
+from .restarts import Restarts
 from .shared_journal import SharedJournal
 from .store_calls import StoreProbe
 
@@ -40,15 +43,21 @@ class _SharedConversations(Conversations):
 class _SharedAcceptor(Acceptor):
     _journal: SharedJournal
 
-    def __init__(self, journal: SharedJournal, executor: Executor, queueing: Queueing) -> None:
+    def __init__(
+        self, journal: SharedJournal, executor: Executor, queueing: Queueing, restarts: Restarts
+    ) -> None:
         super().__init__(journal, executor)
         self._queueing = queueing
+        self._restarts = restarts
+
+    def arguments_of(self, skill: Skill, feed: Feed) -> dict[str, Any] | None:
+        """In a deploy, the first turn may be a newer worker's."""
+        return None if skill.queue else stored_arguments(skill, feed, self._journal.limits)
 
     async def _commit(self, job: Job, feed: Feed, known: int) -> Accepted:
         queue = job.skill.queue
         if queue is None:
-            if known:  # in a deploy, the first turn may be a newer worker's
-                job.arguments = stored_arguments(job.skill, feed, self._journal.limits)
+            self._restarts.runs_skills = True
             return await super()._commit(job, feed, known)
         if self._executor.closing:
             raise shutting_down()
@@ -73,9 +82,10 @@ class SharedEngine(Engine):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.queueing = Queueing(self.journal, self.background)
-        self.acceptor = _SharedAcceptor(self.journal, self.executor, self.queueing)
         self.restarts = Restarts(self.journal, self.chooser.skills, self.executor, self.queueing)
+        self.acceptor = _SharedAcceptor(self.journal, self.executor, self.queueing, self.restarts)
         self.tasks.restarts = self.restarts
+        self.tasks.go_on = self.restarts.go_on
         self._probe = StoreProbe(self.journal.calls)
 
     def wake(self) -> None:
@@ -92,9 +102,6 @@ class SharedEngine(Engine):
     def hold_restarts(self) -> None:
         self.restarts.host_is_starting = True
 
-    def note_host_loop(self) -> None:
-        self.restarts.host_loop = running_loop() or self.restarts.host_loop
-
     async def check_store(self, waits: Waits) -> None:
         try:
             await self.journal.calls.read(waits, self.journal.store.read, {"": HEAD_ONLY})
@@ -109,6 +116,11 @@ class SharedEngine(Engine):
 
     async def is_healthy(self, waits: Waits) -> bool:
         return await super().is_healthy(waits) and await self._probe.passes(waits)
+
+    async def signal(self, waits: Waits, task_id: str, name: str, value: object) -> bool:
+        is_first = await super().signal(waits, task_id, name, value)
+        await self.queueing.wait(waits, HAND_OVER_SECONDS)
+        return is_first
 
     async def sweep_now(self, waits: Waits) -> None:
         self.restarts.ready_from = -inf

@@ -211,10 +211,7 @@ def test_one_agent_delegates_to_another():
         eventually(lambda: expert.stats()["counts"]["canceled"] == 1)
         stream.close()
         # What the expert says of a bad request is the front desk's business, not its caller's.
-        assert (
-            client.send("a", metadata={"expert_skill": "none"}).status.text
-            == "The expert gave no answer (INVALID_PARAMS)"
-        )
+        assert "unexpectedly" in client.send("a", metadata={"expert_skill": "none"}).status.text
 
         expert.skill(
             lambda ctx: iter(ctx.message.parts) if ctx.resumed else AuthRequired("Log in"),

@@ -76,7 +76,7 @@ def card_of(*functions, **options):
 
 def test_the_card_has_both_extensions():
     card = card_of(echo, book, wipe)
-    schemas, hints = card["capabilities"]["extensions"]
+    schemas, hints, _ = card["capabilities"]["extensions"]
     assert (schemas["uri"], hints["uri"]) == (SCHEMAS, HINTS)
     assert schemas["params"]["schemas"][:2] == [
         {"mediaType": BOOK, "schema": BOOK_SCHEMA},
@@ -100,7 +100,7 @@ def test_an_agent_without_typed_skills_has_no_trace_of_them():
         """
 
     card = card_of(annotated)
-    assert card["capabilities"] == {"streaming": True, "pushNotifications": False}
+    assert [one["params"] for one in card["capabilities"]["extensions"]] == [{"jsonschema_draft": "2020-12"}]
     description = "Go. Args: ctx: All of this paragraph stays."
     (skill,) = card["skills"]
     assert skill == {"id": "annotated", "name": "Annotated", "description": description, "tags": ["annotated"]}

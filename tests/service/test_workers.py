@@ -91,7 +91,7 @@ def test_a_restartable_skill_runs_again_without_doubled_output(serve):
     first.give("a", "b", Artifact("void"), Metadata(void=True))
     eventually(lambda: "metadata" in first.task(task_id))
     second = deaths.worker()
-    assert text_of(second.task(task_id)) == ""
+    assert text_of(second.task(task_id)) == "abvoid"  # it stands until the new run differs
     first.give("late", None)
     second.give("a", "b", "c", None)
     task = second.task(task_id, "completed")

@@ -87,9 +87,10 @@ def test_a_restart_never_doubles_chunks(serve, tmp_path):
     first.give("void")
     assert early.next() == {"content": "void"}
     second = deaths.worker()
-    late = second.get(path + "/stream")
-    second.give("kept", None)
+    second.give("kept")
     assert [name for name, _ in events(early)] == ["error"]
+    late = second.get(path + "/stream")
+    second.give(None)
     assert events(late) == [("chunk", {"content": "kept"}), ("done", {"completion": "kept"})]
 
 

@@ -11,7 +11,7 @@ from .agents import agent_with, hostile_agent, order, travel_desk
 
 MOUNTED = """
 from fastapi import FastAPI
-from a2a_core.demo import demo_agent
+from a2a_core.cli import demo_agent
 
 app = FastAPI()
 app.add_middleware(demo_agent(console=True).asgi.wrap)

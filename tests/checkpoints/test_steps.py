@@ -8,7 +8,7 @@ from datetime import date
 import pytest
 
 from a2a_core import Agent, InputRequired, Limits
-from a2a_core.checkpoints import steps as steps_module
+from a2a_core.checkpoints import reaching
 from a2a_core.model.events import Step
 
 from ..fake_hosts import AsgiHost
@@ -226,7 +226,7 @@ def test_a_canceled_run_starts_no_further_step(serve):
 
 @pytest.mark.stores("shared")
 def test_a_run_asks_the_store_before_a_step_and_does_not_trust_its_poll(worker, monkeypatch):
-    monkeypatch.setattr(steps_module, "_JUST_NOW", 0)
+    monkeypatch.setattr(reaching, "_JUST_NOW", 0)
     calls = []
     go_on = threading.Event()
     first = worker(lambda ctx: go_on.wait(10) and ctx.step("pay", calls.append, 1))
@@ -241,7 +241,7 @@ def test_a_run_asks_the_store_before_a_step_and_does_not_trust_its_poll(worker, 
 
 @pytest.mark.stores("shared")
 def test_a_run_that_is_frozen_just_after_a_commit_starts_no_further_step(worker, monkeypatch):
-    monkeypatch.setattr(steps_module, "_JUST_NOW", 60)
+    monkeypatch.setattr(reaching, "_JUST_NOW", 60)
     calls = []
     go_on = threading.Event()
     first = worker(lambda ctx: ctx.step("a", str, "a") and go_on.wait(10) and ctx.step("pay", calls.append, 1))

@@ -1,0 +1,1 @@
+"""Running a stored turn again, as checkpoints and restarts both do."""
