@@ -140,6 +140,7 @@ class AsyncClient(BaseClient):
         content: Any = None,
         *,
         answered_by: str | None = None,
+        wait: bool = True,
         **options: Unpack[SendOptions],
     ) -> Result:
         """Answer a task that waits for input.
@@ -148,7 +149,7 @@ class AsyncClient(BaseClient):
             task: The task or its id. Given the task, the answer counts only for that question.
             content: Text, a `Part`, a `Message`, or any value that fits `task.schema`.
             answered_by: "person", "policy" or "agent", for an agent that asks who answered.
-            **options: As for `send`.
+            wait, **options: The other arguments are those of `send`.
 
         Returns:
             The task, once it has finished or asks again.
@@ -161,7 +162,7 @@ class AsyncClient(BaseClient):
             message = send_request(content, True, options).message
             content = as_answer(message, task.status, answered_by)
             options["data"], options["files"] = None, ()  # they are in the message now
-        return await AsyncClient.send(self, content, **options)
+        return await AsyncClient.send(self, content, wait=wait, **options)
 
     async def get(
         self, task: Task | str, *, history_length: int | None = None, **options: Unpack[CallOptions]

@@ -315,7 +315,7 @@ class Context:
         Args:
             name: The checkpoint's.
             client: A `Client` or an `AsyncClient`, in either kind of skill.
-            content, **options: As for its `send`.
+            content, **options: As for the client's `send`.
             forward: Whether the other agent's output becomes this task's, as it streams.
 
         Returns:

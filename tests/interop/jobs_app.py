@@ -52,9 +52,10 @@ def take_messages(stop):
 store = PostgresStore(lambda: psycopg.connect(DATABASE)) if "://" in DATABASE else SQLiteStore(DATABASE)
 agent = Agent("Jobs", store=store, limits=Limits(lease=2), grace=2)
 agent.skill(job, id="queued", restartable=True, queue=queue)
-agent.skill(job, id="local", restartable=True)
+agent.skill(job, id="local", restartable=True, default=True)
 
-if __name__ == "__main__":
+
+def work():
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     agent.close_on_signal()
@@ -64,3 +65,7 @@ if __name__ == "__main__":
     print("ready", flush=True)
     for slot in slots:
         slot.join()
+
+
+if __name__ == "__main__":
+    work()

@@ -45,7 +45,6 @@ def recipe(request, tmp_path, mock, model):
 
 
 def answer_all(client, task, text):
-    """LangGraph asks for each call, and the others once for all."""
     questions = ""
     while task.state == "input-required":
         questions += task.text
@@ -94,4 +93,4 @@ def test_streaming_memory_cancel_and_approval(recipe, model, tmp_path):
 
         caller = (tmp_path / "ask.py").read_text().replace("http://127.0.0.1:8000", url)
         output = subprocess.check_output([sys.executable, "-c", caller], input="yes\n", text=True, cwd=ROOT)
-        assert ("? > Refunded A1;\n" in output, "user: refund A1;" in output) == (True, True)
+        assert ("yes or no. > Refunded A1;\n" in output, "user: refund A1;" in output) == (True, True)

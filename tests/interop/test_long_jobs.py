@@ -15,10 +15,11 @@ from itertools import groupby
 import psycopg
 import pytest
 
-from a2a_core import PostgresStore, SQLiteStore, TaskManager
+from a2a_core import A2AError, Agent, Client, Part, PostgresStore, SQLiteStore, TaskManager
 
-from ..processes import listening, running
-from ..wire import NOW, eventually, v1
+from ..envs import SDK_1, python_with
+from ..processes import free_port, listening, running
+from ..wire import NOW, eventually, numbers, v1
 
 APP = "tests.interop.jobs_app"
 DEPLOYS = int(os.environ.get("DEPLOYS", 3))
@@ -28,21 +29,31 @@ KILLS = int(os.environ.get("KILLS", 8))
 class Fleet:
     """Two web processes and two workers."""
 
-    def __init__(self, database, folder, stack):
+    def __init__(self, database, folder, stack, app=APP, **env):
         (folder / "queue").mkdir()
         (folder / "calls").touch()
         self.database, self.folder, self.stack = database, folder, stack
-        self.env = {"DATABASE": database, "FOLDER": str(folder)}
+        self.env = {"DATABASE": database, "FOLDER": str(folder), **env}
+        self.app = app
         self.webs = {}
         self.acknowledged = []
         self.processes = [self.start(place) for place in range(4)]
 
     def start(self, place):
         if place < 2:
-            command = (sys.executable, "-m", "uvicorn", f"{APP}:agent.asgi", "--port", "{port}", "--log-level", "error")
+            command = (
+                sys.executable,
+                "-m",
+                "uvicorn",
+                f"{self.app}:agent.asgi",
+                "--port",
+                "{port}",
+                "--log-level",
+                "error",
+            )
             self.webs[place] = self.stack.enter_context(listening(*command, env=self.env))
             return self.webs[place].process
-        worker = self.stack.enter_context(running(sys.executable, "-m", APP, env=self.env, stdout=subprocess.PIPE))
+        worker = self.stack.enter_context(running(sys.executable, "-m", self.app, env=self.env, stdout=subprocess.PIPE))
         assert worker.stdout.readline() == b"ready\n"
         return worker
 
@@ -149,3 +160,60 @@ def test_random_kills_repeat_no_saved_step(fleet, capsys):
             f"The four long ones moved {[moves(calls[job]) for job in paced]} times.",
             f"{repeats} steps were cut off before their commit and ran again",
         )
+
+
+def test_every_kind_of_checkpoint_passes_through_random_kills(database, tmp_path, capsys):
+    """Half of the tasks go through the queue. The child agent is on the official SDK."""
+    chance, stop = random.Random(3), threading.Event()
+    store = PostgresStore(lambda: psycopg.connect(database)) if "://" in database else SQLiteStore(database)
+    app = Agent("Jobs", store=store)  # it has no skill, so it only reads and signals
+    started, unfinished = [], set()
+
+    def move_on(fleet):
+        client = Client(fleet.webs[chance.randrange(2)].url, patience=0)
+        if not stop.is_set() and len(unfinished) < 8:
+            skill = ("queued-claim", "local-claim")[len(started) % 2]
+            started.append(client.send(skill=skill, files=[Part(raw=b"tea")], wait=False).id)
+            unfinished.add(started[-1])
+        for task in map(app.tasks.get, list(unfinished)):
+            if task.state == "input-required":
+                client.answer(task, True if task.schema else "because", wait=False)
+            elif task.status.message and task.status.message.metadata.get("waiting"):
+                app.signal(task.id, "verdict", {"ok": True})
+            elif task.state not in ("submitted", "working"):
+                unfinished.remove(task.id)
+
+    def be_the_callers(fleet):
+        deadline = time.monotonic() + 120 + 5 * KILLS
+        while (unfinished or not stop.is_set()) and time.monotonic() < deadline:
+            time.sleep(0.1)
+            with suppress(A2AError):
+                move_on(fleet)
+
+    with ExitStack() as stack:
+        port = free_port()
+        command = (python_with(*SDK_1), "-m", "uvicorn", "tests.interop.sdk_server:app", "--log-level", "error")
+        child = stack.enter_context(listening(*command, "--port", "{port}", port=port, env={"PORT": str(port)}))
+        fleet = Fleet(database, tmp_path, stack, "tests.interop.expenses_app", CHILD=child.url)
+        stack.callback(app.close)
+        callers = threading.Thread(target=be_the_callers, args=(fleet,))
+        callers.start()
+        try:
+            for _ in range(KILLS):
+                time.sleep(chance.uniform(0.05, 1.5))
+                victim = chance.randrange(4)
+                fleet.processes[victim].kill()
+                fleet.processes[victim] = fleet.start(victim)
+        finally:
+            stop.set()
+            callers.join()
+
+        calls = fleet.calls()
+        for task in map(app.tasks.get, started):
+            last = {number: token for number, token, _ in calls[task.id]}
+            assert task.text == f"tea {last[0]} True {last[1]} True\n{numbers(10)}\nbecause"
+            assert [message.text for message in task.history if message.role == "agent"][1:] == ["Why?"]
+        restarts = sum(app.tasks.store.read({task_id: 0})[task_id].head.restarts for task_id in started)
+        assert started and not unfinished
+    with capsys.disabled():
+        print(f"\n{KILLS} kills: {len(started)} tasks completed, through {restarts} restarts")
