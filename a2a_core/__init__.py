@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from .tasks.manager import TaskManager
     from .tasks.notices import Notice
     from .typed.bounds import Bounds
+    from .typed.signature import Depends
     from .web.auth import ApiKeyAuth, BearerAuth
     from .web.routes import Exchange, Route
 
@@ -59,6 +60,7 @@ __all__ = [
     "CardSigner",
     "Client",
     "Context",
+    "Depends",
     "Exchange",
     "Extension",
     "Forbidden",
@@ -136,6 +138,7 @@ _NAMES_BY_MODULE = {
     "tasks.manager": ["TaskManager"],
     "tasks.notices": ["Notice"],
     "typed.bounds": ["Bounds"],
+    "typed.signature": ["Depends"],
     "web.routes": ["Exchange", "Route"],
     "web.auth": ["ApiKeyAuth", "BearerAuth"],
 }

@@ -93,6 +93,7 @@ class Agent:
 
     Attributes:
         skill: The decorator that adds a skill. `SkillRegistry.register` has its options.
+        include: Adds the skills of another `SkillRegistry`, as `SkillRegistry.include` does.
         skills: The `SkillRegistry`.
     """
 
@@ -140,6 +141,7 @@ class Agent:
         store = MemoryStore() if store is None else store
         self.skills = SkillRegistry(queue, shared=getattr(store, "shared", True))
         self.skill = self.skills.register
+        self.include = self.skills.include
 
         served = Dialects(dialects)
         gate = Gate(auth, auth_scheme, allowed_origins, readable_headers)
@@ -223,6 +225,17 @@ class Agent:
         self._service.enabled = value
 
     @property
+    def overrides(self) -> dict[Callable[..., Any], Callable[..., Any]]:
+        """For a dependency's function, another that takes its place, as in a test."""
+        return self.skills.overrides
+
+    @overrides.setter
+    def overrides(self, value: dict[Callable[..., Any], Callable[..., Any]]) -> None:
+        replacements = dict(value)
+        self.skills.overrides.clear()  # the skills hold this very dict
+        self.skills.overrides.update(replacements)
+
+    @property
     def tasks(self) -> TaskManager:
         """This process's `TaskManager`, for reading and changing tasks from outside a skill."""
         from .in_process import AgentTasks
@@ -265,7 +278,8 @@ class Agent:
             **options: `skill` names the skill, `task_id` answers a task's question, and
                 `context_id` goes on with a conversation. `data` holds a typed skill's arguments,
                 and `files` a list of `Part`s. `metadata`, `params`, `principal` and `headers`
-                reach `ctx`.
+                reach `ctx`. If `trusted` is false, the call is checked as one over the network
+                is, and `auth` is asked unless there is a `principal`.
 
         Returns:
             The `Task`, even if it failed, or a `Message` from a skill that makes no task.
@@ -397,7 +411,8 @@ class Agent:
     def close_on_signal(self, grace: float | None = None) -> None:
         """Begin `close` at the server's SIGTERM or Ctrl-C.
 
-        Call it on the main thread, once the server handles those signals.
+        Call it at start-up: on the main thread, once the server handles those signals. So it also
+        reopens an agent that was closed, as at the end of an earlier test's lifespan.
 
         Args:
             grace: If given, it becomes the agent's own `grace`, whichever way the agent closes.
@@ -409,21 +424,25 @@ class Agent:
 
         if grace is not None:
             self._lifecycle.grace = checked_grace(grace)
-        self._lifecycle.note_host_loop()
+        self._lifecycle.note_host()
         Shutdown(self._lifecycle).watch_signals()
 
     def _local_call(self, content: Input, options: LocalOptions) -> LocalCall:
         from .in_process import LocalCall
 
         send = Send(compose(content, options, LocalOptions), options.get("skill"))
-        caller = local_caller(Origin.PROCESS, options.get("principal"))
-        if headers := options.get("headers"):
+        is_trusted = options.get("trusted", True)
+        principal = options.get("principal")
+        caller = local_caller(Origin.PROCESS if is_trusted else Origin.NETWORK, principal)
+        headers = options.get("headers") or {}
+        if headers or not is_trusted:
             if not all(isinstance(text, str) for pair in headers.items() for text in pair):
                 raise TypeError("The names and values of headers must be strings")
-            caller.request = Request(headers=headers)
+            who = caller.identity or caller.principal
+            caller.request = Request("POST", self.path or "/", headers, principal=who)
             caller.header_filter = self._endpoint.gate.header_filter
             caller.extensions = self._handlers.active_extensions(caller.headers)
-        return LocalCall(self._service, self._lifecycle, caller, send)
+        return LocalCall(self._service, self._lifecycle, self._endpoint, caller, send)
 
     def _show_console(self, local_only: bool) -> None:
         with optional_import():

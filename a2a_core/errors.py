@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
@@ -118,6 +119,11 @@ class Unavailable(A2AError):
     code = -32000
     reason = "UNAVAILABLE"
     status = 503
+
+    @property
+    def _retry_seconds(self) -> int:
+        """The whole seconds that a caller is told to wait."""
+        return max(math.ceil(self.retry_after or 1), 1)
 
 
 class TaskNotFound(A2AError):

@@ -1,4 +1,4 @@
-"""Using an agent in its own process, with no socket and no wire format. Its caller is trusted."""
+"""Using an agent in its own process, with no socket and no wire format."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .service.service import Service
 from .support.waiting import ON_THREAD, Waits, complete, running_loop
 from .tasks.manager import CursorUpdates, TaskManager
 from .tasks.repository import Repository
+from .web.endpoint import Endpoint
 
 
 @dataclass
@@ -22,12 +23,13 @@ class LocalCall:
 
     service: Service
     lifecycle: Lifecycle
+    endpoint: Endpoint
     caller: Caller
     request: Send
 
     async def send(self, waits: Waits, wait: bool) -> Task | Message:
         """Send the message. The result is the caller's own copy."""
-        self.wake(waits)
+        await self.wake(waits)
         self.request.wait = wait
         record = await self.service.send(self.caller, self.request)
         task = record.task()
@@ -37,9 +39,8 @@ class LocalCall:
         except A2AError as error:
             raise error from self.caller.failure
 
-    def wake(self, waits: Waits) -> None:
-        """Get the agent ready for the message."""
-        self.service.check(self.caller)
+    async def wake(self, waits: Waits) -> None:
+        """Get the agent ready for the message, and let its caller in."""
         engine = self.lifecycle.engine
         if not engine.is_awake:
             engine.wake()
@@ -48,6 +49,9 @@ class LocalCall:
         elif not engine.is_serving:  # the program is its own host
             engine.note_host_loop()
         self.caller.waits = waits
+        if not self.caller.is_trusted:
+            await engine.prepare(waits)  # `auth` may use its resources
+            await self.endpoint.let_in(self.caller)
 
 
 class LocalUpdates(CursorUpdates):
@@ -60,7 +64,7 @@ class LocalUpdates(CursorUpdates):
     async def _next_event(self, waits: Waits) -> Task | Message | Event | None:
         call = self._call
         if self._cursor is None and not self._closed:
-            call.wake(waits)
+            await call.wake(waits)
             self._cursor = await call.service.stream(call.caller, call.request)
         try:
             event = await super()._next_event(waits)

@@ -8,13 +8,22 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import A2AError, InternalError, InvalidRequest, MethodNotFound, brief, invalid
+from .errors import (
+    A2AError,
+    InternalError,
+    InvalidRequest,
+    MethodNotFound,
+    Unavailable,
+    brief,
+    invalid,
+)
 from .support.jsontext import dumps, loads
 from .support.logs import log_failure
 from .support.waiting import complete
 
 __all__ = ["Call", "dispatch", "dispatch_async", "failure", "join", "parse", "success"]
 
+_TYPES = "type.googleapis.com/google.rpc"
 _FLOAT = "<float>"  # stands in for an id until its spelling is known
 
 
@@ -142,19 +151,18 @@ def details(error: A2AError) -> list[dict[str, Any]]:
     if error.task_id:
         metadata["taskId"] = error.task_id
     info = {
-        "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+        "@type": f"{_TYPES}.ErrorInfo",
         "reason": error.reason,
         "domain": "a2a-protocol.org",
         "metadata": metadata,
     }
-    violations = [(error.field, error.message)] if error.field else error.violations
-    if not violations:
-        return [info]
-    bad_request = {
-        "@type": "type.googleapis.com/google.rpc.BadRequest",
-        "fieldViolations": [{"field": field, "description": text} for field, text in violations],
-    }
-    return [info, bad_request]
+    found: list[dict[str, Any]] = [info]
+    if violations := [(error.field, error.message)] if error.field else error.violations:
+        listed = [{"field": field, "description": text} for field, text in violations]
+        found.append({"@type": f"{_TYPES}.BadRequest", "fieldViolations": listed})
+    if isinstance(error, Unavailable):  # a reply that has begun can have no Retry-After
+        found.append({"@type": f"{_TYPES}.RetryInfo", "retryDelay": f"{error._retry_seconds}s"})
+    return found
 
 
 def unknown_method(method: str) -> MethodNotFound:

@@ -151,8 +151,8 @@ def request_headers(context: grpc.aio.ServicerContext) -> list[tuple[str, str]]:
 
 async def replies(response: Response) -> AsyncIterator[str]:
     """The JSON-RPC replies in a response: its body, or each event of its stream."""
-    if not response.stream:
-        yield response.body.decode()
+    if response.headers.get("content-type") != sse.HEADERS["content-type"]:
+        yield b"".join([chunk async for chunk in response]).decode()
         return
     decoder = sse.Decoder(limit=2**31)  # the agent has bounded them already
     async for chunk in response:

@@ -11,6 +11,7 @@ import pytest
 import a2a_core
 from a2a_core.model.updates import Updates
 from a2a_core.protocol.card_schemas import SkillSchema
+from a2a_core.service.watching import Watch
 from a2a_core.skills.registry import SkillOptions
 from a2a_core.web.asgi import ASGI
 from a2a_core.web.wsgi import WSGI
@@ -20,8 +21,8 @@ from .envs import ROOT
 MODULES = ["", ".errors", ".jsonrpc", ".sse", ".client", ".gateway", ".stores.contract"]
 MODULES += [".stores", ".web", ".protocol.forms", ".cli"]
 # A program is handed these, and has no need to import them or to make one.
-HANDED_OUT = {"ASGI": ASGI, "WSGI": WSGI, "SkillSchema": SkillSchema, "Updates": Updates}
-MADE_BY_THE_AGENT = {ASGI, WSGI, a2a_core.Context, a2a_core.Exchange, a2a_core.Service}
+HANDED_OUT = {"ASGI": ASGI, "WSGI": WSGI, "SkillSchema": SkillSchema, "Updates": Updates, "Watch": Watch}
+MADE_BY_THE_AGENT = {ASGI, WSGI, Watch, a2a_core.Context, a2a_core.Exchange, a2a_core.Service}
 # A docstring may leave its arguments to another: "`send` for async code", or "those of `send`".
 BORROWS = re.compile(r"\A`(\w+)` for |those of `([\w.]+)`")
 ENTRIES = re.compile(r"^    ([*\w]+(?:, [*\w]+)*):", re.MULTILINE)

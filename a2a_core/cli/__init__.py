@@ -42,6 +42,7 @@ def _parser() -> _Parser:
     http.add_argument(
         "target", nargs="?", metavar="module:agent", help="default: a small demo agent"
     )
+    http.add_argument("--reload", action="store_true", help="restart when a Python file is saved")
     add_arguments(http)
     http.set_defaults(run=serving.serve)
 

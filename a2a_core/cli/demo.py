@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Annotated, Any
 
-from .. import Agent, Bounds, Context, InputRequired, Progress, SkillError
+from .. import Agent, Bounds, Context, Progress, SkillError
 
 
 def demo_agent(**options: Any) -> Agent:
@@ -38,11 +38,9 @@ async def stream(
         yield f" {word}" if index else word
 
 
-def ask(ctx: Context) -> InputRequired | str:
+def ask(ctx: Context) -> str:
     """Ask for a name, then greet."""
-    if not ctx.resumed:
-        return InputRequired("What is your name?")
-    return f"Hello, {ctx.text}!"
+    return f"Hello, {ctx.ask('name', 'What is your name?')}!"
 
 
 @dataclass

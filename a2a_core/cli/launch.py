@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import errno
-import json
 import logging
 import os
 import re
@@ -22,6 +21,7 @@ from ..stores.memory import MemoryStore
 from ..support.lazy import has_part, optional_import
 from ..support.logs import logger
 from ..web.auth import BearerAuth
+from .first_call import curl_line
 
 Serve = Callable[[Agent, str, int, Callable[[int], object]], None]
 KEY_VARIABLE = "A2A_API_KEY"
@@ -151,12 +151,7 @@ def _announce(agent: Agent, host: str, bound_port: int, key_variable: str) -> No
     if ":" in host:
         host = f"[{host}]"
     base = f"http://{host}:{bound_port}"
-    message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}
-    call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
-    curl = f"curl -g {base}{agent.path}"
-    if key_variable in os.environ:
-        curl += f' -H "Authorization: Bearer ${key_variable}"'
-    curl += f" -H 'Content-Type: application/json' -d '{json.dumps(call)}'"
+    curl = curl_line(agent, base, key_variable)
     if agent._console:
         print(f"Console: {base}/")
     print(f"{agent.name} is at {base} (Ctrl-C stops it). Try:\n{curl}", flush=True)

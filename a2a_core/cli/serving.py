@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 from argparse import Namespace
+from functools import partial
 from typing import BinaryIO
 
 from ..agent import Agent
@@ -14,6 +15,7 @@ from ..protocol.stdio import private_streams
 from ..support.lazy import has_part
 from . import launch, server
 from .demo import demo_agent
+from .reloading import Reloader
 from .terminal import UsageError
 
 
@@ -23,11 +25,21 @@ def serve(arguments: Namespace) -> None:
         raise UsageError("--db is for the demo agent; give your own agent store=SQLiteStore(path)")
     if arguments.target and arguments.retention is not None:
         raise UsageError("--retention is for the demo agent; give your own store retention=seconds")
+    if not arguments.reload:
+        _serve_with(arguments, server.serve)
+    elif arguments.target:
+        folder, _, _ = _parse_target(arguments.target)
+        Reloader(folder).run(partial(_serve_with, arguments))
+    else:
+        raise UsageError("--reload is for your own agent: name it as module:agent")
+
+
+def _serve_with(arguments: Namespace, serve: launch.Serve) -> None:
     options = launch.agent_options(arguments)
     agent = _load(arguments.target) if arguments.target else demo_agent(**options)
     if "auth" in options:
         agent._endpoint.protect(options["auth"])
-    launch.run(server.serve, agent, arguments)
+    launch.run(serve, agent, arguments)
 
 
 def stdio(arguments: Namespace) -> None:
@@ -46,7 +58,8 @@ def serve_streams(agent: Agent, streams: tuple[BinaryIO, BinaryIO]) -> None:
     agent.close()
 
 
-def _load(target: str) -> Agent:
+def _parse_target(target: str) -> tuple[str, str, str]:
+    """The folder, the module and the variable."""
     place, colon, name = target.rpartition(":")
     if not colon or not name.isidentifier():
         place = target
@@ -54,7 +67,11 @@ def _load(target: str) -> Agent:
     folder, module_name = os.path.split(place.removesuffix(".py"))
     if not all(word.replace("-", "_").isidentifier() for word in module_name.split(".")):
         raise UsageError(f"{target!r} is not of the form module:agent")
-    folder = os.path.abspath(folder)
+    return os.path.abspath(folder), module_name, name
+
+
+def _load(target: str) -> Agent:
+    folder, module_name, name = _parse_target(target)
     sys.path.insert(0, folder)
     try:
         module = importlib.import_module(module_name)
@@ -67,7 +84,7 @@ def _load(target: str) -> Agent:
         found = [key for key, value in vars(module).items() if isinstance(value, Agent)]
         problem = f"{module_name} has no Agent called {name}"
         if found:
-            problem += f"; try {place}:{found[0]}"
+            problem += f"; try {target.removesuffix(f':{name}')}:{found[0]}"
         raise UsageError(problem)
     return agent
 

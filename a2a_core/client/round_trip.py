@@ -105,7 +105,8 @@ class RoundTrip:
     def describe(self, error: A2AError) -> A2AError:
         """Add to a refusal what the reply's status and headers say."""
         error.remote = True
-        error.retry_after = _seconds_until(self.headers.get("retry-after", ""))
+        if "retry-after" in self.headers:
+            error.retry_after = _seconds_until(self.headers["retry-after"])
         if self.status >= 300:
             error.status = self.status
         if isinstance(error, HTTPError):

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from ..errors import A2AError, InvalidAgentResponse, brief
 from ..model import JSONObject, Task
 from ..model.caller import trace_of
-from ..model.spans import Span, Tracer
+from ..model.spans import Span, Tracer, call_attributes
 from ..protocol.dialect import Operation
 from ..protocol.v1 import METHOD_NAMES
 from ..support.jsontext import dumps
@@ -239,7 +239,8 @@ class RemoteCall:
         origin = origin_of(wire.url)
         place = {"server.address": origin.host, "server.port": origin.port}
         span = Span(METHOD_NAMES[operation], "CLIENT", parent or {}, place)
-        span._begin(self.session.tracer, card, wire.name, {"tenant": wire.tenant} | params)
+        attributes = call_attributes(span.name, wire.name, {"tenant": wire.tenant} | params)
+        span._begin(self.session.tracer, card, attributes)
         return span
 
     async def _credentials(self, card: JSONObject) -> dict[str, str]:

@@ -77,6 +77,7 @@ class Caller:
     sees_hidden_skills: bool | None = None  # None until someone needs to know
     failure: BaseException | None = None  # what the skill raised, for an in-process caller
     body_size: int = 0
+    patience: float | None = None  # the seconds of silence after which their reply must begin
     task_ids: tuple[str, ...] = ()  # of the turns that this request has begun
     span: Span | None = None  # of the call that is being answered, if the agent has a tracer
 

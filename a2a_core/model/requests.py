@@ -34,6 +34,7 @@ class LocalOptions(MessageOptions, total=False):
 
     principal: Principal | Name | None
     headers: Mapping[str, str] | None
+    trusted: bool
 
 
 @dataclass(slots=True)

@@ -36,14 +36,13 @@ class Span:
     _held: ExitStack = field(default_factory=ExitStack, init=False, repr=False)
     _ended: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
-    def _begin(self, tracer: Tracer, card: Mapping[str, Any], dialect: str, params: Any) -> None:
-        self._note("a2a.method.name", self.name)
-        if dialect != "omniroute":
-            self._note("a2a.protocol.version", dialect.removesuffix("-rest"))
+    def _begin(
+        self, tracer: Tracer, card: Mapping[str, Any], attributes: Mapping[str, object]
+    ) -> None:
         for key in ("name", "description", "version"):
             self._note(f"gen_ai.agent.{key}", card.get(key))
-        if isinstance(params, dict):
-            self._note_params(params)
+        for key, value in attributes.items():
+            self._note(key, value)
         try:
             self._held.enter_context(tracer(self))
         except Exception as error:
@@ -76,26 +75,12 @@ class Span:
             name = "UNSPECIFIED" if state is UNKNOWN else state.name
             self._note("a2a.task.state", f"TASK_STATE_{name}")
 
-    def _note_params(self, params: dict[str, Any]) -> None:
-        self._note("a2a.tenant", params.get("tenant"))
-        message = params.get("message")
-        if not isinstance(message, dict):
-            if not self.name.startswith("Send"):  # whose other params are the skill's
-                self._note("a2a.task.id", params.get("taskId") or params.get("id"))
-                self._note("gen_ai.conversation.id", params.get("contextId"))
-            return
-        self._note("a2a.message.id", message.get("messageId"))
-        self._note("a2a.task.id", message.get("taskId"))
-        self._note("gen_ai.conversation.id", message.get("contextId"))
-        references = message.get("referenceTaskIds")
-        if references and isinstance(references, list):
-            kept = references[:_MOST_REFERENCES]
-            self.attributes["a2a.message.reference_task_ids"] = list(map(brief, kept))
-
     def _note(self, key: str, value: object) -> None:
         """The request is not checked yet, so a value may be of any type or length."""
         if value and isinstance(value, str):
             self.attributes[key] = value[:512]
+        elif value and key.endswith("_ids") and isinstance(value, list):
+            self.attributes[key] = list(map(brief, value[:_MOST_REFERENCES]))
 
     def _type_of(self, error: BaseException) -> str:
         """The reason in the agent's reply. Without a reply, the exception's name."""
@@ -105,6 +90,25 @@ class Span:
 
 
 Tracer = Callable[[Span], AbstractContextManager[object]]
+
+
+def call_attributes(method: str, dialect: str, params: Any) -> dict[str, object]:
+    """Those of an A2A call. `method` is its name in 1.0."""
+    attributes: dict[str, object] = {"a2a.method.name": method}
+    if dialect != "omniroute":
+        attributes["a2a.protocol.version"] = dialect.removesuffix("-rest")
+    if not isinstance(params, dict):
+        return attributes
+    attributes["a2a.tenant"] = params.get("tenant")
+    if isinstance(message := params.get("message"), dict):
+        attributes["a2a.message.id"] = message.get("messageId")
+        attributes["a2a.task.id"] = message.get("taskId")
+        attributes["gen_ai.conversation.id"] = message.get("contextId")
+        attributes["a2a.message.reference_task_ids"] = message.get("referenceTaskIds")
+    elif not method.startswith("Send"):  # whose other params are the skill's
+        attributes["a2a.task.id"] = params.get("taskId") or params.get("id")
+        attributes["gen_ai.conversation.id"] = params.get("contextId")
+    return attributes
 
 
 def checked_tracer(tracer: Tracer | None) -> Tracer | None:

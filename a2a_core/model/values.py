@@ -302,6 +302,12 @@ class Status:
         return message
 
     @property
+    def is_waiting(self) -> bool:
+        """Whether the task is `working`, and waits for a signal."""
+        marks = self.message and self.message.metadata
+        return bool(marks and marks.get("waiting") is True and self.state is WORKING)
+
+    @property
     def percent(self) -> float | None:
         """How far the work has come, if the agent says."""
         if not (self.message and self.message.metadata):

@@ -115,17 +115,16 @@ def _description(skill: Skill, profile: Profile) -> str:
 
 def _typed_modes(skill: Skill, profile: Profile) -> JSONObject:
     """The modes that are declared or else implied, and beside them those with a schema."""
-    contract = skill.contract
-    if contract is None:
-        return {}
-    taken = skill.input_modes or profile.options.get("input_modes")
-    taken = taken or _implied(bool(contract.arguments.files))
-    given = skill.output_modes or profile.options.get("output_modes")
-    given = given or _implied(contract.results.gives_files)
-    return {
-        "inputModes": list(dict.fromkeys([*taken, *contract.input_modes])),
-        "outputModes": list(dict.fromkeys(filter(None, [*given, contract.output_type]))),
-    }
+    modes: JSONObject = {}
+    if skill.input:
+        taken = skill.input_modes or profile.options.get("input_modes")
+        taken = taken or _implied(bool(skill.input.files))
+        modes["inputModes"] = [*taken, "application/json", skill.input.media_type]
+    if skill.output:
+        given = skill.output_modes or profile.options.get("output_modes")
+        given = given or _implied(skill.output.gives_files)
+        modes["outputModes"] = [*given, skill.output.media_type]
+    return {key: list(dict.fromkeys(filter(None, types))) for key, types in modes.items()}
 
 
 def _implied(has_files: bool) -> list[str]:

@@ -31,14 +31,15 @@ def extensions(skills: Iterable[Skill]) -> list[Extension]:
     schemas: list[JSONObject] = []
     hints = []
     for skill in skills:
-        contract = skill.contract
-        if contract is None:
-            continue
-        schemas.append({"mediaType": contract.input_type, "schema": contract.arguments.schema})
-        if contract.output_type:
-            schemas.append({"mediaType": contract.output_type, "schema": contract.results.schema})
-        hint = {"skillId": skill.id, "canonicalInputMode": contract.input_type}
-        hints.append(hint | present(canonicalOutputMode=contract.output_type))
+        taken = skill.input and skill.input.media_type
+        given = skill.output and skill.output.media_type
+        if taken:
+            schemas.append({"mediaType": taken, "schema": skill.input_schema})
+        if given:
+            schemas.append({"mediaType": given, "schema": skill.output_schema})
+        if taken or given:
+            hint = {"skillId": skill.id, "canonicalInputMode": taken or "text/plain"}
+            hints.append(hint | present(canonicalOutputMode=given))
     if not hints:
         return []
     return [

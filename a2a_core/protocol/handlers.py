@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from ..errors import ExtensionSupportRequired, HTTPError, UnsupportedOperation, brief, invalid
@@ -13,7 +14,10 @@ from ..model.caller import Caller
 from ..model.events import Event, Turn
 from ..model.http import Request
 from ..model.requests import Send, check_rate_limit
+from ..model.snapshots import Record
+from ..model.spans import call_attributes
 from ..service.service import Service
+from ..service.watching import Watch
 from ..web.routes import Exchange
 from .card import EXTENSION_HEADERS
 from .dialect import Dialect, Operation
@@ -31,6 +35,13 @@ _READ_AS_JSON = (
     "application/json-rpc",
     "application/x-www-form-urlencoded",
 )
+
+
+class SlowSend(NamedTuple):
+    """A send that has had no outcome within its caller's `patience`."""
+
+    watch: Watch
+    result: Callable[[Record], JSONObject]
 
 
 class Handlers:
@@ -75,8 +86,10 @@ class Handlers:
         self, operation: Operation, dialect: Dialect, call: Call, caller: Caller
     ) -> Any:
         """Do an operation, in a span if the agent has a tracer."""
-        span = self.service._begin_span(caller, METHOD_NAMES[operation], dialect.name, call.params)
-        caller.span = span
+        if self.service.is_traced:
+            name = METHOD_NAMES[operation]
+            self.service.begin_span(caller, name, call_attributes(name, dialect.name, call.params))
+        span = caller.span
         try:
             tenant = dialect.tenant(call.params)
             if tenant and tenant != self.service.profile.options.get("tenant"):
@@ -91,19 +104,30 @@ class Handlers:
             caller.span = None
         if span and isinstance(result, EventStream):
             result.hold_span(span)
+        elif isinstance(result, SlowSend):
+            caller.span = span  # it ends with the response
         elif span:
             span._end()
         return result
 
-    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject:
+    async def send(self, dialect: Dialect, call: Call, caller: Caller) -> JSONObject | SlowSend:
         """Send a message."""
         send = read_send(dialect, call)
         if call.id is None:  # a notification gets no reply
             send.wait = False
-        record = await self.service.send(caller, send)
-        if send.wait:
-            check_rate_limit(record)
-        return _for_caller(dialect, caller, record.log[0], send.turn).send_result(record, send)
+        watch = await self.service.begin(caller, send)
+        try:
+            if not (send.wait or watch.taskless):
+                return _send_result(dialect, caller, send, watch.record())
+            may_be_slow = call.id and isinstance(dialect, Official)
+            record = await watch.outcome(caller.patience if may_be_slow else None)
+        except BaseException:
+            watch.close()
+            raise
+        if record is None:
+            return SlowSend(watch, partial(_send_result, dialect, caller, send))
+        watch.close()
+        return _send_result(dialect, caller, send, record)
 
     async def stream(self, dialect: Dialect, call: Call, caller: Caller) -> EventStream:
         """Send a message, and follow its task."""
@@ -173,6 +197,12 @@ class Handlers:
     async def extended_card(self, dialect: Official, call: Call, caller: Caller) -> JSONObject:
         """Get the caller's extended card."""
         return await self.cards.extended(caller, dialect.name)
+
+
+def _send_result(dialect: Dialect, caller: Caller, send: Send, record: Record) -> JSONObject:
+    if send.wait:
+        check_rate_limit(record)
+    return _for_caller(dialect, caller, record.log[0], send.turn).send_result(record, send)
 
 
 def read_send(dialect: Dialect, call: Call) -> Send:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import AsyncIterator
 
 from .. import jsonrpc, sse
 from ..errors import A2AError, HTTPError, InvalidRequest, invalid
@@ -15,7 +16,7 @@ from ..web.routes import Exchange, with_error_headers
 from .dialect import Dialect, Operation
 from .dialects import means_03
 from .frames import EventStream
-from .handlers import Handlers, requested_version
+from .handlers import Handlers, SlowSend, requested_version
 
 # Nobody would read a notification's stream, but its work and its checks still count.
 _WITHOUT_STREAM: dict[Operation, Operation] = {"stream": "send", "subscribe": "get"}
@@ -37,6 +38,31 @@ class ErrorReply:
         if self.as_event:
             return Response(200, dict(sse.HEADERS), sse.encode(self.text))
         return with_error_headers(json_response(self.text, self.status), self.error)
+
+
+class SlowReply:
+    """The reply to a slow send. White space, which JSON allows before it, keeps it alive."""
+
+    def __init__(self, call: Call, dialect: Dialect, send: SlowSend, exchange: Exchange) -> None:
+        self._call = call
+        self._dialect = dialect
+        self._send = send
+        self._exchange = exchange
+
+    def response(self) -> Response:
+        """The reply over HTTP."""
+        close = self._send.watch.close
+        return self._exchange.later("application/json", self._chunks(), self._refuse, close)
+
+    async def _chunks(self) -> AsyncIterator[bytes]:
+        record = None
+        while record is None:
+            yield b" "
+            record = await self._send.watch.outcome(self._exchange.patience)
+        yield self._dialect.success(self._call, self._send.result(record)).encode()
+
+    def _refuse(self, error: A2AError) -> bytes:
+        return ErrorReply(self._call, error, self._dialect).text.encode()
 
 
 def parse(body: bytes, limits: Limits) -> Call | list[Call]:
@@ -74,6 +100,8 @@ async def serve(handlers: Handlers, exchange: Exchange) -> Response:
     parsed = parse(exchange.take_body(), handlers.service.limits)
     if isinstance(parsed, list):
         return await _serve_batch(handlers, exchange, parsed, version)
+    if handlers.service.profile.streams:  # or else the host buffers, and silence stays silence
+        exchange.patience = handlers.service.limits.heartbeat
     reply = await answer(handlers, parsed, exchange, version)
     if not isinstance(reply, str):
         return reply.response()
@@ -113,7 +141,7 @@ async def answer_batch(
                 "Invalid request: not run, as the batch's replies have passed Limits.output"
             )
         reply = await answer(handlers, call, caller, version, in_batch=True)
-        assert not isinstance(reply, EventStream)
+        assert isinstance(reply, str | ErrorReply)
         if isinstance(reply, ErrorReply) and reply.status in _TURNED_AWAY:
             refusals.append(reply.error)
         if call.id:
@@ -127,7 +155,7 @@ async def answer_batch(
 
 async def answer(
     handlers: Handlers, call: Call, caller: Caller, version: str | None, in_batch: bool = False
-) -> str | ErrorReply | EventStream:
+) -> str | ErrorReply | EventStream | SlowReply:
     """Answer one call with the text of a reply, a refusal or a stream."""
     dialects = handlers.dialects
     dialect = None
@@ -146,6 +174,8 @@ async def answer(
             if not streaming:
                 operation = _WITHOUT_STREAM[operation]
         result = await handlers.perform(operation, dialect, call, caller)
+        if type(result) is SlowSend and isinstance(caller, Exchange):
+            return SlowReply(call, dialect, result, caller)
         return result if streaming else dialect.success(call, result)
     except Exception as error:
         dialect = dialect or dialects.for_refusal(call.method, version)

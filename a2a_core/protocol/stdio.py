@@ -114,7 +114,7 @@ class StdioSession:
                 self._open_calls[key] = reply
                 self._stream(reply)
             elif parsed.id:
-                self._write(reply if isinstance(reply, str) else reply.text)
+                self._write(reply.text if isinstance(reply, rpc.ErrorReply) else str(reply))
         finally:
             del self._open_calls[key]
             self._call_ended.notify()

@@ -137,10 +137,10 @@ def stored_arguments(skill: Skill, feed: Feed, limits: Limits) -> dict[str, Any]
     Raises:
         Unavailable: They do not fit. In a rolling deploy, another worker may have the new skill.
     """
-    if skill.contract is None:
+    if skill.input is None:
         return None
     try:
-        return skill.contract.arguments.read(first_turn(feed.log), limits)
+        return skill.input.read(first_turn(feed.log), limits)
     except InvalidParams as error:
         problem = f"This worker's {skill.id} cannot take the arguments of task {feed.head.id}"
         raise Unavailable(f"{problem}. {error}", task_id=feed.head.id) from None

@@ -249,10 +249,12 @@ class Lifecycle:
         for engine in self._all_engines():
             engine.hold_restarts()
 
-    def note_host_loop(self) -> None:
-        """This thread's loop, if it has one, is the host's."""
+    def note_host(self) -> None:
+        """A host starts on this thread, with its loop if it has one. A closed agent reopens."""
         for engine in self._all_engines():
             engine.note_host_loop()
+            if engine.executor.closing:
+                engine.start()
 
     async def start_up(self, waits: Waits) -> None:
         """The host is ready: begin all work. Raises `UnusableStore`, or a lifespan's own error."""

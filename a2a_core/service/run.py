@@ -217,14 +217,14 @@ class Run:
 
     def arguments(self) -> dict[str, Any]:
         """A typed skill's arguments. In every run they are those of the task's first message."""
-        contract = self.skill.contract
-        if contract is None:
+        reader = self.skill.input
+        if reader is None:
             return {}
         checked = self._job.arguments
         self._job.arguments = None  # the call adds the context, which would make a cycle
         if checked is not None:
             return checked
-        return contract.arguments.read(first_turn(self.feed.log), self.journal.limits)
+        return reader.read(first_turn(self.feed.log), self.journal.limits)
 
     def history(self) -> list[Message]:
         """The task's messages, up to the last that the skill has been told of."""

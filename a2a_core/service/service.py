@@ -6,8 +6,8 @@ was admitted, which skills they see and may run, which tasks are theirs, and the
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -36,6 +36,7 @@ from .accepting import Accepted
 from .engine import Engine, Lifecycle
 from .profile import Profile
 from .run import Job
+from .watching import Watch, abandon, noted
 
 if TYPE_CHECKING:
     from ..push.configs import PushConfigs
@@ -97,23 +98,27 @@ class Service:
 
     async def send(self, caller: Caller, send: Send) -> Record:
         """The task for a message, `send`, from `caller`: at its outcome, if they want to wait."""
-        accepted = await self._accept(self._engine_for(caller), caller, send)
-        journal = accepted.journal
-        feed = accepted.feed
-        if not feed.taskless:
-            caller.task_ids += (feed.head.id,)
-            if not send.wait:
-                return _noted(caller, feed.record())
-        try:
-            await journal.wait_for_outcome(caller.waits, feed, accepted.after, or_signal=True)
-            if feed.settled <= accepted.after and not await self._wait_as_stream(caller, accepted):
-                return _noted(caller, feed.record())
-        except BaseException:
-            if feed.taskless:  # nobody else could ever read the answer
-                _abandon(accepted)
-            raise
-        caller._when_replied(partial(journal.store.release, feed.head.id))
-        return _noted(caller, feed.record(feed.settled))
+        with closing(await self.begin(caller, send)) as watch:
+            record = await watch.outcome() if send.wait or watch.taskless else None
+            return record or watch.record()
+
+    async def begin(self, caller: Caller, send: Send, cancel_on_leave: bool = False) -> Watch:
+        """A watch on the turn that a message, `send`, from `caller` has begun.
+
+        With `cancel_on_leave`, to close the watch before an outcome cancels the task.
+        """
+        engine = self._engine_for(caller)
+        accepted = await self._accept(engine, caller, send)
+        if not accepted.feed.taskless:
+            caller.task_ids += (accepted.feed.head.id,)
+        return Watch(caller, accepted, engine.tasks.cursors, cancel_on_leave)
+
+    async def watch(self, caller: Caller, task_id: str) -> Watch:
+        """A watch on the task `task_id` of `caller`. Its first outcome may be the present one."""
+        tasks = self._tasks_for(caller)
+        feed = await tasks.follow(caller.waits, task_id, caller.principal)
+        after = len(feed.log) - 1
+        return Watch(caller, Accepted(tasks.journal, feed, after), tasks.cursors)
 
     async def stream(self, caller: Caller, send: Send, cancel_on_leave: bool = False) -> Cursor:
         """A cursor on the events that a message, `send`, from `caller` causes.
@@ -128,7 +133,7 @@ class Service:
             cursor.close()
             raise
         if accepted.feed.taskless or cancel_on_leave:
-            cursor.on_abandon = partial(_abandon, accepted)
+            cursor.on_abandon = partial(abandon, accepted)
         cursor.open(accepted.journal, accepted.feed, accepted.after)
         return cursor
 
@@ -162,12 +167,12 @@ class Service:
         if record.head.state in TERMINAL:
             caller._when_replied(partial(tasks.journal.store.release, task_id))
         tasks.note_expiry(record)
-        return _noted(caller, record)
+        return noted(caller, record)
 
     async def cancel(self, caller: Caller, task_id: str) -> Record:
         """The task `task_id` of `caller`, after it has been canceled."""
         record = await self._tasks_for(caller).cancel(caller.waits, task_id, caller.principal)
-        return _noted(caller, record)
+        return noted(caller, record)
 
     async def page(self, caller: Caller, query: Query, logs: bool = True) -> Page:
         """The tasks of `caller` that match `query`, whatever its owner, with `logs` or not."""
@@ -198,16 +203,26 @@ class Service:
         return self.enabled and await self._lifecycle.engine.is_healthy(caller.waits)
 
     def note_refusal(self, caller: Caller, error: A2AError) -> None:
-        """Tell the observer of an `error` that a protocol has put in its reply to `caller`."""
+        """Tell the observer and the span of an `error` that is in the reply to `caller`."""
         self._lifecycle.engine.tasks.notices.tell_refusal(caller.principal, error)
+        if caller.span:
+            caller.span._end(error)
 
-    def _begin_span(self, caller: Caller, name: str, dialect: str, params: Any) -> Span | None:
-        if self._tracer is None:
-            return None
-        span = Span(name, "SERVER", caller.header_filter(caller.headers))
-        card = {key: getattr(self.profile, key) for key in ("name", "description", "version")}
-        span._begin(self._tracer, card, dialect, params)
-        return span
+    def begin_span(self, caller: Caller, name: str, attributes: Mapping[str, object]) -> None:
+        """Give the request of `caller` a span, if there is a tracer. It ends with the response.
+
+        Args:
+            name: The span's.
+            attributes: Those that are text are kept, beside the agent's own and the outcome's.
+        """
+        if self._tracer:
+            caller.span = Span(name, "SERVER", caller.header_filter(caller.headers))
+            caller.span._begin(self._tracer, vars(self.profile), attributes)
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether the agent has a tracer."""
+        return self._tracer is not None
 
     def _engine_for(self, caller: Caller) -> Engine:
         self.check(caller)
@@ -215,16 +230,6 @@ class Service:
 
     def _tasks_for(self, caller: Caller) -> Repository:
         return self._engine_for(caller).tasks
-
-    async def _wait_as_stream(self, caller: Caller, accepted: Accepted) -> bool:
-        """No run bounds a wait for a signal. False means that `Limits.streams` are open."""
-        try:
-            place = self._lifecycle.engine.tasks.cursors.admit(caller.principal, SETTLED)
-        except Unavailable:
-            return False
-        with closing(place):
-            await accepted.journal.wait_for_outcome(caller.waits, accepted.feed, accepted.after)
-        return True
 
     async def _accept(self, engine: Engine, caller: Caller, send: Send) -> Accepted:
         if engine.rates and not caller.is_trusted:
@@ -252,9 +257,9 @@ class Service:
             raise
 
     async def _read_arguments(self, caller: Caller, send: Send, skill: Skill) -> Any:
-        if skill.contract is None:
+        if skill.input is None:
             return None
-        read = partial(skill.contract.arguments.read, send.turn)
+        read = partial(skill.input.read, send.turn)
         if caller.body_size <= _LARGE_BODY:
             return read(self.limits)
         return await self.call(caller, read, self.limits)  # the loop serves others meanwhile
@@ -292,19 +297,3 @@ def disabled() -> Unavailable:
 def _check_admitted(caller: Caller) -> None:
     if not (caller.is_admitted or caller.is_trusted):
         raise Unauthorized
-
-
-def _noted(caller: Caller, record: Record) -> Record:
-    head = record.head
-    if caller.span and record.taskless:
-        caller.span._note_outcome(None, head.context_id)
-    elif caller.span:
-        caller.span._note_outcome(head.id, head.context_id, head.state)
-    return record
-
-
-def _abandon(accepted: Accepted) -> None:
-    """Cancel without waiting, for a caller who has left."""
-    journal = accepted.journal
-    with suppress(A2AError):  # it has finished meanwhile
-        journal.submit(accepted.feed.head, journal.edits.cancel, persists=True)

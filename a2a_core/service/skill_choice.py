@@ -109,8 +109,8 @@ class SkillChooser:
         accepted = skill.input_modes or self.input_modes
         if not (accepted and send.has_content):
             return
-        if skill.contract:
-            accepted = [*accepted, *skill.contract.input_modes]
+        if skill.input:
+            accepted = [*accepted, "application/json", skill.input.media_type]
         for index, part in enumerate(send.turn.messages[-1].parts):
             media_type = essence(part.media_type or _USUAL_TYPES[part.kind])
             if not any(fnmatchcase(media_type, essence(mode)) for mode in accepted):

@@ -92,6 +92,7 @@ class Context:
     context_id: str | None = None
     skill: str | None = None
     resumed = False
+    _given: JSONObject | None = None  # the object for a skill with an `input_schema`
     _run: RunAccess | None = None  # none yet while `choose_skill` looks at the request
 
     def __init__(self, turn: Turn, caller: Caller) -> None:
@@ -140,8 +141,11 @@ class Context:
 
     @property
     def data(self) -> Any:
-        """The value of the message's first data part, or None."""
-        return self.message.data
+        """The value of the message's first data part, or None.
+
+        With `input_schema` it is the caller's object, unless the turn is `resumed`.
+        """
+        return self.message.data if self._given is None or self.resumed else self._given
 
     @property
     def files(self) -> list[Part]:

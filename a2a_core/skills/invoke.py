@@ -6,13 +6,9 @@ All four take one path. On a thread it never suspends, so `complete` runs it the
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
 import inspect
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
-from contextvars import Context as Variables
-from contextvars import copy_context
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -20,15 +16,16 @@ from ..errors import InvalidParams, RateLimited, Rejected, SkillError
 from ..model import Status, TaskState
 from ..model.events import failure
 from ..model.requests import rate_limited
-from ..support.background import GreenThreads
+from ..support.background import GreenThreads, TriedToExit
 from ..support.logs import log_failure
-from ..support.threads import settle
-from ..support.waiting import ON_LOOP, ON_THREAD, Loop, call_on, complete, running_loop
+from ..support.waiting import ON_LOOP, ON_THREAD, Loop, call_on, running_loop
 from .context import Context
 from .generators import Generators
+from .schemas import DATA
 
 if TYPE_CHECKING:
     from ..checkpoints.reaching import Checkpoints
+    from .holding import Held
     from .registry import Skill
 
 _UNEXPECTED = "The skill failed unexpectedly; the server's log has the cause"
@@ -76,9 +73,11 @@ class SkillCall:
         """Call the skill within `around`, up to its end, its question, or the end of its task."""
         if self._skill.is_async:
             self._enter_loop()
-        if around is None:
-            return self._call()
-        return self._call_within(around(self._ctx))
+        else:
+            self._thread = threading.get_ident()
+        if around is None and self._skill.dependencies is None:
+            return self._call(None)
+        return self._call_within(around)
 
     def cancel(self) -> None:
         """Interrupt what the skill awaits. Any thread may call it."""
@@ -105,54 +104,32 @@ class SkillCall:
             self._sink.canceled = True
             raise asyncio.CancelledError
 
-    async def _call_within(self, manager: Any) -> None:
-        is_async = isinstance(manager, AbstractAsyncContextManager)
-        if is_async and not (self._skill.is_async or isinstance(manager, AbstractContextManager)):
-            self._call_here_within_async(manager)
-            return
-        async with AsyncExitStack() as stack:
-            if is_async and self._skill.is_async:
-                await stack.enter_async_context(manager)
-            else:
-                stack.enter_context(manager)
-            try:
-                await self._call()
-                return
-            except BaseException as error:
-                failure = error
-                raise
-        raise failure  # `around` swallowed it, but the work is still not done
+    async def _call_within(self, around: Around | None) -> None:
+        from .holding import Held  # most skills have neither
 
-    def _call_here_within_async(self, manager: AbstractAsyncContextManager[Any]) -> None:
-        """Hold `manager` on a loop while the skill runs on this thread, with its variables."""
-        entered: concurrent.futures.Future[Variables] = concurrent.futures.Future()
-        returned: concurrent.futures.Future[None] = concurrent.futures.Future()
+        async with Held(ON_LOOP if self._skill.is_async else ON_THREAD, self._sink.loop) as held:
+            if around:
+                await held.enter_around(around(self._ctx))
+            await self._call(held)
+            if self._skill.dependencies and self._sink.ended:  # so that none commits half the work
+                raise asyncio.CancelledError
 
-        async def hold() -> None:
-            try:
-                async with manager:
-                    entered.set_result(copy_context())
-                    await asyncio.wrap_future(returned)
-            except SystemExit as error:
-                raise _TriedToExit from error
-
-        loop = self._sink.loop()
-        held = asyncio.run_coroutine_threadsafe(hold(), loop)
-        either: list[concurrent.futures.Future[Any]] = [entered, held]
-        concurrent.futures.wait(either, return_when=concurrent.futures.FIRST_COMPLETED)
-        if entered.done():
-            settle(returned, lambda: entered.result().run(complete, self._call()))
-        held.result()
-        returned.result()
-
-    async def _call(self) -> None:
+    async def _call(self, held: Held | None) -> None:
         skill = self._skill
         sink = self._sink
+        ctx = self._ctx
         try:
+            arguments = sink.arguments()
+            if DATA in arguments:
+                ctx._given = arguments.pop(DATA)
+            if held and skill.dependencies:
+                arguments |= await skill.dependencies.supply(ctx, held, skill.overrides, {})
             if skill.is_async:
-                await self._consume_on_loop(skill.invoke(self._ctx, sink.arguments()))
+                await self._consume_on_loop(skill.invoke(ctx, arguments))
             else:
-                await self._call_plain()
+                await self._consume_on_thread(skill.invoke(ctx, arguments))
+        except SystemExit as error:
+            raise TriedToExit from error
         except BaseException as error:
             self._cancelable = None
             if not (sink.checkpoints and sink.checkpoints.explains(error)):
@@ -160,26 +137,20 @@ class SkillCall:
         if sink.checkpoints:
             await sink.checkpoints.finish(ON_LOOP if skill.is_async else ON_THREAD)
 
-    async def _call_plain(self) -> None:
-        self._thread = threading.get_ident()
-        try:
-            result = self._skill.invoke(self._ctx, self._sink.arguments())
-            if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
-                # A decorator's plain wrapper around an async skill returns such work.
-                loop = self._sink.loop()
-                asyncio.run_coroutine_threadsafe(self._move_to_loop(result), loop).result()
-            elif isinstance(result, Iterator):
-                await self._drain(result, on_loop=False)
-            else:
-                self._hand_over(result, last=True)
-        except SystemExit as error:
-            raise _TriedToExit from error
+    async def _consume_on_thread(self, result: Any) -> None:
+        if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+            # A decorator's plain wrapper around an async skill returns such work.
+            asyncio.run_coroutine_threadsafe(self._move_to_loop(result), self._sink.loop()).result()
+        elif isinstance(result, Iterator):
+            await self._drain(result, on_loop=False)
+        else:
+            self._hand_over(result, last=True)
 
     def _hand_over(self, value: object, last: bool) -> None:
         sink = self._sink
-        contract = self._skill.contract
-        if contract and not (sink.ended or sink.question):
-            value = contract.results.check(value)
+        output = self._skill.output
+        if output and not (sink.ended or sink.question):
+            value = output.check(value)
         sink.emit(value, last)
 
     async def _move_to_loop(self, result: Any) -> None:
@@ -196,7 +167,7 @@ class SkillCall:
             else:
                 self._hand_over(result, last=True)
         except SystemExit as error:
-            raise _TriedToExit from error
+            raise TriedToExit from error
         self._cancelable = None
         # The answer may come at once, so what the skill's own generators save must be saved first.
         if self._sink.question:
@@ -226,13 +197,6 @@ class SkillCall:
                 await values.aclose()
             elif hasattr(values, "close"):
                 values.close()
-
-
-class _TriedToExit(RuntimeError):
-    """asyncio lets `SystemExit` out of a task, where it would end the loop and all its work."""
-
-    def __init__(self) -> None:
-        super().__init__("The skill tried to exit the process")
 
 
 def failure_status(error: BaseException, skill: Skill, task_id: str | None) -> Status:

@@ -6,9 +6,9 @@ import asyncio
 import inspect
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
@@ -17,19 +17,25 @@ from ..model import Artifact, JSONObject, Status, Task
 from ..model.identity import Name, Principal, Requirements, check_requirements
 from ..model.requests import Input, Send
 from ..support.background import is_async
-from ..support.functions import blaming, read_signature, written_doc
+from ..support.functions import blaming, is_generator, read_signature, written_doc
 from ..support.lazy import optional_import
 from ..support.markdown import table
 from ..support.waiting import running_loop
 from .context import Context
 from .outputs import Metadata
+from .schemas import InputSchema, OutputSchema, checked_schema
 
 if TYPE_CHECKING:
-    from ..typed.skill_contract import Contract
+    from ..typed.dependencies import Dependencies
+    from ..typed.files import FileParameter
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
 CATALOGUE = "list-capabilities"
+_SHARED_OPTIONS = (  # those that several skills can have alike
+    *("tags", "scopes", "security", "public", "input_modes", "output_modes"),
+    *("task", "ttl", "restartable", "once", "queue"),
+)
 Queue = Callable[[str], Any]  # gets a task's id to a worker, which calls `Agent.run` with it
 
 
@@ -45,6 +51,8 @@ class SkillOptions:
     aliases: Sequence[str] = ()
     input_modes: Sequence[str] = ()
     output_modes: Sequence[str] = ()
+    input_schema: JSONObject | None = None
+    output_schema: JSONObject | None = None
     default: bool = False
     task: bool = True
     ttl: float | None = None
@@ -62,29 +70,42 @@ class Skill(SkillOptions):
 
     Attributes:
         function: What runs.
-        invoke, contract, is_async: Internal: how to call it, and how to check its values.
+        input_schema, output_schema: As they were given, or else a typed skill's own.
+        takes_context: Whether the function has a parameter for it.
+        invoke, input, output, dependencies, overrides, is_async, written: Internal: how to call
+            it, how to read and check its values, and which options it was given.
     """
 
     function: Callable[..., Any]
+    takes_context: bool = True
     invoke: Callable[[Context, dict[str, Any]], Any]
-    contract: Contract | None
+    input: InputSchema | None = None
+    output: OutputSchema | None = None
+    dependencies: Dependencies | None = None
+    overrides: Mapping[Any, Any] = field(default_factory=dict)
     is_async: bool
+    written: frozenset[str]
 
     @property
     def full_description(self) -> str:
-        """The description, and after it a typed skill's arguments in words."""
-        usage = self.contract.arguments.usage if self.contract else ""
+        """The description, and after it the arguments in words."""
+        usage = self.input.usage if self.input else ""
         return f"{self.description}\n\n{usage}" if usage else self.description
 
     @property
+    def file_parameters(self) -> Sequence[FileParameter]:
+        """Those that take files, each with `name`, `description`, `is_list` and `required`."""
+        return self.input.files if self.input else ()
+
+    @property
     def summary(self) -> JSONObject:
-        """The skill as data: its names, and a typed one's `inputSchema` and `outputSchema`."""
+        """The skill as data: its names, and its `inputSchema` and `outputSchema` if it has them."""
         fields = ("id", "name", "description", "tags", "examples", "aliases")
         entry = {name: getattr(self, name) for name in fields}
-        if self.contract:
-            entry["inputSchema"] = self.contract.arguments.schema
-            if self.contract.results.schema:
-                entry["outputSchema"] = self.contract.results.schema
+        if self.input_schema is not None:
+            entry["inputSchema"] = self.input_schema
+        if self.output_schema:
+            entry["outputSchema"] = self.output_schema
         return entry
 
     async def call_async(
@@ -167,6 +188,9 @@ class SkillRegistry:
 
     Raises:
         TypeError, ValueError: `queue` is not a function, or the tasks are not shared.
+
+    Attributes:
+        overrides: For a dependency's function, another that takes its place.
     """
 
     def __init__(self, queue: Queue | None = None, shared: bool = True) -> None:
@@ -176,8 +200,9 @@ class SkillRegistry:
         self.version = 0  # changes with every skill that comes or goes
         self._lock = threading.Lock()
         self._skills: dict[str, Skill] = {}
+        self.overrides: dict[Callable[..., Any], Callable[..., Any]] = {}
         self._catalogue = _describe(self._list_capabilities, {"id": CATALOGUE})
-        self._index()
+        self._index = _Index(self._catalogue)
 
     @_with_options(SkillOptions)
     def register(self, function: Any = None, /, **options: Any) -> Any:
@@ -195,6 +220,10 @@ class SkillRegistry:
             aliases: Other ids that it answers to.
             input_modes: The media types that it takes.
             output_modes: The media types that it gives.
+            input_schema: The JSON Schema of an object, for a function that takes no arguments. It
+                gets that object in `ctx.data`, and checks it itself.
+            output_schema: The JSON Schema of its data, in place of a return annotation. Nothing is
+                checked against it.
             default: Whether it gets the messages that name no skill.
             task: If False, it answers with a message and makes no task.
             ttl: The seconds that it may be silent, in place of `Limits.ttl`.
@@ -215,35 +244,47 @@ class SkillRegistry:
         """
         if function is None:
             return partial(self.register, **options)
-        if self._queue and options.get("task", True):
-            options.setdefault("queue", self._queue)
-        self._check_queue(options.get("queue"))
-        skill = _describe(function, options)
-        with self._lock:
-            for other in self._skills.values():
-                if taken := {skill.id, *skill.aliases} & {other.id, *other.aliases}:
-                    raise ValueError(f"There is already a skill called {taken.pop()!r}")
-                if skill.default and other.default:
-                    raise ValueError(f"{skill.id!r} cannot be the default skill: {other.id!r} is")
-            self._skills = {**self._skills, skill.id: skill}
-            self._index()
+        self._add([_describe(function, options)])
         return function
+
+    def include(self, registry: SkillRegistry, **options: Any) -> None:
+        """Add the skills that another `registry` has now: all of them, or on an error none.
+
+        Args:
+            **options: Those of `register` that several skills can share, such as `public`. The
+                `scopes` and `tags` are added to each skill's own.
+
+        Raises:
+            TypeError: An option is not one of those.
+            ValueError: A name is taken, or a skill has another value for an option.
+        """
+        if not isinstance(registry, SkillRegistry):
+            raise TypeError(f"include takes a SkillRegistry, not {type(registry).__name__}")
+        if unknown := options.keys() - _SHARED_OPTIONS:
+            known = ", ".join(_SHARED_OPTIONS)
+            raise TypeError(f"include has no option {unknown.pop()!r}; there are {known}")
+        self._add([_with_shared(skill, options) for skill in registry])
 
     def unregister(self, skill_id: str) -> None:
         """Remove the skill with the id `skill_id`. Raises KeyError if there is none."""
         with self._lock:
-            remaining = dict(self._skills)
-            del remaining[skill_id]
-            self._skills = remaining
-            self._index()
+            del self._skills[skill_id]
+            self._index = _Index(self._catalogue, *self)
+            self.version += 1
 
     def get(self, name: str) -> Skill | None:
         """The skill with the id or alias `name`, in snake, kebab or camel case; or None."""
-        return self._names.get(name)
+        index = self._index
+        return index.exact.get(name) or index.spellings.get(name)
 
     def find(self, name: str | None) -> Skill | None:
         """The skill called `name`, or the default one if `name` is None. None if there is none."""
-        return self._default if name is None else self._names.get(name)
+        return self._index.default if name is None else self.get(name)
+
+    @property
+    def by_media_type(self) -> Mapping[str, Skill]:
+        """The skills that have an input schema, by its media type."""
+        return self._index.by_media_type
 
     def choose(self, name: str | None = None) -> Skill:
         """The skill called `name`, or the default one if `name` is None.
@@ -266,10 +307,10 @@ class SkillRegistry:
     @property
     def needs_choice(self) -> bool:
         """Whether there are several skills, and none is the default."""
-        return len(self) > 1 and self._default is None
+        return len(self) > 1 and self._index.default is None
 
     def __iter__(self) -> Iterator[Skill]:
-        return iter(self._skills.values())
+        return iter(self._skills.copy().values())
 
     def __len__(self) -> int:
         return len(self._skills)
@@ -283,17 +324,20 @@ class SkillRegistry:
                 "store=SQLiteStore(path) or PostgresStore(connect)"
             )
 
-    def _index(self) -> None:
-        skills = [self._catalogue, *self._skills.values()]
-        exact = {name: skill for skill in skills for name in (skill.id, *skill.aliases)}
-        spellings: dict[str, Skill] = {}
-        for name, skill in exact.items():
-            spellings |= dict.fromkeys(_spellings(name), skill)
-        self._names = spellings | exact
-        self.by_media_type = {skill.contract.input_type: skill for skill in self if skill.contract}
-        defaults = [skill for skill in self if skill.default or len(self) == 1]
-        self._default = defaults[0] if defaults else None
-        self.version += 1
+    def _add(self, described: list[Skill]) -> None:
+        skills = []
+        for skill in described:
+            takes_ours = skill.task and not skill.queue and "queue" not in skill.written
+            queue = self._queue if takes_ours else skill.queue
+            self._check_queue(queue)
+            skills.append(replace(skill, queue=queue, overrides=self.overrides))
+        with self._lock:
+            for skill in skills:
+                self._index.check_is_new(skill)
+            for skill in skills:
+                self._skills[skill.id] = skill
+                self._index.add(skill)
+            self.version += 1
 
     def _listed(self, with_hidden: bool) -> list[Skill]:
         skills = [skill for skill in self if skill.public or with_hidden]
@@ -312,6 +356,50 @@ class SkillRegistry:
         yield Metadata(totalSkills=len(skills))
 
 
+class _Index:
+    """The ways to find a skill. A program's own may take the place of the built-in `catalogue`."""
+
+    def __init__(self, catalogue: Skill, *skills: Skill) -> None:
+        self.exact: dict[str, Skill] = {}
+        self.spellings = dict.fromkeys(_spellings(catalogue.id), catalogue)
+        self.by_media_type: dict[str, Skill] = {}
+        self.default: Skill | None = None
+        for skill in skills:
+            self.add(skill)
+
+    def check_is_new(self, skill: Skill) -> None:
+        for name in (skill.id, *skill.aliases):
+            if name in self.exact:
+                raise ValueError(f"There is already a skill called {name!r}")
+        if skill.default and self.default and self.default.default:
+            raise ValueError(f"{skill.id!r} cannot be the default skill: {self.default.id!r} is")
+
+    def add(self, skill: Skill) -> None:
+        if skill.default or not self.exact:
+            self.default = skill
+        elif self.default and not self.default.default:  # it was the only one
+            self.default = None
+        for name in (skill.id, *skill.aliases):
+            self.exact[name] = skill
+            self.spellings |= dict.fromkeys(_spellings(name), skill)
+        if skill.input:
+            self.by_media_type[skill.input.media_type] = skill
+
+
+def _with_shared(skill: Skill, options: dict[str, Any]) -> Skill:
+    changed = replace(skill, **options)  # this checks their types
+    added: dict[str, Any] = {}
+    for name, value in options.items():
+        own = getattr(skill, name)
+        if name in ("scopes", "tags"):
+            added[name] = list(dict.fromkeys([*own, *value]))
+        elif name in skill.written and own != value:
+            raise ValueError(
+                f"Skill {skill.id!r} has {name}={own!r}, and is included with {value!r}"
+            )
+    return replace(changed, written=skill.written | options.keys(), **added)
+
+
 def _describe(function: Any, options: dict[str, Any]) -> Skill:
     if not callable(function):
         raise TypeError(
@@ -326,25 +414,32 @@ def _describe(function: Any, options: dict[str, Any]) -> Skill:
         raise ValueError(f"A skill needs an id, and {skill_id!r} is none: pass id=...")
     first_paragraph = inspect.cleandoc(written_doc(named)).partition("\n\n")[0]
     summary = " ".join(first_paragraph.split())
-    invoke: Callable[..., Any] = partial(_with_context, function)
-    contract = None
-    if not _takes_only_context(function):
-        with optional_import():
-            from ..typed.signature import Signature
-            from ..typed.skill_contract import Contract
-        with blaming(f"Skill {skill_id!r}"):
-            signature = Signature(function)
-            invoke = signature.call
-            if signature.is_typed:
-                docstring = written_doc(signature.source) or written_doc(named)
-                contract = Contract(skill_id, signature, docstring)
-                summary = contract.summary
+    fields: dict[str, Any] = {"invoke": partial(_with_context, function)}
+    with blaming(f"Skill {skill_id!r}"):
+        fields |= _given_schemas(skill_id, named, options)
+        if not _takes_only_context(function):
+            with optional_import():
+                from ..typed.describing import describe_typed
+            fields |= describe_typed(skill_id, function, written_doc(named), fields)
     words = _words(skill_id)
     name = " ".join(words).capitalize()
-    derived = {"id": skill_id, "name": name, "description": summary or name, "tags": words}
-    fields: dict[str, Any] = {**derived, **options}
-    fields |= {"function": function, "invoke": invoke, "contract": contract}
-    return Skill(is_async=is_async(function), **fields)
+    description = fields.pop("description", summary) or name
+    fields |= {"id": skill_id, "name": name, "description": description, "tags": words, **options}
+    for side in ("input", "output"):
+        fields[f"{side}_schema"] = fields[side].schema if side in fields else None
+    return Skill(
+        function=function, is_async=is_async(function), written=frozenset(options), **fields
+    )
+
+
+def _given_schemas(skill_id: str, function: Any, options: dict[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if (schema := options.get("input_schema")) is not None:
+        fields["input"] = InputSchema(skill_id, checked_schema(schema, "input_schema"))
+    if (schema := options.get("output_schema")) is not None:
+        count = "many" if is_generator(function) else None
+        fields["output"] = OutputSchema(skill_id, checked_schema(schema, "output_schema"), count)
+    return fields
 
 
 def _takes_only_context(function: Callable[..., Any]) -> bool:

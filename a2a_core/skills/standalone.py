@@ -121,8 +121,8 @@ class LoneRun:
 
     def arguments(self) -> dict[str, Any]:
         """A typed skill's arguments."""
-        contract = self._skill.contract
-        return contract.arguments.read(self._turn, Limits()) if contract else {}
+        reader = self._skill.input
+        return reader.read(self._turn, Limits()) if reader else {}
 
     def loop(self) -> Loop:
         """Where the skill's async work runs."""

@@ -23,6 +23,13 @@ class GreenThreads(UnsupportedOperation):
     """Async code was to run in a process whose threads are gevent's or eventlet's."""
 
 
+class TriedToExit(RuntimeError):
+    """asyncio lets `SystemExit` out of a task, where it would end the loop and all its work."""
+
+    def __init__(self) -> None:
+        super().__init__("The skill tried to exit the process")
+
+
 class Background:
     """Threads for sync hooks under an async host, and a loop for async code under a sync one."""
 

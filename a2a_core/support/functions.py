@@ -30,6 +30,11 @@ def taking_one(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda argument: function()
 
 
+def is_generator(function: object) -> bool:
+    """Whether it is a generator function, sync or async."""
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
 def written_doc(item: Any) -> str:
     """Its docstring, unless `dataclass` made that up: such a one shows the fields' defaults."""
     kind = item if isinstance(item, type) else type(item)

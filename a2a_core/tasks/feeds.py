@@ -59,6 +59,12 @@ class Feed:
         self.stopped = Signal()  # for those who need not wake at every chunk
         self._lock = threading.Lock()
 
+    @property
+    def is_parked(self) -> bool:
+        """Whether the last that was heard of the task is that it waits for a signal."""
+        last = self.log[-1]
+        return type(last) is Status and last.is_waiting
+
     def record(self, length: int | None = None) -> Record:
         """The task after that many events, or all."""
         recap = self.recap

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -229,22 +228,20 @@ class Journal:
         return error
 
     async def wait_for_outcome(
-        self, waits: Waits, feed: Feed, after: int, or_signal: bool = False
+        self, waits: Waits, feed: Feed, after: int, deadline: float, or_parked: bool
     ) -> None:
-        """Wait until the task finishes or asks a question, later than event number `after`.
+        """Sleep until the task may have finished or asked, later than event number `after`.
 
-        With `or_signal`, also return when it begins to wait for a signal.
+        It also returns at the `deadline`, and with `or_parked` when the task waits for a signal.
         """
-        if feed.settled > after and waits.on_loop:
-            await asyncio.sleep(0)  # or sends to an eager task would never let the loop turn
-        while feed.settled <= after:
-            with waits.sleeper(feed.stopped) as sleeper:
-                error = self.error(feed)
-                if feed.settled > after or (or_signal and feed.head.wait):
-                    return
-                if error:
-                    raise error
-                await sleeper.sleep(self._recheck)
+        with waits.sleeper(feed.stopped) as sleeper:
+            error = self.error(feed)
+            if feed.settled > after or (or_parked and feed.is_parked):
+                return
+            if error:
+                raise error
+            seconds = min(deadline - monotonic(), self._recheck or inf)
+            await sleeper.sleep(None if seconds == inf else max(seconds, 0))
 
     def _goes_on(self, known: Record, news: Record) -> bool:
         return True

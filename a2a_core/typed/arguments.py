@@ -12,13 +12,15 @@ from ..errors import InvalidParams, ParseError
 from ..model import JSONObject, Message
 from ..model.events import Turn
 from ..model.limits import Limits
-from ..model.values import essence
+from ..skills.schemas import InputSchema, last_entry, without_wrapping
 from ..support import jsontext
 from ..support.functions import blaming
 from . import in_words
 from .compiling import Compiler
+from .containers import OneOf
 from .defaults import Filled, as_default, filled_in, is_literal, read_with_defaults
 from .files import FileParameter, file_parameter, take_files
+from .habits import as_meant
 from .plans import MAX_FAULTS, Fault, Mismatch, mismatch
 from .records import NO_DEFAULT, Field, RecordPlan
 from .scalars import String
@@ -30,16 +32,11 @@ _FIRST_KEY = re.compile(r"""\{\s*["'\u201c]?(\w+)["'\u201d]?\s*:""")
 _YES_AND_NO = {"yes": True, "y": True, "no": False, "n": False}
 
 
-class Arguments:
-    """Reads the values for some parameters.
-
-    Attributes:
-        schema: That of the JSON object that holds them, without the files.
-        usage: The same in words.
-    """
+class Arguments(InputSchema):
+    """Reads the values for some parameters. The `schema` is without the files."""
 
     def __init__(
-        self, parameters: Sequence[Parameter], descriptions: Mapping[str, str], media_type: str
+        self, skill_id: str, parameters: Sequence[Parameter], descriptions: Mapping[str, str]
     ) -> None:
         compiler = Compiler()
         fields: list[Field] = []
@@ -51,7 +48,6 @@ class Arguments:
                     self.files.append(file)
                 else:
                     fields.append(_field(parameter, description, compiler))
-        self._media_type = media_type
         self._record = RecordPlan(fields)
         self._has_inner_defaults = compiler.has_defaults
         self._has_defaults = compiler.has_defaults or not all(item.required for item in fields)
@@ -59,9 +55,10 @@ class Arguments:
         texts = [item for item in fields if item.required and isinstance(item.plan.bare, String)]
         self._text = texts[0] if len(texts) == 1 else None
         self._takes_all_text = self._text is not None and self._text is self._only
-        self.schema = self._record.document(for_output=False)
-        text_name = self._text.name if self._text else None
-        self.usage = in_words.describe(self.schema, text_name, self.files)
+        super().__init__(skill_id, self._record.document(for_output=False))
+
+    def _in_words(self) -> str:
+        return in_words.describe(self.schema, self._text.name if self._text else None, self.files)
 
     def read(self, turn: Turn, limits: Limits) -> dict[str, Any]:
         """The values by parameter. Raises `InvalidParams`, which lists every fault.
@@ -74,7 +71,7 @@ class Arguments:
         source = None
         try:
             given, source = self._find(turn, limits)
-            values = self._convert(given, turn)
+            values = self._convert_as_meant(given, turn, limits, bool(source) or not message.text)
         except Mismatch as error:
             faults += error.faults
         if faults:
@@ -105,17 +102,6 @@ class Arguments:
             given = {self._text.name: text, **given}
         return given, source
 
-    def _data_index(self, message: Message) -> int | None:
-        """The place of the data part with this skill's media type, or the first with any data."""
-        first = None
-        for index, part in enumerate(message.parts):
-            if part.kind == "data" and not part.is_thought:
-                if essence(part.media_type or "") == self._media_type:
-                    return index
-                if first is None and part.data != {}:
-                    first = index
-        return first
-
     def _in_params(self, params: JSONObject, is_direct: bool) -> JSONObject:
         """A direct call's params are all for the skill. Other requests' may be for anything."""
         names = self._record.field_names
@@ -131,7 +117,11 @@ class Arguments:
                 return _read_object(part.text, limits), others.text
         text = message.text
         needs_json = self._record.fields and not self._text
-        if _without_wrapping(text).startswith("{"):
+        entry = last_entry(text)
+        if entry.startswith("{") and (needs_json or self._begins_with_argument(entry)):
+            with suppress(Mismatch):  # or else more than the object follows
+                return _read_object(entry, limits), ""
+        if without_wrapping(text).startswith("{"):
             try:
                 return _read_object(text, limits), ""
             except Mismatch:
@@ -143,15 +133,31 @@ class Arguments:
         return None
 
     def _begins_with_argument(self, text: str) -> bool:
-        first_key = _FIRST_KEY.match(_without_wrapping(text))
+        first_key = _FIRST_KEY.match(without_wrapping(text))
         return first_key is not None and first_key[1] in self._record.field_names
 
     def _has(self, given: JSONObject, field: Field) -> bool:
         return any(self._record.field_names.get(key) is field for key in given)
 
-    def _convert(self, given: Any, turn: Turn) -> dict[str, Any]:
+    def _convert_as_meant(
+        self, given: Any, turn: Turn, limits: Limits, is_sent: bool
+    ) -> dict[str, Any]:
+        """`is_sent` is false if `given` only stands in for a text without any JSON."""
         only = self._only
-        if only and type(given) is dict and self._is_unwrapped(given, only):
+        try:
+            return self._convert(given, turn, is_sent)
+        except Mismatch:
+            schema = self.schema
+            if only and self._is_unwrapped(given, only, is_sent):
+                schema = schema["properties"][only.name]
+            meant = as_meant(given, schema, self.schema, limits)
+            if meant == given:
+                raise
+        return self._convert(meant, turn, is_sent)
+
+    def _convert(self, given: Any, turn: Turn, is_sent: bool) -> dict[str, Any]:
+        only = self._only
+        if only and self._is_unwrapped(given, only, is_sent):
             value, found = read_with_defaults(only.plan.from_json, given, turn.defaults)
             values = {only.name: value}
         elif self._has_defaults:
@@ -173,9 +179,13 @@ class Arguments:
                 if not is_literal(value, written):
                     yield from as_default(value, (field.name,))
 
-    def _is_unwrapped(self, given: JSONObject, only: Field) -> bool:
+    def _is_unwrapped(self, given: Any, only: Field, is_sent: bool) -> bool:
         """Whether these are its fields, as `data=Order(...)` sends to `def place(order: Order)`."""
         fields = only.plan.field_names
+        if type(given) is not dict or not fields:
+            return False
+        if not given:  # in a union, it could be any member
+            return is_sent and only.required and not isinstance(only.plan.bare, OneOf)
         own_key = next((key for key in given if key in self._record.field_names), None)
         if own_key is None:
             return any(key in fields for key in given)
@@ -198,7 +208,7 @@ class Arguments:
 
 def readings_of(text: str, limits: Limits) -> Iterator[Any]:
     """The JSON values that a text may stand for, the likeliest first."""
-    bare = _without_wrapping(text)
+    bare = without_wrapping(text)
     as_json = []
     with suppress(ParseError):
         as_json = [jsontext.loads(bare, limits.depth, limits.values)]
@@ -217,16 +227,8 @@ def _field(parameter: Parameter, description: str, compiler: Compiler) -> Field:
 
 def _read_object(text: str, limits: Limits) -> JSONObject:
     try:
-        found: JSONObject = jsontext.loads(_without_wrapping(text), limits.depth, limits.values)
+        found: JSONObject = jsontext.loads(without_wrapping(text), limits.depth, limits.values)
     except ParseError as error:
         problem = str(error).removeprefix("Parse error: ")
         raise mismatch(f"cannot be read from the text, as JSON ({problem})") from None
     return found
-
-
-def _without_wrapping(text: str) -> str:
-    """Files begin with a byte order mark, LiteLLM with the role, and models with a code fence."""
-    text = text.removeprefix("\ufeff").removeprefix("user:").strip()
-    if text.startswith("`"):
-        text = text.strip("`").removeprefix("json").removeprefix("JSON").strip()
-    return text

@@ -7,7 +7,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from ..support.functions import is_model
@@ -24,7 +24,7 @@ class Bounds:
     """Limits on a value, as in `Annotated[int, Bounds(ge=1, le=9)]`.
 
     Args:
-        gt: A number, date or time must be greater than this.
+        gt: A number, date, time or duration must be greater than this.
         ge: It must be at least this.
         lt: It must be less than this.
         le: It must be at most this.
@@ -229,7 +229,7 @@ def _check_bound(plan: Plan, name: str, limit: Any) -> None:
     elif name.endswith("_length"):
         has_length = isinstance(plan, String | ListOf | DictOf) or kind is bytes
         fits = has_length and type(limit) is int and limit >= 0
-    elif kind in (date, time, datetime):
+    elif kind in (date, time, datetime, timedelta):
         fits = name != "multiple_of" and type(limit) is kind
     else:
         is_number = isinstance(plan, Integer | Number) or is_decimal

@@ -6,7 +6,7 @@ It passes over what it does not know, so that it refuses only what the type woul
 from __future__ import annotations
 
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -20,7 +20,7 @@ from .records import Field, RecordPlan
 from .scalars import Choice, formatted
 
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool, "null": None}
-_FORMATS = {"date": date, "time": time, "date-time": datetime, "uuid": UUID}
+_FORMATS = {"date": date, "time": time, "date-time": datetime, "duration": timedelta, "uuid": UUID}
 
 
 def plan_from(root: Schema) -> Plan:

@@ -12,6 +12,7 @@ _FORMATS = {
     "date": "date as YYYY-MM-DD",
     "time": "time as hh:mm:ss",
     "date-time": "ISO 8601 date and time",
+    "duration": "ISO 8601 duration such as P2DT1H30M",
     "uuid": "UUID",
     "decimal": "decimal as a string",
     "base64": "base64 string",

@@ -12,8 +12,12 @@ Schema = dict[str, Any]
 INTEGER_KEY = {"pattern": "^(0|-?[1-9][0-9]{0,99})$"}
 _NUMERIC_FORMATS = ("date", "time", "date-time", "duration", "decimal")
 _NUMERIC_TEXT = r"[-+:.0-9TZEPYMDHS]+"
-# These formats need a zone (RFC 3339), and we invent none for a naive value.
-_ZONED = {"time": "time", "date-time": "date and time"}
+# RFC 3339 gives these formats less room than Python's values need. We invent no zone.
+_LOOSER = {
+    "time": "time, which may have no zone",
+    "date-time": "date and time, which may have no zone",
+    "duration": "duration, which may have a sign or a fraction",
+}
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs")
 _VALUES = ("default", "const", "enum", "examples")
 
@@ -32,8 +36,8 @@ def withhold(root: Schema, for_output: bool) -> None:
 
 def allow_naive(schema: Schema) -> None:
     """If it is the schema of a time, say so in words instead of by a format."""
-    if schema.get("format") in _ZONED:
-        words = f"An ISO 8601 {_ZONED[schema.pop('format')]}, which may have no zone."
+    if schema.get("format") in _LOOSER:
+        words = f"An ISO 8601 {_LOOSER[schema.pop('format')]}."
         schema["$comment"] = f"{words} {schema.get('$comment', '')}".rstrip()
 
 

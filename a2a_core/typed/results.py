@@ -8,16 +8,16 @@ from types import NoneType
 from typing import Annotated, Any, Never, NoReturn, get_args, get_origin
 
 from ..model import Artifact, Part
-from ..model.content import are_parts, as_json
-from ..skills.outputs import Data, Metadata, Progress, Question
+from ..model.content import are_parts
+from ..skills.outputs import Data
+from ..skills.schemas import CONTROLS, OutputSchema
 from . import hints
 from .compiling import Compiler
 from .containers import OneOf
 from .files import is_list_of_parts
-from .plans import Mismatch, Plan, Schema, WrongType
+from .plans import Mismatch, Plan, WrongType
 from .scalars import String
 
-_CONTROLS = (Progress, Metadata, Question, Artifact)
 # For each wrapper, which of its type arguments reach the caller.
 _WRAPPERS = {
     abc.Awaitable: [0],
@@ -31,19 +31,12 @@ _WRAPPERS = {
 }
 
 
-class Results:
-    """Checks a skill's values, and converts them.
+class Results(OutputSchema):
+    """Checks a skill's values, and converts them. It has no `schema` if it may give any data."""
 
-    Attributes:
-        schema: That of its data, or None if it gives none or may give any.
-        gives_files: Whether the annotation names `Part`.
-    """
-
-    def __init__(self, annotation: Any, is_generator: bool, media_type: str) -> None:
+    def __init__(self, skill_id: str, annotation: Any, is_generator: bool) -> None:
         compiler = Compiler()
-        self.gives_files = False
         self._is_unchecked = False
-        self._media_type = media_type
         self._allows_none = False
         texts: list[Plan] = []
         data: list[Plan] = []
@@ -62,18 +55,21 @@ class Results:
                     data.append(plan)
         self._text = _any_of(texts)
         self._data = _any_of(data)
-        self.schema: Schema | None = None
+        schema = None
         if self._data and not self._is_unchecked:
-            self.schema = self._data.document(for_output=True)
+            schema = self._data.document(for_output=True)
+        count = None
+        if is_generator or _is_iterator(annotation):
+            count = "many"
+        elif self._text or self._allows_none or self.gives_files or _may_be_artifact(annotation):
+            count = "optional"
+        super().__init__(skill_id, schema, count)
 
     def check(self, value: object) -> object:
         """The value for the task's output. Raises TypeError, which says where it does not fit."""
-        if isinstance(value, _CONTROLS):
-            return value
+        if self._is_unchecked or isinstance(value, CONTROLS):
+            return super().check(value)
         is_files = isinstance(value, Part) or are_parts(value)
-        if self._is_unchecked:
-            is_ready = value is None or is_files or type(value) is str
-            return value if is_ready else Data(as_json(value))
         if (value is None and self._allows_none) or (is_files and self.gives_files):
             return value
         try:
@@ -92,7 +88,7 @@ class Results:
                 if not self._data:  # else it may be a `Literal`
                     raise
         if self._data:
-            return Data(self._data.to_json(value), self._media_type if self.schema else None)
+            return Data(self._data.to_json(value), self.media_type)
         raise WrongType("a Part" if self.gives_files else "None", value)
 
 
@@ -122,9 +118,18 @@ def _alternatives(
         yield from _alternatives(member, marks, is_generator)
 
 
+def _is_iterator(annotation: Any) -> bool:
+    origins = {get_origin(member) for member in hints.members(annotation)}
+    return bool(origins & _WRAPPERS.keys() - {abc.Awaitable, abc.Coroutine})
+
+
+def _may_be_artifact(annotation: Any) -> bool:
+    return Artifact in hints.members(annotation)
+
+
 def _may_be_list(item_types: list[Any]) -> bool:
     return not any(_is_control(member) for item in item_types for member in hints.members(item))
 
 
 def _is_control(kind: Any) -> bool:
-    return kind in (NoReturn, Never) or (isinstance(kind, type) and issubclass(kind, _CONTROLS))
+    return kind in (NoReturn, Never) or (isinstance(kind, type) and issubclass(kind, CONTROLS))

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from enum import Enum
 from functools import cache
 from typing import Any
@@ -28,6 +28,15 @@ _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", 
 # Python's parsers take more than these, and read some of it as nobody means it.
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d(:?\d\d(:\d\d(\.\d+)?)?)?)?"
+# The other spellings of ISO 8601: without separators, by the week, and with a decimal comma.
+_ANY_DATE = r"\d{4}(?:-\d\d-\d\d|\d{4}|-W\d\d-\d|W\d{3}|-?\d{3})"
+_ANY_TIME = r"\d\d(:\d\d(:\d\d([.,]\d+)?)?|\d\d(\d\d([.,]\d+)?)?)?(Z|[+-]\d\d(:?\d\d)?)?"
+# A year or a month has no one length.
+_AMOUNT = r"(\d{1,15}(?:[.,]\d{1,20})?)"
+_DURATION = (
+    rf"([+-])?P(?=T?\d)(?:0+Y)?(?:0+M)?(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?"
+    rf"(?:T(?=\d)(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?"
+)
 _UUID = r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}"
 _DECIMAL = r"^[+-]?[0-9]{1,200}(\.[0-9]{1,200})?([eE][+-]?[0-9]{1,3})?$"
 _BASE64 = "[^ ]*"  # it may come in lines, but with spaces it is prose
@@ -247,6 +256,33 @@ class Formatted(Plan):
         return dict(self._keywords)
 
 
+class _Moment(Formatted):
+    """A date, a time or both. It takes any spelling of ISO 8601 that has one meaning."""
+
+    def read(self, value: Any, walk: Walk) -> Any:
+        if type(value) is str and not self._matches(value):
+            walk.coercions += 1
+            with suppress(ValueError):
+                return self._read_other(value.upper())
+        return super().read(value, walk)
+
+    def _read_other(self, text: str) -> date | time:
+        if self.kind is time:
+            if not re.fullmatch(f"T{_ANY_TIME}|(?=.{{4}}){_ANY_TIME}", text, re.ASCII):
+                raise ValueError
+            return time.fromisoformat(text)
+        match = re.fullmatch(f"({_ANY_DATE})(?:[T ]({_ANY_TIME}))?", text, re.ASCII)
+        if not match:
+            raise ValueError
+        day = _read_day(match[1])
+        clock = time.fromisoformat(match[2]) if match[2] else None
+        if self.kind is datetime and clock:  # a day alone could mean its start or its end
+            return datetime.combine(day, clock)
+        if self.kind is date and (clock is None or clock.replace(tzinfo=None) == time.min):
+            return day
+        raise ValueError
+
+
 class _Decimal(Formatted):
     """It also takes a number, unless that is too long to have come through a float unchanged."""
 
@@ -265,17 +301,21 @@ def formatted(kind: type) -> Formatted | None:
     """The plan for exactly this class, if it is one of these."""
     if kind is date:
         expected = "a date such as 2030-01-31"
-        return Formatted(
+        return _Moment(
             date, expected, {"format": "date"}, _DATE, date.fromisoformat, date.isoformat
         )
     if kind is time:
         expected = "a time such as 12:30:00"
-        return Formatted(time, expected, {"format": "time"}, _TIME, _read_time, time.isoformat)
+        return _Moment(time, expected, {"format": "time"}, _TIME, _read_time, time.isoformat)
     if kind is datetime:
         expected = "a date and time such as 2030-01-31T12:30:00Z"
         keywords = {"format": "date-time"}
         pattern = f"{_DATE}[Tt ]{_TIME}"
-        return Formatted(datetime, expected, keywords, pattern, _read_datetime, datetime.isoformat)
+        return _Moment(datetime, expected, keywords, pattern, _read_datetime, datetime.isoformat)
+    if kind is timedelta:
+        expected = "a duration in weeks or less, such as P2DT1H30M"
+        keywords = {"format": "duration"}
+        return Formatted(timedelta, expected, keywords, _DURATION, _read_duration, _write_duration)
     if kind is UUID:
         return Formatted(UUID, "a UUID", {"format": "uuid"}, _UUID, UUID, str)
     if kind is bytes:
@@ -294,6 +334,44 @@ def _read_time(text: str) -> time:
 
 def _read_datetime(text: str) -> datetime:
     return datetime.fromisoformat(text.upper())
+
+
+def _read_day(text: str) -> date:
+    ordinal = re.fullmatch(r"(\d{4})-?(\d{3})", text)
+    if not ordinal:
+        return date.fromisoformat(text)
+    year, number = map(int, ordinal.groups())
+    if not 1 <= number <= date(year, 12, 31).timetuple().tm_yday:
+        raise ValueError
+    return date(year, 1, 1) + timedelta(number - 1)
+
+
+def _read_duration(text: str) -> timedelta:
+    match = re.fullmatch(_DURATION, text)
+    assert match
+    sign, *amounts = match.groups()
+    units = ("weeks", "days", "hours", "minutes", "seconds")
+    numbers = (float(amount.replace(",", ".")) if amount else 0 for amount in amounts)
+    try:
+        duration = timedelta(**dict(zip(units, numbers, strict=True)))
+        return -duration if sign == "-" else duration
+    except OverflowError:
+        raise ValueError from None
+
+
+def _write_duration(duration: timedelta) -> str:
+    length = abs(duration)
+    minutes, seconds = divmod(length.seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    fraction = f".{length.microseconds:06}".rstrip("0.")
+    clock = [f"{hours}H", f"{minutes}M", f"{seconds}{fraction}S"]
+    used = [place for place, text in enumerate(clock) if text[:-1] != "0"]
+    text = f"P{length.days}D" if length.days else "P"
+    if used:  # RFC 3339 lets no unit between two others be left out
+        text += "T" + "".join(clock[used[0] : used[-1] + 1])
+    elif not length:
+        text += "T0S"
+    return f"-{text}" if duration.days < 0 else text
 
 
 def _write_bytes(raw: bytes) -> str:

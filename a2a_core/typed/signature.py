@@ -1,4 +1,4 @@
-"""Which parameter of a function takes the context, and which are the caller's to set."""
+"""Which parameters of a function take the context or a dependency, and which are the caller's."""
 
 from __future__ import annotations
 
@@ -34,8 +34,21 @@ _INJECTED = r"""(?x)
 # The same in an annotation that cannot be evaluated, where only the spelling is known.
 _SPELLED = r"""(?x) \b(
     (Run|Tool|Callback|Request)Context(Wrapper)? | (Tool)?Runtime | RunnableConfig | Request
-    | \w*mcp\.[\w.]*Context | Depends | Provide | FromDishka | Injected\w*
+    | \w*mcp\.[\w.]*Context | Security | Provide | FromDishka | Injected\w*
 )\b"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Depends:
+    """Marks a parameter that a function supplies, as in `db: Annotated[Session, Depends(open_db)]`.
+
+    Args:
+        dependency: Sync or async. It returns the value, or yields it and cleans up before the
+            outcome is sent. It may take the context and other dependencies, and runs once in a run.
+            By default it is the annotated class.
+    """
+
+    dependency: Callable[..., Any] | None = None
 
 
 class Signature:
@@ -44,14 +57,21 @@ class Signature:
     Attributes:
         source: The function behind any partials, methods and decorators.
         arguments: The parameters that callers set, with their annotations evaluated.
+        dependencies: By parameter, the function that supplies it.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], is_skill: bool = True) -> None:
+        """A dependency is no skill: it has no `arguments`, but `others` that nothing fills."""
+        self.dependencies: dict[str, Callable[..., Any]] = {}
+        self.others: list[Parameter] = []
         self.source, bound_count, bound_names = unwrap(function)
         self.arguments: list[Parameter] = []
         self._function = function
         self._context_names: list[str] = []
-        signature = read_signature(self.source)
+        try:
+            signature = read_signature(self.source)
+        except ValueError:  # a class that is written in C, such as `dict`
+            signature = inspect.Signature()
         self._returns = signature.return_annotation
         parameters = list(signature.parameters.values())
         positional_count = sum(parameter.kind in _POSITIONAL for parameter in parameters)
@@ -59,8 +79,14 @@ class Signature:
         free = [parameter for parameter in parameters if parameter.name not in bound_names]
         for parameter in free:
             with blaming(f"parameter {parameter.name!r}"):
-                self._classify(parameter, is_first=parameter is free[0])
-        self._check_keywords(free)
+                if dependency := self._dependency_of(parameter):
+                    self.dependencies[parameter.name] = dependency
+                elif is_skill:
+                    self._classify(parameter, is_first=parameter is free[0])
+                else:
+                    self._classify_for_dependency(parameter)
+        if is_skill:
+            self._check_keywords(free)
         # A decorator's wrapper may have another name for a leading context.
         self._by_position = [
             parameter
@@ -71,8 +97,13 @@ class Signature:
         self._check_wrapper()
 
     @property
+    def takes_context(self) -> bool:
+        """Whether a parameter gets it."""
+        return bool(self._context_names)
+
+    @property
     def is_typed(self) -> bool:
-        """False if the function takes the context and nothing else."""
+        """False if the function takes the context and no argument."""
         return bool(self.arguments) or not self._context_names
 
     def returns(self) -> Any:
@@ -90,6 +121,30 @@ class Signature:
             arguments[name] = ctx
         leading = [arguments.pop(item.name, item.default) for item in self._by_position]
         return function(*leading, **arguments)
+
+    def _dependency_of(self, parameter: Parameter) -> Callable[..., Any] | None:
+        annotation = self._evaluate_if_possible(parameter)
+        if isinstance(annotation, str) and re.search(r"\bDepends\b", annotation):
+            self._evaluate(parameter.annotation)  # it raises, and names the cause
+        annotation = hints.stands_for(annotation)
+        marks = [mark for mark in (*hints.marks(annotation), parameter.default) if _depends(mark)]
+        if not marks:
+            return None
+        if not getattr(marks[-1], "use_cache", True):
+            raise TypeError("use_cache=False is not supported: a dependency runs once in a run")
+        function: Callable[..., Any] = marks[-1].dependency or hints.members(annotation)[0]
+        if not callable(function) or function is Parameter.empty:
+            raise TypeError(f"Depends takes a function, not {function!r}")
+        return function
+
+    def _classify_for_dependency(self, parameter: Parameter) -> None:
+        annotation = self._evaluate_if_possible(parameter)
+        refuse_injected(annotation, parameter.default)
+        is_bare = parameter.annotation is Parameter.empty
+        if _is_context(annotation) or (is_bare and parameter.name in _CONTEXT_NAMES):
+            self._context_names.append(parameter.name)
+        elif parameter.kind not in _VARIADIC:
+            self.others.append(parameter)
 
     def _classify(self, parameter: Parameter, is_first: bool) -> None:
         is_bare = parameter.annotation is Parameter.empty
@@ -133,7 +188,8 @@ class Signature:
         except ValueError:  # one that is written in C, such as `functools.cache`, shows none
             return
         with blaming("its decorator does not take its parameters"):
-            self._pass(outer.bind, None, {parameter.name: None for parameter in self.arguments})
+            names = [parameter.name for parameter in (*self.arguments, *self.others)]
+            self._pass(outer.bind, None, dict.fromkeys([*names, *self.dependencies]))
 
     def _evaluate(self, annotation: Any) -> Any:
         return hints.evaluate(annotation, inspect.unwrap(self.source))
@@ -169,6 +225,13 @@ def unwrap(function: Any) -> tuple[Any, int, set[str]]:
             return function, count, names
         else:
             function = function.__call__
+
+
+def _depends(mark: Any) -> bool:
+    """Not for a subclass of FastAPI's, such as `Security`: nothing would check its scopes."""
+    return type(mark) is Depends or (
+        not isinstance(mark, type) and hints.class_names(mark)[0] == "fastapi.params.Depends"
+    )
 
 
 def _spelling(annotation: Any) -> str:
@@ -250,6 +313,6 @@ def _inside(item: Any) -> Iterator[Any]:
 
 def _refusal(name: str) -> TypeError:
     return TypeError(
-        f"another library injects {name}, and this agent does not. Get the value inside the "
-        "skill, or bind the parameter with functools.partial"
+        f"another library injects {name}, and this agent does not. Give the skill a parameter "
+        "with Depends(function), or bind the value with functools.partial"
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ..errors import A2AError, HTTPError, brief
 from ..jsonrpc import public
+from ..model.caller import Caller
 from ..model.http import ReadBody, Request, Response, check_length, json_response
 from ..service.engine import Lifecycle
 from ..service.service import Service
@@ -143,16 +144,23 @@ class Endpoint:
 
     # Authentication and the body
 
+    async def let_in(self, caller: Caller, with_body: bool = True) -> None:
+        """Identify a request's sender and admit them, unless `auth` needs the unread body."""
+        request = caller.request
+        assert request
+        background = self.lifecycle.engine.background
+        is_open = not self.gate.checks and request.principal is None
+        if is_open or await self.gate.identify(caller, request, background, with_body):
+            self._service.admit(caller)
+
     async def _admit(self, exchange: Exchange, read_body: ReadBody | None) -> None:
         """Identify the caller, before a large body is read if `auth` can do without it."""
         request = exchange.request
         gate = self.gate
         exchange.header_filter = gate.header_filter
         is_large = read_body is not None and may_be_large(request)
-        if not gate.checks and request.principal is None:
-            self._service.admit(exchange)
-        elif is_large or gate.is_by_token:
-            await self._identify(exchange, with_body=False)
+        if is_large or gate.is_by_token:
+            await self.let_in(exchange, with_body=False)
         if read_body:
             # A small body usually comes at once, and then needs no timer.
             request.body, more = (b"", True) if is_large else await read_body()
@@ -163,12 +171,7 @@ class Endpoint:
                 )
         check_length(len(request.body), self.limits)
         if not exchange.is_admitted:
-            await self._identify(exchange, with_body=True)
-
-    async def _identify(self, exchange: Exchange, with_body: bool) -> None:
-        background = self.lifecycle.engine.background
-        if await self.gate.identify(exchange, exchange.request, background, with_body):
-            self._service.admit(exchange)
+            await self.let_in(exchange)
 
     # Tenants. A caller names one by the prefix /tenants/NAME, or in a way that its route knows.
 

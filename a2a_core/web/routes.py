@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qsl
 
+from .. import sse
 from ..errors import A2AError, HTTPError, Unavailable
 from ..model.caller import Caller
 from ..model.http import Request, Response, json_response
@@ -17,7 +17,7 @@ from ..service.service import Service
 from ..support.jsontext import dumps, loads
 from ..support.waiting import Waits
 from ..tasks.cursors import Cursor
-from .streams import UpdateStream
+from .streams import LateBody, TaskStream, UpdateStream
 from .transfers import Hold, Transfers
 
 if TYPE_CHECKING:
@@ -87,6 +87,25 @@ class Exchange(Caller):
         """
         return UpdateStream(cursor, self.service.limits.heartbeat, write).response()
 
+    def later(
+        self,
+        media_type: str,
+        chunks: AsyncIterator[bytes],
+        refuse: Callable[[A2AError], bytes],
+        on_close: Callable[[], object],
+    ) -> Response:
+        """A response that begins now, and whose body comes as it is ready.
+
+        Args:
+            media_type: The body's.
+            chunks: An async generator that, like a route, awaits only the service. It should
+                yield at least once in each `Limits.heartbeat`, and never empty bytes.
+            refuse: Gives the last bytes for an error that comes instead.
+            on_close: Called when the body has ended or the caller has left, perhaps twice.
+        """
+        headers = {**sse.HEADERS, "content-type": media_type}
+        return Response(200, headers, stream=LateBody(self, chunks, refuse, on_close))
+
     def _expect_taskless(self) -> None:
         self._transfers.check_room(self.principal)
         self._is_taskless = True
@@ -95,9 +114,17 @@ class Exchange(Caller):
         self._on_reply.append(action)  # a large reply may yet be refused
 
     def _reply(self, response: Response) -> None:
+        stream = response.stream
         self._transfers.hold_reply(response, self, must_pass=self._is_taskless)
-        for action in self._on_reply:
-            action()
+        self._replied()
+        if self.span and isinstance(stream, TaskStream | LateBody):
+            stream.hold_span(self.span)
+        elif self.span:
+            self.span._end()
+
+    def _replied(self) -> None:
+        while self._on_reply:
+            self._on_reply.pop()()
 
 
 Serve = Callable[[Exchange], Awaitable[Response]]
@@ -204,7 +231,7 @@ def _pattern(shape: str) -> re.Pattern[str]:
 def with_error_headers(response: Response, error: A2AError) -> Response:
     """`response` with the headers that `error` calls for."""
     if isinstance(error, Unavailable):
-        response.headers["retry-after"] = str(max(math.ceil(error.retry_after or 1), 1))
+        response.headers["retry-after"] = str(error._retry_seconds)
     elif isinstance(error, HTTPError):
         response.headers |= error.headers
     return response

@@ -1,9 +1,9 @@
-"""A cursor on a task's log, as the bytes of a stream of server-sent events."""
+"""Bodies that are written as they come: a task's log as server-sent events, and a late reply."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from time import monotonic, time
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ from ..tasks.cursors import Cursor
 
 if TYPE_CHECKING:
     from ..model.updates import Update
+    from .routes import Exchange
 
 
 class TaskStream(ABC):
@@ -150,6 +151,53 @@ class UpdateStream(TaskStream):
 
     def _write_error(self, error: A2AError) -> bytes:
         return sse.encode(dumps({"error": error.message}), event="error")
+
+
+class LateBody:
+    """The stream of `Exchange.later`."""
+
+    def __init__(
+        self,
+        exchange: Exchange,
+        chunks: AsyncIterator[bytes],
+        refuse: Callable[[A2AError], bytes],
+        on_close: Callable[[], object],
+    ) -> None:
+        self._exchange = exchange
+        self._chunks = chunks
+        self._refuse = refuse
+        self._on_close = on_close
+        self._ended = False
+
+    async def read(self, waits: Waits) -> bytes:
+        """The next bytes, and none at the end."""
+        self._exchange.waits = waits
+        try:
+            if not self._ended:
+                return await anext(self._chunks)
+        except StopAsyncIteration:
+            self._exchange._replied()
+        except Exception as error:
+            return self.abort(public(error))
+        self.close()
+        return b""
+
+    def abort(self, error: A2AError) -> bytes:
+        """The bytes that end the body with an error."""
+        self._ended = True
+        self._exchange.service.note_refusal(self._exchange, error)
+        return self._refuse(error)
+
+    def hold_span(self, span: Span) -> None:
+        """End the request's span with the body, at the latest."""
+        span._end_with(self)
+
+    def close(self) -> None:
+        """Give up the rest."""
+        self._ended = True
+        self._on_close()
+        if span := self._exchange.span:
+            span._end()
 
 
 def _heartbeat() -> bytes:

@@ -15,7 +15,7 @@ from ..model.caller import Caller
 from ..model.http import PIECE, ReadBody, Request, Response, check_length
 from ..model.limits import Limits, reserve
 from ..support.waiting import Waits
-from .streams import TaskStream
+from .streams import LateBody, TaskStream
 
 _TOO_MANY_REPLIES = "Too many large replies are waiting to be read (Limits.transfer_bytes)"
 
@@ -90,7 +90,7 @@ class Transfers:
 
     def hold_reply(self, response: Response, caller: Caller, must_pass: bool) -> None:
         """Count a large reply until it is read, or raise. One that no task keeps `must_pass`."""
-        if isinstance(response.stream, TaskStream):
+        if isinstance(response.stream, TaskStream | LateBody):
             response.stream = _HeldStream(response.stream, partial(self._hold, caller, must_pass))
         elif len(response.body) > PIECE:
             response.hold = self._hold(caller, must_pass, len(response.body))
@@ -134,7 +134,7 @@ class _HeldStream:
 
     __slots__ = ("_hold", "_make_hold", "_rest", "_stream")
 
-    def __init__(self, stream: TaskStream, make_hold: Callable[[int], Hold]) -> None:
+    def __init__(self, stream: TaskStream | LateBody, make_hold: Callable[[int], Hold]) -> None:
         self._stream = stream
         self._make_hold = make_hold
         self._rest: memoryview | None = None

@@ -35,6 +35,7 @@ TICKET_SCHEMA = {
     "properties": {"code": {"type": "string"}},
     "required": ["code"],
     "additionalProperties": False,
+    "x-count": "many",
 }
 
 

@@ -6,10 +6,24 @@ import signal
 import threading
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from a2a_core import Agent, InputRequired, Limits, Part, Progress, Request, SkillError, TaskFailed
+from a2a_core import (
+    Agent,
+    BearerAuth,
+    Forbidden,
+    InputRequired,
+    Limits,
+    Part,
+    Principal,
+    Progress,
+    Request,
+    SkillError,
+    TaskFailed,
+    Unauthorized,
+)
 from a2a_core.errors import Unavailable
 
 from ..wire import Clock, echo, eventually, rpc, sse_events, text_of, v1
@@ -224,3 +238,33 @@ def test_a_task_factory_may_wrap_the_skills_coroutine_as_tracers_do(agent):
     with asyncio.Runner() as runner:
         runner.get_loop().set_task_factory(factory)
         assert runner.run(asyncio.wait_for(agent.send_async(skill="work"), 10)).text == "done"
+
+
+def test_an_untrusted_call_is_checked_as_one_over_the_network():
+    agent = Agent("Desk", auth=BearerAuth({"t": Principal("ann", ["read"])}))
+    agent.skill(lambda ctx: f"{ctx.principal} {ctx.origin}", id="read", scopes=["read"])
+    agent.skill(lambda ctx: "", id="wipe", scopes=["admin"])
+    token = {"trusted": False, "headers": {"Authorization": "Bearer t"}}
+    assert agent.send(skill="read", **token).text == "ann network"
+    with pytest.raises(Forbidden):
+        asyncio.run(agent.send_async(skill="wipe", **token))
+    with pytest.raises(Forbidden):
+        next(agent.stream(skill="read", principal="bob", trusted=False))
+    with pytest.raises(Unauthorized):
+        agent.send(skill="read", trusted=False)
+
+
+def test_a_closed_agent_refuses_work_until_its_next_lifespan():
+    async def lifespan():
+        agent.close_on_signal()
+        task = await agent.send_async("hi")
+        await agent.close_async()
+        return task.text
+
+    agent = Agent("Desk")
+    agent.skill(lambda ctx: ctx.text, id="echo")
+    with ThreadPoolExecutor(1) as other_thread:  # as under a test client, where no signal is watched
+        for _ in range(2):
+            assert other_thread.submit(asyncio.run, lifespan()).result() == "hi"
+            with pytest.raises(Unavailable):
+                agent.send("hi")

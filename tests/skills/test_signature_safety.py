@@ -24,7 +24,7 @@ def theirs(full_name, **members):
     return type(name, (), {"__module__": module, **members})
 
 
-Depends = theirs("fastapi.params.Depends")
+Depends = theirs("fast_depends.dependencies.model.Depends")
 Header = theirs("fastapi.params.Header")
 InjectedState = type("State", (theirs("langchain_core.tools.base.InjectedToolArg"),), {})
 RunContext = dataclass(theirs("pydantic_ai._run_context.RunContext"))

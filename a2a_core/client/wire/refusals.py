@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ... import errors
@@ -28,6 +29,8 @@ def read_error(reply: Any, status: int) -> A2AError | None:
     status = _STATUS_OF_CODE.get(code, status)
     message = str(body.get("message") or f"The agent answered HTTP {status} with no reason")
     info = _error_info(body)
+    if info.get("reason") == errors.RateLimited.reason:  # in a reply that had begun as a 200
+        status = 429
     kind = _BY_CODE.get(code) or _BY_REASON.get(info.get("reason", ""))
     if kind and status not in _BELOW_THE_PROTOCOL:
         error = kind(message)
@@ -38,6 +41,9 @@ def read_error(reply: Any, status: int) -> A2AError | None:
     if isinstance(info.get("metadata"), dict):
         error.task_id = info["metadata"].get("taskId")
     error.violations = _violations(body)
+    for detail in _details(body):
+        if delay := re.fullmatch(r"(\d{1,9}(\.\d+)?)s", str(detail.get("retryDelay"))):
+            error.retry_after = float(delay[1])
     return error
 
 
