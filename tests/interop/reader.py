@@ -28,6 +28,7 @@ class Reader(ExitStack):
         self.servers = {}
         self.commands = []
         self.task_id = ""
+        self.reloading = None  # the server that restarts when a file is saved
 
     def follow(self, page):
         text = (ROOT / "docs" / page).read_text(encoding="utf-8")
@@ -36,6 +37,8 @@ class Reader(ExitStack):
         actions = {"python": self.save, "diff": self.change, "console": self.run}
         for kind, block in BLOCK.findall(text):
             actions[kind](block)
+            if kind != "console" and self.reloading and self.reloading.poll() is None:
+                self.greeting(self.reloading)
 
     def server(self, port):
         """The server that the page has at this port."""
@@ -72,8 +75,13 @@ class Reader(ExitStack):
             earlier.wait()
         server = running(*words, cwd=self.folder, env=self.env, stdout=subprocess.PIPE, text=True)
         self.servers[port] = self.enter_context(server)
+        if "--reload" in words:
+            self.reloading = self.servers[port]
+        return self.greeting(self.servers[port])
+
+    def greeting(self, server):
         greeting = ""
-        for line in self.servers[port].stdout:
+        for line in server.stdout:
             greeting += line
             if line.startswith("curl"):
                 break

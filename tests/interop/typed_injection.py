@@ -59,7 +59,19 @@ def tools():
 def web():
     from fastapi import Body, Cookie, Depends, Header, Query, Request, Security
 
-    check_markers(Depends(str), Security(str), Header(), Cookie(), Query(), Body())
+    def name():
+        yield "Ada"
+
+    def greet(it: Annotated[str, Depends(name)], again: str = Depends(name)):  # noqa: B008
+        return it + again
+
+    agent = Agent("Typed")
+    agent.skill(greet)
+    assert agent.send().text == "AdaAda"
+    assert is_refused("Security", "it", Annotated[str, Security(name)])
+    assert is_refused("use_cache", "it", Annotated[str, Depends(name, use_cache=False)])
+    assert is_refused("injects", "it", list[Annotated[str, Depends(name)]])
+    check_markers(Header(), Cookie(), Query(), Body())
     check_contexts(Request)
 
 
