@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
+from urllib.parse import urlsplit
 
 from .model import JSONObject, Result
 from .model.caller import local_caller
@@ -143,6 +143,7 @@ class Agent:
         self.skill = self.skills.register
         self.include = self.skills.include
 
+        url = None if url is None else _endpoint_url(url, self.path)
         served = Dialects(dialects)
         gate = Gate(auth, auth_scheme, allowed_origins, readable_headers)
         profile = Profile(
@@ -152,6 +153,7 @@ class Agent:
             schemes=gate.schemes,
             push=bool(push),
             extended=extended_card is not False,
+            base_url=url and _base_url(url, self.path),
             options=card,
         )
         input_modes = card.get("input_modes", ())
@@ -362,13 +364,12 @@ class Agent:
         Raises:
             TypeError: Only one of the streams was given.
         """
-        if (source is None) != (sink is None):
-            raise TypeError("Give both streams, or neither")
         with optional_import():
-            from .protocol.stdio import StdioSession, private_streams
-        with nullcontext((source, sink)) if source and sink else private_streams() as streams:
-            self._lifecycle.start_on_request()
-            StdioSession(self._handlers, *streams, principal).run()
+            from .protocol.stdio import StdioSession
+            from .web.lines import serve_lines
+        session = StdioSession(self._handlers, principal)
+        self._lifecycle.start_on_request()
+        serve_lines(session.answer, session.refuse, self.limits, source, sink)
 
     def card(self) -> JSONObject:
         """The public card. Without `url`, its address is localhost."""
@@ -456,6 +457,18 @@ class Agent:
         if self._console:
             self._endpoint.unmount(self._console)
         self._console = None
+
+
+def _endpoint_url(url: str, default_path: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"url must be the agent's public http(s) address, not {url!r}")
+    return parts._replace(path=parts.path.rstrip("/") or default_path).geturl()
+
+
+def _base_url(url: str, path: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}{parts.path.removesuffix(path)}"
 
 
 def _lifespan_maker(lifespan: Any, agent: Agent) -> Callable[[], Any] | None:

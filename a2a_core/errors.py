@@ -76,6 +76,13 @@ class A2AError(Exception):
     def __str__(self) -> str:
         return self.message
 
+    @property
+    def reply_headers(self) -> dict[str, str]:
+        """The HTTP headers that a reply with this error needs."""
+        if isinstance(self, Unavailable):
+            return {"retry-after": str(self._retry_seconds)}
+        return self.headers if isinstance(self, HTTPError) else {}
+
 
 class ParseError(A2AError):
     """The body is not valid JSON, or exceeds a limit on its depth, values or digits."""

@@ -21,7 +21,7 @@ from .support.jsontext import dumps, loads
 from .support.logs import log_failure
 from .support.waiting import complete
 
-__all__ = ["Call", "dispatch", "dispatch_async", "failure", "join", "parse", "success"]
+__all__ = ["Call", "dispatch", "dispatch_async", "failure", "join", "parse", "public", "success"]
 
 _TYPES = "type.googleapis.com/google.rpc"
 _FLOAT = "<float>"  # stands in for an id until its spelling is known

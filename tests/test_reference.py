@@ -19,7 +19,7 @@ from a2a_core.web.wsgi import WSGI
 from .envs import ROOT
 
 MODULES = ["", ".errors", ".jsonrpc", ".sse", ".client", ".gateway", ".stores.contract"]
-MODULES += [".stores", ".web", ".protocol.forms", ".cli"]
+MODULES += [".stores", ".web", ".web.lines", ".protocol.forms", ".cli", ".mcp"]
 # A program is handed these, and has no need to import them or to make one.
 HANDED_OUT = {"ASGI": ASGI, "WSGI": WSGI, "SkillSchema": SkillSchema, "Updates": Updates, "Watch": Watch}
 MADE_BY_THE_AGENT = {ASGI, WSGI, Watch, a2a_core.Context, a2a_core.Exchange, a2a_core.Service}

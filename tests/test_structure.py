@@ -17,7 +17,7 @@ PACKAGE = ROOT / "a2a_core"
 LAYERS = [
     *("errors", "support", "jsonrpc", "sse", "model", "signing", "stores", "tasks", "skills", "typed"),
     *("checkpoints", "service", "replay", "workers", "web", "protocol", "omniroute", "push", "console", "in_process"),
-    *("agent", "client", "__init__", "gateway", "cli", "__main__"),
+    *("agent", "client", "__init__", "mcp", "gateway", "cli", "__main__"),
 ]
 MANUAL = (ROOT / "docs" / "parts.md").read_text(encoding="utf-8")
 # Each optional part in the manual's table, with those that need it.
@@ -158,7 +158,7 @@ def test_what_is_built_on_top_keeps_to_the_manual(trees):
     documented |= {f"errors.{name}" for name in documented}
     modules = {name.rpartition(".")[0] for name in documented}
     examples = {path: ast.parse(path.read_text("utf-8")) for path in (ROOT / "examples").glob("*.py")}
-    gateway = {path: tree for path, tree in trees.items() if path.parent.name == "gateway"}
+    gateway = {path: tree for path, tree in trees.items() if path.parent.name in ("gateway", "mcp")}
     used = set()
     for path, tree in (examples | gateway).items():
         imported = {}

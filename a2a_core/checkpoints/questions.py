@@ -132,7 +132,7 @@ class Asking:
         request = self._request(name)
         parts = [*faults[:1], *as_parts(self._prompt)]
         if wanted := self._in_words(request.schema):
-            parts.append(Part(f"Answer with {wanted}."))
+            parts.append(Part(f"Answer with {wanted}.", metadata={"schema_in_words": True}))
         message = Message(
             [*parts, Part(**request.part_fields()), *faults[1:]], "agent", extensions=(URI,)
         )

@@ -43,12 +43,22 @@ def _parser() -> _Parser:
         "target", nargs="?", metavar="module:agent", help="default: a small demo agent"
     )
     http.add_argument("--reload", action="store_true", help="restart when a Python file is saved")
+    http.add_argument(
+        "--mcp",
+        action=argparse.BooleanOptionalAction,
+        help="also serve MCP, at /mcp (default: only if --host is loopback)",
+    )
     add_arguments(http)
     http.set_defaults(run=serving.serve)
 
     stdio = commands.add_parser("stdio", help="serve an agent on standard input and output")
     stdio.add_argument("target", metavar="module:agent")
     stdio.set_defaults(run=serving.stdio)
+
+    tools = commands.add_parser("mcp", help="serve an agent's skills as MCP tools, on stdio")
+    tools.add_argument("url", metavar="module:agent|URL", help="your agent, or a remote one")
+    _add_client_options(tools)
+    tools.set_defaults(run=serving.mcp)
 
     llm = commands.add_parser("gateway", help="serve the LLM gateway")
     llm.add_argument("config", nargs="?", metavar="CONFIG", help="the providers, in a TOML file")
@@ -71,11 +81,17 @@ def _parser() -> _Parser:
 
 def _add_remote(commands: argparse._SubParsersAction[_Parser], name: str, summary: str) -> _Parser:
     """Add a command that calls an agent."""
-    epilog = f"The token, if any, is in {launch.KEY_VARIABLE}."
-    command = commands.add_parser(name, help=summary, epilog=epilog)
+    command = commands.add_parser(name, help=summary)
     command.set_defaults(run=getattr(calling, name))
+    command.add_argument("url", metavar="URL", help="the agent's base, card or endpoint")
+    command.add_argument("--json", action="store_true", help="print JSON, in the form of A2A 1.0")
+    _add_client_options(command)
+    return command
+
+
+def _add_client_options(command: _Parser) -> None:
+    command.epilog = f"The token, if any, is in {launch.KEY_VARIABLE}."
     add = command.add_argument
-    add("url", metavar="URL", help="the agent's base, card or endpoint")
     add("--endpoint", metavar="URL", help="call this, not the card's address")
     add(
         "-H",
@@ -86,11 +102,9 @@ def _add_remote(commands: argparse._SubParsersAction[_Parser], name: str, summar
         metavar="'NAME: VALUE'",
         help="send this header; may be repeated",
     )
-    add("--json", action="store_true", help="print JSON, in the form of A2A 1.0")
     add("--dialect", choices=NAMES, help="default: the best that the card offers")
     add("--trust", action="append", default=[], metavar="ORIGIN", help="may also get the token")
     add("--timeout", type=_seconds, default=600, help="seconds of silence to wait (default: 600)")
-    return command
 
 
 def _add_message_arguments(send: _Parser) -> None:

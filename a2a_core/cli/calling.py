@@ -49,12 +49,12 @@ class _Writer(V1):
 
 def card(arguments: Namespace) -> None:
     """Print the agent's card."""
-    _print_json(_client(arguments).card())
+    _print_json(client_for(arguments).card())
 
 
 def send(arguments: Namespace) -> None:
     """Send a message, print the answer as it comes, and put the agent's questions to the user."""
-    client = _client(arguments)
+    client = client_for(arguments)
     stream = _first_turn(client, arguments)
     task_id = arguments.task
     try:
@@ -81,7 +81,7 @@ def send(arguments: Namespace) -> None:
 
 def get(arguments: Namespace) -> None:
     """Print a task's output so far."""
-    task = _client(arguments).get(arguments.task)
+    task = client_for(arguments).get(arguments.task)
     if arguments.json:
         _print_json(_as_json(task))
     else:
@@ -97,7 +97,7 @@ def get(arguments: Namespace) -> None:
 
 def cancel(arguments: Namespace) -> None:
     """Cancel a task."""
-    task = _client(arguments).cancel(arguments.task)
+    task = client_for(arguments).cancel(arguments.task)
     if arguments.json:
         _print_json(_as_json(task))
     else:
@@ -106,7 +106,7 @@ def cancel(arguments: Namespace) -> None:
 
 def tasks(arguments: Namespace) -> None:
     """List the caller's tasks."""
-    client = _client(arguments)
+    client = client_for(arguments)
     token = None
     found: list[Task] = []
     while len(found) < arguments.limit:
@@ -129,7 +129,8 @@ def tasks(arguments: Namespace) -> None:
         print(one_line(task.id), f"{task.state:14}", updated, one_line(request)[:40])
 
 
-def _client(arguments: Namespace) -> Client:
+def client_for(arguments: Namespace) -> Client:
+    """The client that a command's options describe."""
     try:
         return Client(
             arguments.url,

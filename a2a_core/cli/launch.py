@@ -18,6 +18,7 @@ from ..model.limits import Limits
 from ..service.lifespan import FAILURE_NOTE
 from ..stores.base import HEAD_ONLY
 from ..stores.memory import MemoryStore
+from ..support.addresses import is_loopback
 from ..support.lazy import has_part, optional_import
 from ..support.logs import logger
 from ..web.auth import BearerAuth
@@ -134,8 +135,6 @@ def _choose_console(agent: Agent, asked: bool | None, host: str) -> None:
     if asked is False:
         agent._hide_console()
     elif has_part("console"):
-        from ..console import is_loopback
-
         if asked or (is_loopback(host) and not agent._console):
             agent._show_console(local_only=not asked)
     elif asked:
@@ -154,4 +153,6 @@ def _announce(agent: Agent, host: str, bound_port: int, key_variable: str) -> No
     curl = curl_line(agent, base, key_variable)
     if agent._console:
         print(f"Console: {base}/")
+    if agent._endpoint.owns("/mcp"):
+        print(f"MCP: {base}/mcp")
     print(f"{agent.name} is at {base} (Ctrl-C stops it). Try:\n{curl}", flush=True)

@@ -7,13 +7,18 @@ import logging
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import BinaryIO
+from types import ModuleType
 
 from ..agent import Agent
-from ..protocol.stdio import private_streams
+from ..support.addresses import is_loopback
 from ..support.lazy import has_part
+from ..web.lines import private_streams
 from . import launch, server
+from .bridge import bridge
+from .calling import client_for
 from .demo import demo_agent
 from .reloading import Reloader
 from .terminal import UsageError
@@ -39,19 +44,36 @@ def _serve_with(arguments: Namespace, serve: launch.Serve) -> None:
     agent = _load(arguments.target) if arguments.target else demo_agent(**options)
     if "auth" in options:
         agent._endpoint.protect(options["auth"])
+    if arguments.mcp or (arguments.mcp is None and has_part("mcp") and is_loopback(arguments.host)):
+        with suppress(ValueError):  # it has its own
+            agent.mount(_mcp_folder().MCP())
     launch.run(serve, agent, arguments)
+
+
+def mcp(arguments: Namespace) -> None:
+    """Serve the user's agent, or a remote one, as MCP tools on standard input and output."""
+    with private_streams() as streams:
+        is_remote = "://" in arguments.url
+        agent = bridge(client_for(arguments)) if is_remote else _load(arguments.url)
+        _serve_and_close(agent, partial(_mcp_folder().serve_stdio, agent, *streams))
+
+
+def _mcp_folder() -> ModuleType:
+    if not has_part("mcp"):
+        raise UsageError("This copy of the package has no mcp folder")
+    return importlib.import_module("..mcp", __package__)
 
 
 def stdio(arguments: Namespace) -> None:
     """Serve the user's agent on standard input and output."""
     with private_streams() as streams:  # before the import, which may print too
-        serve_streams(_load(arguments.target), streams)
+        agent = _load(arguments.target)
+        _serve_and_close(agent, partial(agent.serve_stdio, *streams))
 
 
-def serve_streams(agent: Agent, streams: tuple[BinaryIO, BinaryIO]) -> None:
-    """Serve until the input ends, and close the agent."""
+def _serve_and_close(agent: Agent, serve: Callable[[], None]) -> None:
     try:
-        agent.serve_stdio(*streams)
+        serve()
     except KeyboardInterrupt:
         agent.close(0)
         raise
@@ -99,7 +121,7 @@ def gateway(arguments: Namespace) -> None:
     if arguments.stdio:
         logging.basicConfig(format="%(levelname)s %(message)s")
         with private_streams() as streams:
-            serve_streams(agent, streams)
+            _serve_and_close(agent, partial(agent.serve_stdio, *streams))
     else:
         launch.run(server.serve, agent, arguments, *key_variables()[:1])
 

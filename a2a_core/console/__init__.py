@@ -3,7 +3,6 @@
 The page is an ordinary A2A client: it reads the card and calls JSON-RPC, and has no other route.
 """
 
-from .origins import is_loopback
 from .pages import Console
 
-__all__ = ["Console", "is_loopback"]
+__all__ = ["Console"]

@@ -8,19 +8,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 from ..model.http import Request
+from ..support.addresses import as_address, is_loopback
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
-
-
-def is_loopback(name: str) -> bool:
-    """Whether a host name or address, without a port, can only mean this machine."""
-    address = _address(name)
-    return address.is_loopback if address else name.lower() == "localhost"
 
 
 class OwnOrigins:
@@ -57,18 +51,11 @@ class OwnOrigins:
         if not found:
             return False
         name = found[1] or found[2]
-        return is_loopback(name) or (not self._local_only and _address(name) is not None)
+        return is_loopback(name) or (not self._local_only and as_address(name) is not None)
 
 
 def _host(request: Request) -> str:
     return str(request.headers.get("host", "")).lower()
-
-
-def _address(name: str) -> IPv4Address | IPv6Address | None:
-    try:
-        return ip_address(name)
-    except ValueError:
-        return None
 
 
 def _origin_of(url: str) -> str:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
+from urllib.parse import quote
 
 from ..errors import HTTPError
+from ..support.jsontext import dumps
 from ..support.waiting import ON_LOOP, ON_THREAD, Waits, complete
-from .identity import Principal
+from .identity import Origin, Principal
 from .limits import Limits
 
+_HOST = re.compile(r"([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:\d{1,5})?", re.ASCII)
 PIECE = 128 * 1024  # a larger body or reply moves in pieces, and counts against a limit
 # Gives the next block of a request's body, and whether more may follow. It raises `HTTPError`.
 ReadBody = Callable[[], Awaitable[tuple[bytes, bool]]]
@@ -55,9 +59,13 @@ class Request:
         scheme: "http" or "https", for the address in the card.
         prefix: Where the host has mounted the agent.
         principal: The caller, if the host has authenticated them. Then `auth` is not asked.
+        origin: How it came. With "stdio" or "process", its principal is trusted.
     """
 
-    __slots__ = ("body", "headers", "method", "path", "prefix", "principal", "query", "scheme")
+    __slots__ = (
+        *("method", "path", "headers", "body", "query"),
+        *("scheme", "prefix", "principal", "origin"),
+    )
 
     def __init__(
         self,
@@ -70,6 +78,7 @@ class Request:
         scheme: str = "http",
         prefix: str = "",
         principal: Principal | str | None = None,
+        origin: str = Origin.NETWORK,
     ) -> None:
         if type(headers) is not Headers:
             headers = Headers.of(headers.items() if hasattr(headers, "items") else headers)
@@ -81,6 +90,16 @@ class Request:
         self.scheme = scheme
         self.prefix = prefix
         self.principal = principal
+        self.origin = origin if type(origin) is Origin else Origin(origin)
+
+    @property
+    def base_url(self) -> str:
+        """The address of `prefix`, as the caller has it. Raises `HTTPError` for a bad `Host`."""
+        host = self.headers.get("host", "localhost")
+        if not _HOST.fullmatch(host):
+            raise HTTPError(400, "Invalid request: the Host header is not a host name or address")
+        scheme = "https" if self.scheme == "https" else "http"
+        return f"{scheme}://{host}{quote(self.prefix.rstrip('/'), errors='replace')}"
 
 
 class Stream(Protocol):
@@ -112,6 +131,11 @@ class Response:
     body: bytes = b""
     stream: Stream | None = None
     hold: object = None
+
+    @staticmethod
+    def of(value: Any, status: int = 200) -> Response:
+        """A response with that `status`, whose body is a JSON `value`."""
+        return json_response(dumps(value), status)
 
     # Neither closes in a `finally`: the garbage collector could run that while a lock is held.
 

@@ -13,6 +13,7 @@ from .content import as_object, as_part, checked_message
 from .events import Turn, failure
 from .identity import Name, Principal
 from .snapshots import Record
+from .structured_input import as_answer
 
 Input = str | Message | dict[str, Any] | Part | None
 
@@ -49,6 +50,7 @@ class Send:
         needs_task: Whether to make a task even for a skill that has `task=False`.
         has_content: False if the message only stands in for a call's params.
         webhook: A push config for the task.
+        question: The message id of the only question that it may answer.
     """
 
     turn: Turn
@@ -58,11 +60,23 @@ class Send:
     needs_task: bool = False
     has_content: bool = True
     webhook: Webhook | None = None
+    question: str | None = None
 
     @classmethod
     def of(cls, content: Input = None, **options: Unpack[MessageOptions]) -> Send:
         """A checked copy of a message. The arguments are those of `Agent.send`."""
         return cls(compose(content, options, MessageOptions), options.get("skill"))
+
+    @classmethod
+    def answer(cls, task: Task, content: Input, by_person: bool = False) -> Send:
+        """`content` as the answer to the question that `task` shows. A later one refuses it.
+
+        With `by_person`, it says that a person gave it.
+        """
+        sent = cls.of(content, task_id=task.id).message
+        message = as_answer(sent, task.status, "person" if by_person else None)
+        asked = task.status.message
+        return cls(Turn([message]), question=asked.message_id if asked else None)
 
     @property
     def message(self) -> Message:

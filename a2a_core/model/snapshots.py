@@ -32,7 +32,8 @@ class Record:
     Attributes:
         taskless: Whether it only stands in for the message of a skill with `task=False`. Then its
             id is of no use to the caller.
-        recap, kept_until: Internal: its earlier turns, folded; and when it is to be deleted.
+        kept_until: For a finished task from `get`, when it is to be deleted, or infinity.
+        recap: Internal: its earlier turns, folded.
     """
 
     head: Head

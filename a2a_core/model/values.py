@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import zip_longest
 from typing import Any, TypeVar, cast, overload
+from urllib.parse import unquote_to_bytes
 
 from ..errors import InvalidAgentResponse, InvalidParams, TaskFailed
+from ..support.jsontext import from_base64
 from ..support.lazy import optional_import
 from .structured_input import request_in
 
@@ -75,6 +78,22 @@ class Part:
     filename: str | None = None
     media_type: str | None = None
     metadata: JSONObject | None = None
+
+    @classmethod
+    def at(cls, url: str) -> Part:
+        """The file for an http(s) `url`, which is not fetched, or for a `data:` one with its bytes.
+
+        Raises:
+            ValueError: It is neither.
+        """
+        if re.fullmatch(r"https?://\S+", url):
+            return cls(url=url)
+        inline = re.fullmatch(r"data:([^,]*?)(;base64)?,(.*)", url, re.DOTALL)
+        if not inline:
+            raise ValueError("not an http(s) or data: URL")
+        media_type, is_base64, content = inline.groups()
+        raw = from_base64(content) if is_base64 else unquote_to_bytes(content)
+        return cls(raw=raw, media_type=media_type or None)
 
     @property
     def kind(self) -> str:
@@ -272,9 +291,10 @@ class Status:
         timestamp: When it was set, in seconds since 1970.
         message: A question, a progress note, an answer or the reason for a failure.
         metadata: What it merges into the task's metadata.
-        error_code: The JSON-RPC code, if a failure was the request's fault or a rate limit.
+        error_code: The JSON-RPC code, for a bad request, a rate limit or an unexpected exception.
         restarted: Whether the turn's earlier output no longer counts, as a new run's differs.
-        cause, wait: Internal: the kind of failure, for the observer; and what the run waits for.
+        cause: Internal: the kind of failure, for the observer.
+        wait: In the agent, the checkpoint at which the task waits. It has a `name`.
     """
 
     state: TaskState

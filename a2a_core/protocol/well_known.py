@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, Protocol
-from urllib.parse import quote, urlsplit
 from wsgiref.handlers import format_date_time
 
-from ..errors import ExtendedAgentCardNotConfigured, HTTPError, UnsupportedOperation
+from ..errors import ExtendedAgentCardNotConfigured, UnsupportedOperation
 from ..model import JSONObject
 from ..model.caller import Caller
 from ..model.http import Request, Response, json_response
@@ -22,7 +20,6 @@ from ..web.routes import Exchange
 from .card import check_interfaces, extensions_of, write_card
 from .dialects import Dialects
 
-_HOST = re.compile(r"([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:\d{1,5})?", re.ASCII)
 ExtendedCard = bool | Mapping[str, Any] | Callable[[str | None], Any]
 
 
@@ -45,8 +42,6 @@ class Cards:
         extended: ExtendedCard,
         signer: Signer | None,
     ) -> None:
-        if url is not None:
-            url = _endpoint_url(url, path)
         if signer and not (url and "1.0" in dialects.names):
             raise ValueError(
                 "A signer needs dialect 1.0 and url=...: "
@@ -133,22 +128,7 @@ class Cards:
         return card
 
     def _address(self, request: Request | None) -> str:
-        if self.url:
-            return self.url
-        request = request or Request()
-        host = request.headers.get("host", "localhost")
-        if not _HOST.fullmatch(host):
-            raise HTTPError(400, "Invalid request: the Host header is not a host name or address")
-        scheme = "https" if request.scheme == "https" else "http"
-        path = quote(request.prefix.rstrip("/") + self._path, errors="replace")
-        return f"{scheme}://{host}{path}"
-
-
-def _endpoint_url(url: str, default_path: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError(f"url must be the agent's public http(s) address, not {url!r}")
-    return parts._replace(path=parts.path.rstrip("/") or default_path).geturl()
+        return self.url or (request or Request()).base_url + self._path
 
 
 def _cached_signing(signer: Signer) -> Callable[[str], str]:

@@ -117,6 +117,7 @@ class Profile:
     schemes: Mapping[str, JSONObject] = field(default_factory=dict)
     push: bool = False
     extended: bool = False
+    base_url: str | None = None  # what comes before each route's path, if the agent has `url`
     options: CardOptions
 
     def __post_init__(self) -> None:

@@ -51,7 +51,9 @@ class Service:
     way: under WSGI it blocks, and never suspends.
 
     Attributes:
-        profile: What the agent says of itself: its `name`, `description` and `version`.
+        profile: What the agent says of itself: its `name`, `description` and `version`, its
+            security `schemes` by name, its card `options`, whether it `streams`, and a `base_url`
+            if it was given a `url`.
         limits: Its `Limits`.
         skills: Its `SkillRegistry`, with the hidden skills. To list them, use `skills_for`.
         enabled: Whether it takes calls.
@@ -174,6 +176,13 @@ class Service:
         record = await self._tasks_for(caller).cancel(caller.waits, task_id, caller.principal)
         return noted(caller, record)
 
+    async def task_of(self, caller: Caller, request_id: str) -> str | None:
+        """The id of the unfinished task that `caller` began with a `request_id`. It is a search.
+
+        That is JSON text, which a protocol puts in `send.turn.request_id`.
+        """
+        return await self._tasks_for(caller).begun_by(caller.waits, request_id, caller.principal)
+
     async def page(self, caller: Caller, query: Query, logs: bool = True) -> Page:
         """The tasks of `caller` that match `query`, whatever its owner, with `logs` or not."""
         query = replace(query, owner=caller.principal)
@@ -277,6 +286,9 @@ class Service:
             before = feed.log[last_turn(feed.log)]
             send.turn.trace = before.trace if type(before) is Turn else None
         question = feed.log[known - 1]
+        asked = question.message if type(question) is Status else None
+        if send.question and send.question != (asked and asked.message_id):
+            raise UnsupportedOperation("That question has been answered", task_id=task_id)
         if type(question) is Status and question.wait:
             with optional_import():
                 from ..checkpoints.questions import mark_as_answer

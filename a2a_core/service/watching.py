@@ -73,7 +73,7 @@ class Watch:
                 if (or_signal and feed.is_parked) or (has_no_run and not self._take_place()):
                     if feed.settled <= self._after:
                         return self.record()
-                elif monotonic() >= deadline:
+                elif monotonic() >= deadline and not journal.error(feed):
                     return None
                 else:
                     until_parked = or_signal or not self._place
@@ -89,7 +89,7 @@ class Watch:
     async def notes(self, timeout: float) -> list[Status]:
         """The progress since the last call. It waits for any change, up to `timeout` seconds."""
         log = self._feed.log
-        await self._caller.waits.until(self._feed.grew, lambda: len(log) > self._seen, timeout)
+        await self._caller.waits.until(self._feed.grew, self._has_news, timeout)
         events = log[self._seen :]
         self._seen += len(events)
         statuses = (event for event in events if type(event) is Status)
@@ -102,6 +102,9 @@ class Watch:
         if self._cancels:
             self._cancels = False
             abandon(Accepted(self._journal, self._feed, self._after))
+
+    def _has_news(self) -> object:
+        return len(self._feed.log) > self._seen or self._journal.error(self._feed)
 
     def _take_place(self) -> bool:
         with suppress(Unavailable):

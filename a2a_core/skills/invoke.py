@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..errors import InvalidParams, RateLimited, Rejected, SkillError
+from ..errors import InternalError, InvalidParams, RateLimited, Rejected, SkillError
 from ..model import Status, TaskState
 from ..model.events import failure
 from ..model.requests import rate_limited
@@ -206,7 +206,9 @@ def failure_status(error: BaseException, skill: Skill, task_id: str | None) -> S
     if len(for_caller) < len(errors):
         log_failure(error, "Skill %r failed on task %s", skill.id, task_id)
     if not for_caller:
-        return failure(type(error).__name__, _UNEXPECTED)
+        last = failure(type(error).__name__, _UNEXPECTED)
+        last.error_code = InternalError.code
+        return last
     error = for_caller[0]
     if isinstance(error, RateLimited):
         return rate_limited(error)

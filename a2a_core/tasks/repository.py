@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any
 
 from ..errors import A2AError, TaskNotFound, UnsupportedOperation, invalid, not_found
-from ..model import TERMINAL, WAITING, Status, TaskState
+from ..model import ACTIVE, TERMINAL, WAITING, Status, TaskState
 from ..model.events import Head
 from ..model.limits import Limits
 from ..model.requests import Page
-from ..model.snapshots import Record, without_restarted_output
+from ..model.snapshots import Record, first_turn, without_restarted_output
 from ..stores.base import HEAD_ONLY, Query, Store, Write
 from ..support.lazy import optional_import
 from ..support.logs import logger
@@ -111,6 +111,21 @@ class Repository:
         for record in records:
             self.note_expiry(record)
         return Page(records, census.total, len(found) > query.limit or len(records) < len(readable))
+
+    async def begun_by(self, waits: Waits, request_id: str, owner: str | None) -> str | None:
+        """The id of the newest unfinished task whose first turn has this request id."""
+        calls = self.journal.calls
+        log_bytes = self.journal.limits.output
+        query = Query(owner, states=ACTIVE | WAITING, order="created", log_bytes=log_bytes)
+        while True:
+            found = await calls.scan(waits, calls.store.find, query)
+            records = [record for record in found if isinstance(record, Record) and record.log]
+            for record in records:
+                if first_turn(record.log).request_id == request_id:
+                    return record.head.id
+            if not records:
+                return None
+            query = replace(query, before=(records[-1].head.created, records[-1].head.id))
 
     async def cancel(self, waits: Waits, task_id: str, owner: str | None) -> Record:
         """Cancel a task. The top of leases.py tells how that commit stops its skill."""

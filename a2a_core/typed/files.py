@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from inspect import Parameter
 from types import NoneType
 from typing import Any, NamedTuple, get_args, get_origin
-from urllib.parse import unquote_to_bytes
 
 from ..model import Part
-from ..support.jsontext import clone, from_base64
+from ..support.jsontext import clone
 from . import hints
 from .anything import ANYTHING
 from .bounds import Refined, refine
@@ -67,14 +64,10 @@ def file_parameter(parameter: Parameter, description: str) -> FileParameter | No
 
 def file_at(uri: str) -> Part:
     """The file for an http(s) URL, which is not fetched, or for a `data:` URL with its bytes."""
-    if inline := re.fullmatch(r"data:([^,]*?)(;base64)?,(.*)", uri, re.DOTALL):
-        media_type, is_base64, content = inline.groups()
-        with suppress(ValueError):
-            raw = from_base64(content) if is_base64 else unquote_to_bytes(content)
-            return Part(raw=raw, media_type=media_type or None)
-    elif re.fullmatch(r"https?://\S+", uri):
-        return Part(url=uri)
-    raise mismatch("must be a file, its http(s) URL, or a data: URL")
+    try:
+        return Part.at(uri)
+    except ValueError:
+        raise mismatch("must be a file, its http(s) URL, or a data: URL") from None
 
 
 def take_files(

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qsl
 
 from .. import sse
-from ..errors import A2AError, HTTPError, Unavailable
+from ..errors import A2AError
 from ..model.caller import Caller
-from ..model.http import Request, Response, json_response
-from ..model.identity import Origin
+from ..model.http import Request, Response
 from ..service.service import Service
-from ..support.jsontext import dumps, loads
+from ..support.jsontext import loads
 from ..support.waiting import Waits
 from ..tasks.cursors import Cursor
 from .streams import LateBody, TaskStream, UpdateStream
@@ -33,11 +32,11 @@ class Exchange(Caller):
         service: The agent's `Service`.
         request: The `Request`.
         principal: The caller's name, or None.
+        origin: How the request came, as in `ctx.origin`.
         path_params: The named parts of the route's path.
         reply_headers: Headers to add to the response, also if that is a refusal.
     """
 
-    origin = Origin.NETWORK
     request: Request
     _upload: Hold | None = None  # counts a body that came in pieces
     _is_taskless = False  # the reply has an answer that no task keeps
@@ -53,6 +52,7 @@ class Exchange(Caller):
     ) -> None:
         self.waits = waits
         self.request = request
+        self.origin = request.origin
         self.service = service
         self.path_params = path_params
         self.reply_headers = reply_headers
@@ -132,7 +132,7 @@ Serve = Callable[[Exchange], Awaitable[Response]]
 
 def refuse_plainly(request: Request, error: A2AError) -> Response:
     """An error's own HTTP status, with its message as JSON."""
-    return json_response(dumps({"error": error.message}), error.status)
+    return Response.of({"error": error.message}, error.status)
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,8 +230,5 @@ def _pattern(shape: str) -> re.Pattern[str]:
 
 def with_error_headers(response: Response, error: A2AError) -> Response:
     """`response` with the headers that `error` calls for."""
-    if isinstance(error, Unavailable):
-        response.headers["retry-after"] = str(error._retry_seconds)
-    elif isinstance(error, HTTPError):
-        response.headers |= error.headers
+    response.headers |= error.reply_headers
     return response

@@ -62,7 +62,7 @@ def web():
     def name():
         yield "Ada"
 
-    def greet(it: Annotated[str, Depends(name)], again: str = Depends(name)):  # noqa: B008
+    def greet(it: Annotated[str, Depends(name)], again: str = Depends(name)):
         return it + again
 
     agent = Agent("Typed")
