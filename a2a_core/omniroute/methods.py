@@ -18,7 +18,7 @@ from ..errors import (
 )
 from ..jsonrpc import Call, failure
 from ..model import WAITING, Artifact, JSONObject, Message, Part, Status, Task, TaskState
-from ..model.events import Chunk, Event, Turn
+from ..model.events import Chunk, Event, Head, Turn
 from ..model.requests import Send, failure_of
 from ..model.snapshots import Record, first_turn
 from ..model.values import without_copied_data
@@ -104,31 +104,31 @@ class Messages(Dialect):
 
     def send_result(self, record: Record, send: Send) -> JSONObject:
         task = _successful(record)
-        summary = _summary(task.id, task.state)
+        summary = _summary(record.head, task.state)
         return {"task": summary, "artifacts": write_artifacts(task), "metadata": task.metadata}
 
     def get_result(self, record: Record, history_length: int | None) -> JSONObject:
         return {"task": write_task(record)}
 
     def cancel_result(self, record: Record) -> JSONObject:
-        return {"task": _summary(record.head.id, TaskState.CANCELED)}
+        return {"task": _summary(record.head, TaskState.CANCELED)}
 
     def opening_frame(self, call: Call, record: Record, history_length: int | None) -> Frame:
-        return _notification(record.head.id, TaskState.WORKING)
+        return _notification(record.head, TaskState.WORKING)
 
     def event_frames(
         self, call: Call, feed: Feed, event: Event, seq: int, last: bool
     ) -> list[Frame]:
-        task_id = feed.head.id
+        head = feed.head
         frames = [
-            _notification(task_id, TaskState.WORKING, chunk={"type": "text", "content": content})
+            _notification(head, TaskState.WORKING, chunk={"type": "text", "content": content})
             for content in chunks(event)
         ]
         if last and type(event) is Status:
             metadata = feed.record(seq)._view().metadata
             if event.state is not TaskState.COMPLETED and event.state not in WAITING:
                 metadata["error"] = event.text
-            frames.append(_notification(task_id, event.state, metadata=metadata))
+            frames.append(_notification(head, event.state, metadata=metadata))
         return frames
 
     def refusal(self, call: Call, error: A2AError) -> tuple[int, str]:
@@ -176,7 +176,7 @@ class Direct(Messages):
 
     def send_result(self, record: Record, send: Send) -> JSONObject:
         task = _successful(record)
-        result = write_output(task)
+        result = write_output(task) | {"contextId": task.context_id}
         if task.state is not TaskState.COMPLETED:
             result |= {"taskId": task.id, "status": STATES[task.state]}
         return result
@@ -231,9 +231,8 @@ def write_task(record: Record) -> JSONObject:
     request = {"skill": head.skill, "messages": write_messages(task.history)}
     owner = head.owner and hashlib.sha256(dumps_exact(head.owner).encode()).hexdigest()[:32]
     return {
-        "id": head.id,
+        **_summary(head, task.state),
         "skill": head.skill,
-        "state": STATES[task.state],
         "input": request | present(metadata=metadata),
         "artifacts": write_artifacts(task),
         "events": _state_changes(record),
@@ -329,12 +328,13 @@ def _content(part: Part) -> str:
     return dumps(_value(part)) if part.text is None else part.text
 
 
-def _summary(task_id: str, state: TaskState) -> JSONObject:
-    return {"id": task_id, "state": STATES[state]}
+def _summary(head: Head, state: TaskState) -> JSONObject:
+    # OmniRoute has no `contextId` here. A caller needs it to continue the conversation.
+    return {"id": head.id, "contextId": head.context_id, "state": STATES[state]}
 
 
-def _notification(task_id: str, state: TaskState, **params: Any) -> Frame:
-    params = {"task": _summary(task_id, state), **params}
+def _notification(head: Head, state: TaskState, **params: Any) -> Frame:
+    params = {"task": _summary(head, state), **params}
     return Frame(dumps({"jsonrpc": "2.0", "method": "message/stream", "params": params}))
 
 

@@ -30,12 +30,12 @@ class TaskRoutes(Direct):
 
     def accepted(self, call: Call, record: Record) -> str:
         """The reply to a call that makes a task."""
-        return success(call.id, {"taskId": record.head.id, "status": "pending"})
+        return success(call.id, _summary(record.head, TaskState.SUBMITTED))
 
     def report(self, record: Record) -> str:
         """A task's state and output, as a reply to the call that made it."""
         task = record._view()
-        result = {"taskId": task.id, "status": _STATUSES[task.state], "output": write_output(task)}
+        result = _summary(record.head, task.state) | {"output": write_output(task)}
         if STATES[task.state] == "failed":
             result["error"] = {"message": task.status.text}
         return success(first_turn(record.log).request_id, result)
@@ -148,6 +148,10 @@ def write_history_entry(head: Head) -> JSONObject:
         "updatedAt": updated,
         "completedAt": updated if head.state in TERMINAL else None,
     }
+
+
+def _summary(head: Head, state: TaskState) -> JSONObject:
+    return {"taskId": head.id, "contextId": head.context_id, "status": _STATUSES[state]}
 
 
 def _frame(name: str, data: JSONObject) -> Frame:

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from a2a_core import BearerAuth, InputRequired, Metadata, Progress, SkillError, SQLiteStore
 
 from ..scenes import Deaths, Puppet
@@ -20,6 +22,7 @@ def test_skills_as_methods(serve):
     host.agent.skill(weather, id="weather-report", aliases=["weather"])
     for method in ("weather-report", "weatherReport", "weather"):
         output = host.result(method, {"city": "Oslo"})
+        assert output.pop("contextId")
         assert output == {"completion": "Oslo ", "data": {"degrees": 20}, "metadata": {"source": "sky"}}
     assert host.result("weather", omni("today", city="Oslo"))["completion"] == "Oslo today"
     error = host.error("weather", {})
@@ -27,18 +30,51 @@ def test_skills_as_methods(serve):
     assert "city is required" in error["data"][0]["metadata"]["detail"]
 
 
+def by_route(host, params):
+    created = host.post(rpc("chat", params), "/a2a/tasks").json["result"]
+    events(host.get(f"/a2a/tasks/{created['taskId']}/stream"))
+    return created
+
+
+def by_stream(host, params):
+    *_, last = iter(host.call("message/stream", params).next_event, None)
+    return json.loads(last["data"])["params"]["task"]
+
+
+WAYS_TO_SEND = {
+    "message/send": lambda host, params: host.result("message/send", params)["task"],
+    "SendMessage": lambda host, params: host.result("SendMessage", params)["task"],
+    "message/stream": by_stream,
+    "a direct call": lambda host, params: host.result("chat", params),
+    "a route": by_route,
+    "tasks/get": lambda host, params: host.result("tasks/get", {"taskId": by_route(host, params)["taskId"]})["task"],
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_SEND)
+def test_a_caller_who_leaves_the_context_id_out_is_given_one(serve, way):
+    def chat(ctx):
+        return " ".join([*(message.text for message in ctx.conversation if message.role == "user"), ctx.text])
+
+    host = serve(chat)
+    assert "Leave it out to be given one" in host.error("chat", omni(contextId="short"))["message"]
+    given = WAYS_TO_SEND[way](host, omni("one"))["contextId"]
+    assert host.result("chat", omni("two", contextId=given)) == {"completion": "one two", "contextId": given}
+
+
 def test_a_task_from_start_to_done(serve):
     puppet = Puppet()
     host = serve(puppet)
     created = host.post(rpc("Puppet", id="job-1"), "/a2a/tasks").json
     task_id = created["result"]["taskId"]
-    assert created == {"jsonrpc": "2.0", "id": "job-1", "result": {"taskId": task_id, "status": "pending"}}
+    ids = {"taskId": task_id, "contextId": host.agent.tasks.get(task_id).context_id}
+    assert created == {"jsonrpc": "2.0", "id": "job-1", "result": {**ids, "status": "pending"}}
     puppet.give(Progress(40), "a")
     path = f"/a2a/tasks/{task_id}"
     eventually(lambda: host.get(path).json["result"]["output"]["completion"])
     assert host.get(path).json == {
         **created,
-        "result": {"taskId": task_id, "status": "running", "output": {"completion": "a"}},
+        "result": {**ids, "status": "running", "output": {"completion": "a"}},
     }
     live = host.get(path + "/stream")
     puppet.give("b", None)
@@ -107,7 +143,7 @@ def test_status_list_and_history(serve):
         return host.get("/api/a2a" + path, token="a").json
 
     assert host.post(b"", f"/api/a2a/tasks/{made[1]}/cancel", token="a").json == {
-        "task": {"id": made[1], "state": "cancelled"}
+        "task": {"id": made[1], "contextId": get(f"/tasks/{made[1]}")["task"]["contextId"], "state": "cancelled"}
     }
     assert host.post(b"", f"/api/a2a/tasks/{made[1]}/cancel", token="a").status == 400
     assert get(f"/tasks/{made[0]}") == host.result("tasks/get", {"taskId": made[0]}, token="a")
