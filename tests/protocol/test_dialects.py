@@ -163,7 +163,7 @@ def test_versions_and_narrowed_dialects(serve):
 def test_omniroute_message_forms(serve, key, form):
     result = serve(echo).result("message/send", {"messages": [], key: form})
     assert result == {
-        "task": {"id": result["task"]["id"], "state": "completed"},
+        "task": {"id": result["task"]["id"], "contextId": result["task"]["contextId"], "state": "completed"},
         "artifacts": [{"type": "text", "content": "a\nb"}],
         "metadata": {},
     }
@@ -250,7 +250,7 @@ def test_omniroute_stream(serve, text, state, metadata):
     assert frames == [
         {"jsonrpc": "2.0", "method": "message/stream", "params": params}
         for params in (
-            {"task": {"id": task["id"], "state": "working"}},
+            {"task": {"id": task["id"], "contextId": task["contextId"], "state": "working"}},
             {"task": task, "chunk": {"type": "text", "content": "so far"}},
             {"task": {**task, "state": state}, "metadata": metadata},
         )
@@ -260,7 +260,8 @@ def test_omniroute_stream(serve, text, state, metadata):
 def test_omniroute_cancel_and_second_turn(serve):
     host = serve(moody)
     task_id = host.send(v1("slow", configuration=NOW))["id"]
-    assert host.result("tasks/cancel", {"taskId": task_id}) == {"task": {"id": task_id, "state": "cancelled"}}
+    canceled = {"id": task_id, "contextId": host.agent.tasks.get(task_id).context_id, "state": "cancelled"}
+    assert host.result("tasks/cancel", {"taskId": task_id}) == {"task": canceled}
     assert host.result("tasks/get", {"taskId": task_id})["task"]["events"][-1]["message"] == "Cancelled by client"
     asked = host.result("message/send", omni("ask"))
     assert (asked["task"]["state"], asked["artifacts"][-1]["content"]) == ("input-required", "Why?")

@@ -387,7 +387,7 @@ def test_every_dialect_calls_it(serve):
 def test_a_direct_calls_params_are_the_arguments(serve):
     host = serve(book, weather)
     envelope = {"metadata": {"trace": 1}, "contextId": "c"}
-    assert host.result("book", ARGUMENTS | envelope) == {"completion": AS_TEXT, "data": TICKET}
+    assert host.result("book", ARGUMENTS | envelope) == {"completion": AS_TEXT, "data": TICKET, "contextId": "c"}
     assert host.result("book", omni("LH1", day="2030-01-31", seatCount=4))["data"] == TICKET
     assert host.result("weather", omni("Rome"))["completion"] == "Weather in Rome"
     for params in ({**ARGUMENTS, "seat": 1}, omni("LH1", day="2030-01-31", seat=1)):
