@@ -1,4 +1,8 @@
-"""How each model's latest calls went. It is kept in the ledger, so all workers know it."""
+"""How each model's latest calls went. It is kept in the ledger, so all workers know it.
+
+A failure counts against its own model alone, even a bad key or an empty account: a proxy such as
+LiteLLM has a different key and account behind each of its models.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,6 @@ from .config import Model, Provider
 from .faults import Cause, Failure
 from .usage import Usage
 
-ACCOUNT = ""  # in place of a model's name: what concerns all of a provider's
 RECENT = 300  # seconds
 _FAILURES_IN_A_ROW = 3
 _REASONING_KEPT = 24 * 3600  # seconds; or else a model that it prices out would never be tried
@@ -18,7 +21,7 @@ _REASONING_DECAY = 0.9  # with each call
 
 @dataclass(frozen=True)
 class Condition:
-    """A model's or an account's row. Times are 0 for never."""
+    """A model's row. Times are 0 for never."""
 
     paused_until: float = 0  # at the provider's request
     exhausted_until: float = 0  # the latest call was refused for the provider's quota
@@ -50,50 +53,48 @@ _COLUMNS = ", ".join(field.name for field in fields(Condition))
 
 
 def read(db: sqlite3.Connection, provider: Provider) -> dict[str, Condition]:
-    """A provider's rows, by the model's name or `ACCOUNT`."""
+    """A provider's rows, by the model's name."""
     sql = f"SELECT model, {_COLUMNS} FROM a2a_gateway_conditions WHERE provider = ?"
     return {name: Condition(*row) for name, *row in db.execute(sql, (provider.id,))}
 
 
 def note_call(db: sqlite3.Connection, model: Model, failure: Failure | None, now: float) -> None:
     """Record how a call ended."""
+    old = _read_one(db, model)
     if failure is None:
-        for name in (model.name, ACCOUNT):
-            old = _read_one(db, model, name)
-            new = replace(old, failures=0, refusals=0, exhausted_until=0, last_success=now)
-            _write(db, model, name, new)
+        _write(db, model, replace(old, failures=0, refusals=0, exhausted_until=0, last_success=now))
     elif failure.cause is not Cause.STOPPED:
-        name = ACCOUNT if failure.account_wide else model.name
-        old = _read_one(db, model, name)
         new = replace(old, failures=old.failures + 1, reason=str(failure), last_failure=now)
         if failure.cause is Cause.REQUEST:
             new = replace(new, refusals=old.refusals + 1)
+        if failure.cause is Cause.ACCOUNT:  # this will not pass, however well it did a moment ago
+            new = replace(new, last_success=0)
         if failure.retry_after:
             new = replace(new, paused_until=max(old.paused_until, now + failure.retry_after))
-        _write(db, model, name, new)
+        _write(db, model, new)
 
 
 def note_reasoning(db: sqlite3.Connection, model: Model, usage: Usage, now: float) -> None:
     """Record the reasoning that a provider reported outside the answer's tokens."""
-    old = _read_one(db, model, model.name)
+    old = _read_one(db, model)
     tokens = max(usage.extra_reasoning, int(old.expected_reasoning(now) * _REASONING_DECAY))
-    _write(db, model, model.name, replace(old, extra_reasoning=tokens, last_reasoning=now))
+    _write(db, model, replace(old, extra_reasoning=tokens, last_reasoning=now))
 
 
 def note_exhausted(db: sqlite3.Connection, model: Model, until: float) -> None:
     """Record that a call found too little left of its provider's quota."""
-    old = _read_one(db, model, model.name)
+    old = _read_one(db, model)
     if abs(old.exhausted_until - until) > 1:  # a flood of refusals is one write
-        _write(db, model, model.name, replace(old, exhausted_until=until))
+        _write(db, model, replace(old, exhausted_until=until))
 
 
-def _read_one(db: sqlite3.Connection, model: Model, name: str) -> Condition:
+def _read_one(db: sqlite3.Connection, model: Model) -> Condition:
     sql = f"SELECT {_COLUMNS} FROM a2a_gateway_conditions WHERE provider = ? AND model = ?"
-    return Condition(*db.execute(sql, (model.provider.id, name)).fetchone() or ())
+    return Condition(*db.execute(sql, (model.provider.id, model.name)).fetchone() or ())
 
 
-def _write(db: sqlite3.Connection, model: Model, name: str, condition: Condition) -> None:
-    values = (model.provider.id, name, *astuple(condition))
+def _write(db: sqlite3.Connection, model: Model, condition: Condition) -> None:
+    values = (model.provider.id, model.name, *astuple(condition))
     marks = ", ".join("?" * len(values))
     db.execute(
         f"REPLACE INTO a2a_gateway_conditions (provider, model, {_COLUMNS}) VALUES ({marks})",

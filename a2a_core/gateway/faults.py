@@ -30,20 +30,12 @@ class Failure(Exception):
         reason: The gateway's own words, which are fit for a caller.
         detail: The provider's words, for the log alone.
         retry_after: The seconds until another call makes sense.
-        account_wide: Whether it concerns all the provider's models.
     """
 
     def __init__(
-        self,
-        cause: Cause,
-        reason: str,
-        detail: str = "",
-        *,
-        retry_after: float = 0,
-        account_wide: bool = False,
+        self, cause: Cause, reason: str, detail: str = "", *, retry_after: float = 0
     ) -> None:
         super().__init__(reason)
         self.cause = cause
         self.detail = detail
         self.retry_after = retry_after
-        self.account_wide = account_wide or cause is Cause.ACCOUNT

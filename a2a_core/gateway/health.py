@@ -76,7 +76,7 @@ def diagnose(router: Router) -> dict[Provider, Health]:
 
 
 def _health(router: Router, provider: Provider, standing: Standing) -> Health:
-    has_answered = bool(standing.account.last_success)
+    has_answered = bool(standing.last_success)
     if not provider.configured:
         return Health(Trouble(NO_KEY, provider.problem or ""), {}, has_answered)
     troubles = {}
@@ -104,35 +104,29 @@ def _providers_trouble(troubles: list[Trouble], untroubled: list[Condition]) -> 
 
 def _lockout(model: Model, standing: Standing) -> Trouble | None:
     now = standing.now
-    condition = _failure_record(model, standing)
-    own = standing.condition(model)
-    smallest = Demand(model, _SMALLEST_PROMPT, extra_reasoning=own.expected_reasoning(now))
+    condition = standing.condition(model)
+    smallest = Demand(model, _SMALLEST_PROMPT, extra_reasoning=condition.expected_reasoning(now))
     if failure := shortage(smallest, standing.windows, now):
         reason = str(failure) if failure.retry_after else "its quota is too small for any request"
         return Trouble(NO_QUOTA, reason, failure.retry_after, condition)
-    if own.exhausted_until > now:
+    if condition.exhausted_until > now:
         reason = "its quota had too little left for the latest request"
-        return Trouble(NO_QUOTA, reason, own.exhausted_until - now, condition)
+        return Trouble(NO_QUOTA, reason, condition.exhausted_until - now, condition)
     if failure := standing.pause(model):
         return Trouble(PAUSED, str(failure), failure.retry_after, condition)
     return None
 
 
 def _failing(model: Model, standing: Standing, breaker: Breaker) -> Trouble | None:
-    condition = _failure_record(model, standing)
+    condition = standing.condition(model)
     is_old = condition.last_failure < standing.now - RECENT
-    if is_old and standing.account.last_success > condition.last_failure:
+    if is_old and standing.last_success > condition.last_failure:
         return None  # the provider has answered since, and this model may never be asked again
     if breaker.state != CLOSED:
         return Trouble(breaker.state, condition.reason, breaker.retry_after, condition)
-    if standing.account.failures or condition.is_failing(standing.now):
+    if condition.is_failing(standing.now):
         return Trouble(DEGRADED, condition.reason, 0, condition)
     return None
-
-
-def _failure_record(model: Model, standing: Standing) -> Condition:
-    """The account's condition while that fails, and otherwise the model's."""
-    return standing.account if standing.account.failures else standing.condition(model)
 
 
 def provider_discovery(router: Router, ctx: Context) -> Report:

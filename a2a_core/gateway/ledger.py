@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, field, replace
 
 from . import conditions, totals
-from .conditions import ACCOUNT, Condition
+from .conditions import Condition
 from .config import Model, Provider, Quota
 from .database import Database
 from .faults import Cause, Failure
@@ -51,9 +51,9 @@ class Standing:
     now: float
 
     @property
-    def account(self) -> Condition:
-        """What concerns all its models."""
-        return self.conditions.get(ACCOUNT, Condition())
+    def last_success(self) -> float:
+        """When any of its models last answered, or 0."""
+        return max((each.last_success for each in self.conditions.values()), default=0)
 
     def condition(self, model: Model) -> Condition:
         """What concerns one model."""
@@ -61,7 +61,8 @@ class Standing:
 
     def paused_for(self, model: Model) -> float:
         """The seconds for which the provider has asked not to get calls for a model."""
-        until = max(self.account.paused_until, self.condition(model).paused_until)
+        of_all = self.conditions.get("", Condition())  # an older ledger may pause a whole provider
+        until = max(of_all.paused_until, self.condition(model).paused_until)
         return max(0, until - self.now)
 
     def pause(self, model: Model) -> Failure | None:
@@ -69,9 +70,8 @@ class Standing:
         seconds = self.paused_for(model)
         if not seconds:
             return None
-        paused = max(self.account, self.condition(model), key=lambda each: each.paused_until)
-        reason = f"{paused.reason or 'it is rate-limited'}, so it is paused"
-        reason += f" for {math.ceil(seconds)} s more"
+        reason = self.condition(model).reason or "it is rate-limited"
+        reason += f", so it is paused for {math.ceil(seconds)} s more"
         return Failure(Cause.LIMITED, reason, retry_after=seconds)
 
     @property

@@ -84,13 +84,8 @@ def read_refusal(
         pause = _wait_in_headers(headers, now)
         if pause is None and status == 429:
             pause = _wait_in_text(text) or DEFAULT_PAUSE
-    return Failure(
-        cause,
-        reason,
-        without_key(message, provider.key()),
-        retry_after=min(pause or 0, LONGEST_PAUSE),
-        account_wide=status == 429 and message.lower().startswith("your account"),
-    )
+    detail = without_key(message, provider.key())
+    return Failure(cause, reason, detail, retry_after=min(pause or 0, LONGEST_PAUSE))
 
 
 def without_key(text: str, key: str) -> str:

@@ -130,8 +130,8 @@ OPERATORS_FAULTS = {
 @pytest.mark.parametrize("shape", OPERATORS_FAULTS)
 def test_a_bad_key_or_an_empty_account_is_the_operators_fault(rig, shape, caplog):
     status, body, reason, words = OPERATORS_FAULTS[shape]
-    provider = rig.add("a", answer("x"), api_key=KEY, models=TWO)
-    rig.ask(model="m"), rig.ask(model="n")
+    provider = rig.add("a", answer("x"), api_key=KEY)
+    rig.ask()
     provider.script = error(status, body)
     refusal = WsgiHost(rig.agent).error("message/send", omni(model="m"))
     assert refusal["code"] == -32603 and reason in refusal["message"] and words not in refusal["message"]
@@ -139,6 +139,15 @@ def test_a_bad_key_or_an_empty_account_is_the_operators_fault(rig, shape, caplog
     assert record.levelname == "ERROR" and words in record.message and record.message.isprintable()
     assert "sk" not in record.message and "89" not in record.message
     assert verdicts(rig) == ("degraded", None) and rig.report("cost-analysis")["unreportedCost"] == 0
+
+
+@pytest.mark.parametrize("status", [401, 402])
+def test_a_key_or_an_account_behind_one_model_says_nothing_of_its_sibling(rig, status):
+    rig.add("a", by_model(m=refuse(status), n=answer("x")), models=TWO)
+    rig.ask(model="n"), rig.ask(model="m")
+    health = rig.report("health")
+    assert ([row["model"] for row in health["degradedModels"]], health["degradedProviders"]) == (["a/m"], [])
+    assert verdicts(rig) == ("degraded", "a")
 
 
 def test_a_stand_in_for_a_key_hides_no_other_word(rig, caplog):
@@ -187,24 +196,24 @@ GEMINI_LIMIT = [
 
 
 @pytest.mark.parametrize(
-    ("script", "seconds", "siblings_too"),
+    ("script", "seconds"),
     [
-        (refuse(429), 10, False),
-        (refuse(429, retry_after_ms="2500", Retry_After="9"), 2.5, False),
-        (error(429, GEMINI_LIMIT), 45, False),
-        (error(429, message("Limit reached for `m` in organization `o`. Please try again in 1m2.5s.")), 62.5, False),
-        (error(429, message("You exceeded your current quota.", type="insufficient_quota")), 10, True),
-        (error(429, message("Your account reached its request limit"), Retry_After="30"), 30, True),
+        (refuse(429), 10),
+        (refuse(429, retry_after_ms="2500", Retry_After="9"), 2.5),
+        (error(429, GEMINI_LIMIT), 45),
+        (error(429, message("Limit reached for `m` in organization `o`. Please try again in 1m2.5s.")), 62.5),
+        (error(429, message("You exceeded your current quota.", type="insufficient_quota")), 10),
+        (error(429, message("Your account reached its request limit"), Retry_After="30"), 30),
     ],
     ids=["plain", "milliseconds", "Gemini", "Groq", "no credit", "the account's limit"],
 )
-def test_a_429_pauses_its_model_and_the_siblings_only_if_it_is_about_the_account(rig, script, seconds, siblings_too):
+def test_a_429_pauses_its_model_alone(rig, script, seconds):
     provider = rig.add("a", script, models=TWO)
     rig.ask(model="m")
     provider.script = answer("x")
     rig.clock.now += seconds - 0.5
     assert rig.ask(model="m").status.text.endswith("so it is paused for 1 s more")
-    assert (rig.ask(model="n").state == "failed") == siblings_too
+    assert rig.ask(model="n").text == "x"
     rig.clock.now += 0.5
     assert rig.ask(model="m").text == "x"
 
