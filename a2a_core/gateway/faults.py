@@ -13,7 +13,7 @@ class Cause(Enum):
     MODEL = auto()  # the provider works, but this model does not, as it is configured
     REQUEST = auto()
     BUDGET = auto()
-    LIMITED = auto()  # a quota or a rate limit, which ends by itself
+    LIMITED = auto()  # a quota, a rate limit or a busy server, which ends by itself
     HELD = auto()  # running calls hold what is left of a quota
     UNAVAILABLE = auto()  # it is disabled, lacks its key, or is behind an open breaker
     STOPPED = auto()

@@ -19,6 +19,7 @@ _SHORTEST_SECRET = 16
 _BAD_KEY = (Cause.ACCOUNT, "it refused the gateway's key")
 _NO_CREDIT = (Cause.ACCOUNT, "its account is out of credit")
 _TOO_LARGE = (Cause.REQUEST, "it found the request too large")
+_BUSY = (Cause.LIMITED, "it is busy")
 _BY_STATUS = {
     400: (Cause.REQUEST, "it refused the request"),
     401: _BAD_KEY,
@@ -33,14 +34,17 @@ _BY_STATUS = {
 # The first that matches counts, whatever the status. Gemini's limit on one model speaks of "quota"
 # and "billing", so those words prove nothing about the account.
 _BY_WORDS = {
+    r"litellm\.AuthenticationError": (Cause.ACCOUNT, "the service behind it refused its key"),
+    r"no_db_connection": _BAD_KEY,  # LiteLLM would look any key but its master key up there
     r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect|valid)[ _-](x-)?api[ _-]key": (
         _BAD_KEY
     ),
     r"fewer max_tokens": (Cause.MODEL, "its account has too little credit for so long an answer"),
     r"insufficient[ _](quota|balance|credit|funds)|credit balance|available credits|any credits"
-    r"|spending limit|api usage limits|billing_(hard_limit|not_active)|exceeded_current_quota": (
-        _NO_CREDIT
-    ),
+    r"|spending limit|api usage limits|billing_(hard_limit|not_active)|exceeded_current_quota"
+    r"|budget_exceeded": _NO_CREDIT,
+    # The first is llama.cpp's, when its slots together have filled the context that they share.
+    r"context size has been exceeded|server busy|overloaded|loading model": _BUSY,
     r"request too large|context[ _](size|length|window)|prompt is too long": _TOO_LARGE,
     r"roles must alternate": (Cause.REQUEST, "it refused the order of the messages"),
     r"was flagged|content_policy|content_filter": (Cause.REQUEST, "it flagged the prompt"),
@@ -132,7 +136,7 @@ def _code_in(value: Any) -> int | None:
         return None
     inner = value.get("error")
     code = inner.get("code") if isinstance(inner, dict) else value.get("code")
-    return code if type(code) is int and 400 <= code < 600 else None
+    return int(str(code)) if re.fullmatch("[45][0-9][0-9]", str(code)) else None  # text in LiteLLM
 
 
 def _wait_in_headers(headers: Headers, now: float) -> float | None:

@@ -150,7 +150,8 @@ def answer_limit(demand: Demand, windows: Sequence[Window]) -> Limit:
     for window in windows:
         tokens = _share_of(window, demand, wanted)
         if tokens < math.inf:
-            caps.append(Limit(int(tokens), f"what {window.quota} leaves"))
+            is_callers = window.quota.of == "principal"
+            caps.append(Limit(int(tokens), f"what {window.quota} leaves", is_callers))
 
     if caps and not limits:
         source = "the default under a budget or quota, which max_tokens or max_output_tokens raises"

@@ -18,6 +18,8 @@ from .router import Attempt, Router
 from .routing import Failover, likely_output
 from .stopping import watching_task
 
+_SHORTEST_WAIT = 1  # seconds, for a busy server that names no time
+
 
 def smart_routing(router: Router, ttl: float, ctx: Context) -> None:
     """Answer with the best available model, failing over to the next, within a budget."""
@@ -80,7 +82,8 @@ def error_of(routes: Sequence[Failover]) -> Exception:
     failures = [attempt.failure for attempt in attempts if attempt.failure]
     waits = [each.retry_after for each in failures if _ends_by_itself(each)]
     if waits:
-        return RateLimited(f"No model can answer now. {problems}", retry_after=min(waits))
+        wait = min(waits) or _SHORTEST_WAIT
+        return RateLimited(f"No model can answer now. {problems}", retry_after=wait)
 
     # A model that is switched off, or has no key, is no part of the choice.
     causes = {a.failure.cause for a in attempts if a.failure and not a.model.provider.problem}

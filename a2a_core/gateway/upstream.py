@@ -43,6 +43,7 @@ class ProviderCall:
         self.finish_reason: str | None = None
         self._model = hold.demand.model
         self._provider = self._model.provider
+        self._prompt = hold.demand.prompt
         self._meter = hold.meter
         self._stop = stop
         self._tls = tls
@@ -103,7 +104,7 @@ class ProviderCall:
         return sock, stack.enter_context(connection.getresponse())
 
     def _body(self) -> bytes:
-        prompt = self.hold.demand.prompt
+        prompt = self._prompt
         body = {
             "model": self._model.name,
             "messages": prompt.messages,
@@ -210,7 +211,13 @@ class ProviderCall:
     # Failures
 
     def _refusal(self, status: int | None, error: Any, response: HTTPResponse) -> Failure:
-        return read_refusal(self._provider, status, error, response.headers, self._clock())
+        failure = read_refusal(self._provider, status, error, response.headers, self._clock())
+        limit = self.hold.limit
+        is_about_limit = limit.tokens and self._provider.max_tokens_field in failure.detail
+        if failure.cause is Cause.REQUEST and is_about_limit and not self._prompt.max_tokens:
+            reason = f"it refused a limit of {limit.tokens} tokens; set a lower max_output_tokens"
+            return Failure(Cause.MODEL, reason, failure.detail)
+        return failure
 
     def _empty(self) -> Failure:
         limit = self.hold.limit

@@ -8,7 +8,7 @@ from a2a_core.gateway import router
 
 from ..fake_hosts import WsgiHost
 from ..wire import omni
-from .providers import DONE, answer, break_off, by_model, delta, error, refuse, stall, stream, talkative
+from .providers import DONE, answer, break_off, by_model, delta, error, event, refuse, stall, stream, talkative
 
 KEY = "sk-proj-Abc123Def456Ghi789"
 TWO = {"m": {}, "n": {}}
@@ -123,6 +123,10 @@ OPERATORS_FAULTS = {
     "a detail": (403, {"detail": "Invalid API key"}, BAD_KEY, "Invalid API key"),
     "a list of errors": (401, {"errors": [{"message": "Authentication error"}]}, BAD_KEY, "Authentication error"),
     "plain text": (401, "No entry\r\n\x1b[2J", BAD_KEY, "No entry"),
+    "LiteLLM's key": (400, message("No connected db.", type="no_db_connection", code="400"), BAD_KEY, "connected"),
+    "LiteLLM's budget": (400, message("Max budget: 1.0", type="budget_exceeded", code="400"), NO_CREDIT, "Max budget"),
+    "behind LiteLLM": (401, message("litellm.AuthenticationError: Invalid API key"), "service behind it", "Invalid"),
+    "a code as text": (200, message("Who is there?", code="401"), BAD_KEY, "Who is there?"),
     "with HTTP 200": (200, message("Insufficient credits", code=402), NO_CREDIT, "Insufficient credits"),
 }
 
@@ -185,6 +189,34 @@ def test_a_400_that_the_configuration_causes_is_not_blamed_on_the_caller(rig, bo
     rig.add("a", error(400, body))
     status = rig.ask().status
     assert status.error_code is None and advice in status.text
+
+
+@pytest.mark.parametrize(("options", "code"), [({}, -32603), ({"budget": 1}, -32603), ({"max_tokens": 800}, -32602)])
+def test_a_max_tokens_that_is_too_high_is_the_fault_of_whoever_set_it(rig, options, code):
+    rig.add("a", error(400, message("max_tokens is too large")), model={"max_output_tokens": 900})
+    refusal = WsgiHost(rig.agent).error("message/send", omni(metadata=options))
+    assert (refusal["code"], "set a lower max_output_tokens" in refusal["message"]) == (code, code == -32603)
+
+
+CONTEXT_FULL = message("Context size has been exceeded.", code=500, type="server_error")
+BUSY = {
+    "llama.cpp": error(500, CONTEXT_FULL),
+    "llama.cpp's stream": stream(event(CONTEXT_FULL)),
+    "llama.cpp's start": error(503, message("Loading model", code=503, type="unavailable_error")),
+    "Ollama": error(503, message("server busy, please try again.  maximum pending requests exceeded")),
+    "Anthropic": error(529, message("Overloaded", type="overloaded_error")),
+}
+
+
+@pytest.mark.parametrize("form", BUSY)
+def test_a_busy_server_is_worth_another_try(rig, form):
+    provider = rig.add("a", answer("x"), breaker_failures=1)
+    rig.ask()
+    provider.script = BUSY[form]
+    reply = WsgiHost(rig.agent).call("message/send", omni())
+    assert (reply.status, reply.headers["retry-after"], verdicts(rig)) == (429, "1", ("healthy", "a"))
+    provider.script = answer("x")
+    assert (rig.ask().text, len(provider.bodies)) == ("x", 3)
 
 
 GEMINI_LIMIT = [

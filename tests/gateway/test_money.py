@@ -333,6 +333,14 @@ def test_an_answer_that_reasoning_used_up_names_the_limit(rig, steps, options, m
     assert (error["code"], rig.report("cost-analysis")["totalCost"]) == (code, tokens)
 
 
+def test_a_callers_own_quota_that_reasoning_used_up_is_no_fault_of_the_model(rig):
+    rig.add("a", thinks_to_the_limit())
+    rig.config["principals"] = {"ann": {"quotas": [{"tokens": 500, "per": "day"}]}}
+    status = rig.agent.send("Hi", principal="ann").status
+    assert status.error_code == -32602 and status.text.endswith("what your quota of tokens per day leaves")
+    assert rig.report("health")["status"] == "healthy"
+
+
 THOUGHTS = [
     delta(reasoning_content="Hm"),
     delta(reasoning_details=[{"type": "reasoning.encrypted", "data": "AAAA"}]),
