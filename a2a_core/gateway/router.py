@@ -123,9 +123,10 @@ class Router:
         failure = attempt.failure
         if attempt.call is None:
             return
-        if failure is None:
-            self.monitor.note(model, attempt.call.hold.meter.first_token_seconds)
-        elif failure.cause not in (Cause.REQUEST, Cause.STOPPED):
+        latency = attempt.call.hold.meter.first_token_seconds  # an empty answer has none
+        if failure is None and latency is not None:
+            self.monitor.note(model, latency)
+        elif failure and failure.cause not in (Cause.REQUEST, Cause.STOPPED):
             self.monitor.note(model, None)
         if failure and failure.cause in OUTAGES and self.monitor.breakers[model].begin_check():
             check = threading.Thread(target=self._check, args=(model,), name="gateway-check")

@@ -70,6 +70,9 @@ class ProviderCall:
         if self.finish_reason == BROKEN:
             detail = f"finish reason {self._providers_finish_reason}"
             raise Failure(Cause.PROVIDER, "it broke off its answer", self._for_log(detail))
+        if not self.answered and self.finish_reason == "stop" and self._prompt.stop:
+            self.answered = True  # the caller's `stop` came before the first word
+            emit(self._blank_start)
         if not self.answered:
             raise self._empty()
 

@@ -105,7 +105,9 @@ class Messages(Dialect):
     def send_result(self, record: Record, send: Send) -> JSONObject:
         task = _successful(record)
         summary = _summary(record.head, task.state)
-        return {"task": summary, "artifacts": write_artifacts(task), "metadata": task.metadata}
+        # OmniRoute always sends an artifact, so its callers may count on one.
+        artifacts = write_artifacts(task) or [{"type": "text", "content": ""}]
+        return {"task": summary, "artifacts": artifacts, "metadata": task.metadata}
 
     def get_result(self, record: Record, history_length: int | None) -> JSONObject:
         return {"task": write_task(record)}

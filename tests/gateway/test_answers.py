@@ -5,6 +5,7 @@ import pytest
 from a2a_core import Limits
 
 from ..fake_hosts import WsgiHost
+from ..wire import omni
 from .providers import DONE, SECRET, answer, delta, error, event, refuse, stream, usage
 
 BREAKS = {
@@ -51,6 +52,20 @@ def test_other_words_for_an_ending_are_understood(rig, theirs, ours):
     rig.add("a", stream("x", delta(theirs), DONE))
     task = rig.ask()
     assert (task.text, task.metadata["finish_reason"]) == ("x", ours)
+
+
+@pytest.mark.parametrize(("steps", "text"), [([], ""), (["\n"], "\n"), ([delta(reasoning_content="Hm")], "")])
+def test_a_stop_before_the_first_word_gives_an_empty_answer(rig, steps, text):
+    rig.add("a", answer(*steps))
+    spare = rig.add("spare", answer("other"))
+    for _ in range(3):
+        result = WsgiHost(rig.agent).result("message/send", omni(metadata={"combo": "all", "stop": "The"}))
+        assert result["artifacts"] == [{"type": "text", "content": text}]
+        assert result["metadata"]["finish_reason"] == "stop"
+    health = rig.report("health")
+    assert (health["status"], spare.bodies) == ("healthy", [])
+    assert not any(model["failures"] for model in health["telemetry"]["models"])
+    assert rig.chain().text == "other"  # without a `stop`, nothing explains it
 
 
 def test_content_in_pieces_is_read_without_its_reasoning(rig):
