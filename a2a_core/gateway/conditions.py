@@ -26,7 +26,7 @@ class Condition:
     paused_until: float = 0  # at the provider's request
     exhausted_until: float = 0  # the latest call was refused for the provider's quota
     failures: int = 0  # in a row
-    refusals: int = 0  # those of them that the request may have caused
+    refusals: int = 0  # those of them that count as the requests' fault
     reason: str = ""  # of the latest
     last_failure: float = 0
     last_success: float = 0
@@ -35,9 +35,13 @@ class Condition:
 
     def is_failing(self, now: float) -> bool:
         """Whether several calls in a row have failed, or all recent ones, by its own fault."""
-        if self.failures >= _FAILURES_IN_A_ROW:
-            return True
-        return self.failures > self.refusals and self.last_success <= now - RECENT
+        own = self.failures - self.refusals
+        return own >= _FAILURES_IN_A_ROW or (own > 0 and self.last_success <= now - RECENT)
+
+    @property
+    def needs_check(self) -> bool:
+        """Whether it has refused so many prompts in a row that it may refuse any."""
+        return self.refusals >= _FAILURES_IN_A_ROW
 
     @property
     def may_overrun(self) -> bool:
@@ -58,9 +62,15 @@ def read(db: sqlite3.Connection, provider: Provider) -> dict[str, Condition]:
     return {name: Condition(*row) for name, *row in db.execute(sql, (provider.id,))}
 
 
+def read_one(db: sqlite3.Connection, model: Model) -> Condition:
+    """One model's row."""
+    sql = f"SELECT {_COLUMNS} FROM a2a_gateway_conditions WHERE provider = ? AND model = ?"
+    return Condition(*db.execute(sql, (model.provider.id, model.name)).fetchone() or ())
+
+
 def note_call(db: sqlite3.Connection, model: Model, failure: Failure | None, now: float) -> None:
     """Record how a call ended."""
-    old = _read_one(db, model)
+    old = read_one(db, model)
     if failure is None:
         _write(db, model, replace(old, failures=0, refusals=0, exhausted_until=0, last_success=now))
     elif failure.cause is not Cause.STOPPED:
@@ -74,23 +84,25 @@ def note_call(db: sqlite3.Connection, model: Model, failure: Failure | None, now
         _write(db, model, new)
 
 
+def note_check(db: sqlite3.Connection, model: Model, refused: bool) -> None:
+    """Keep the refusals so far as the model's own failures if it refused a check, or drop them."""
+    old = read_one(db, model)
+    failures = old.failures if refused else old.failures - old.refusals
+    _write(db, model, replace(old, failures=failures, refusals=0))
+
+
 def note_reasoning(db: sqlite3.Connection, model: Model, usage: Usage, now: float) -> None:
     """Record the reasoning that a provider reported outside the answer's tokens."""
-    old = _read_one(db, model)
+    old = read_one(db, model)
     tokens = max(usage.extra_reasoning, int(old.expected_reasoning(now) * _REASONING_DECAY))
     _write(db, model, replace(old, extra_reasoning=tokens, last_reasoning=now))
 
 
 def note_exhausted(db: sqlite3.Connection, model: Model, until: float) -> None:
     """Record that a call found too little left of its provider's quota."""
-    old = _read_one(db, model)
+    old = read_one(db, model)
     if abs(old.exhausted_until - until) > 1:  # a flood of refusals is one write
         _write(db, model, replace(old, exhausted_until=until))
-
-
-def _read_one(db: sqlite3.Connection, model: Model) -> Condition:
-    sql = f"SELECT {_COLUMNS} FROM a2a_gateway_conditions WHERE provider = ? AND model = ?"
-    return Condition(*db.execute(sql, (model.provider.id, model.name)).fetchone() or ())
 
 
 def _write(db: sqlite3.Connection, model: Model, condition: Condition) -> None:

@@ -147,8 +147,8 @@ class Ledger:
 
     def settle(
         self, hold: Reservation, entry: Entry, failure: Failure | None, is_check: bool
-    ) -> None:
-        """Replace a hold by what its call used. The gateway's own check says nothing of health."""
+    ) -> Condition:
+        """Replace a hold by what its call used, and give the model's condition after it."""
         model = hold.demand.model
         usage = hold.meter.bill().likely
         try:
@@ -159,8 +159,9 @@ class Ledger:
                 totals.add(db, hold.key, entry)
                 if failure is None or (usage.tokens and not usage.estimated):
                     conditions.note_reasoning(db, model, usage, now)
-                if not is_check:
+                if not is_check:  # an answer to so easy a prompt says nothing of health
                     conditions.note_call(db, model, failure, now)
+                return conditions.read_one(db, model)
         finally:
             with self._lock:
                 del self._running[hold.id]
@@ -169,6 +170,11 @@ class Ledger:
         """Add to what was booked for a call."""
         with self._transaction() as (db, _):
             totals.add(db, hold.key, entry)
+
+    def note_check(self, model: Model, refused: bool) -> None:
+        """Record whether a model refused the gateway's own prompt."""
+        with self._transaction() as (db, _):
+            conditions.note_check(db, model, refused)
 
     # Leases
 

@@ -73,12 +73,12 @@ class Breaker:
             if is_probe:
                 self._probing = False
 
-    def begin_check(self) -> bool:
-        """Whether a check is due. If so, the caller must make it, and call `end_check`."""
+    def begin_check(self, is_due: bool = False) -> bool:
+        """Whether to make a check now. If so, the caller must make it, and call `end_check`."""
         with self._lock:
             if self._checking or self.retry_after:
                 return False
-            self._checking = self._failures >= self._provider.breaker_failures
+            self._checking = is_due or self._failures >= self._provider.breaker_failures
             return self._checking
 
     def end_check(self, works: bool | None) -> None:

@@ -6,10 +6,12 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..support.outbound import lazy_tls
+from .conditions import Condition
 from .config import Config, Model
 from .faults import OUTAGES, Cause, Failure
 from .ledger import Ledger, Payer, logger
@@ -35,6 +37,7 @@ class Attempt:
     call: ProviderCall | None = None  # none if it was not admitted
     bill: Bill = Bill()
     failure: Failure | None = None
+    condition: Condition = Condition()  # the model's, after the call
 
     @property
     def answered(self) -> bool:
@@ -67,6 +70,7 @@ class Router:
         self.monitor = Monitor(config, clock)
         self.log: deque[dict[str, Any]] = deque(maxlen=LOG_SIZE)
         self._tls = lazy_tls()
+        self._refusing: set[Model] = set()  # they refused a check, and have not answered since
 
     def ask(self, attempt: Attempt, demand: Demand, payer: Payer, emit: Emit, stop: Stop) -> None:
         """Make a caller's call if it is admitted, and fill `attempt` in with how it went."""
@@ -95,7 +99,10 @@ class Router:
         attempt.call = ProviderCall(hold, stop, self._tls, self.clock)
         try:
             attempt.call.run(emit)
+            self._refusing.discard(attempt.model)
         except Failure as failure:
+            if failure.cause is Cause.REQUEST and attempt.model in self._refusing:
+                failure.cause = Cause.MODEL
             attempt.failure = failure
             _log(attempt, failure)
             raise
@@ -112,7 +119,7 @@ class Router:
             fallbacks=served and attempt.is_fallback,
         )
         try:
-            self.ledger.settle(call.hold, entry, attempt.failure, is_check)
+            attempt.condition = self.ledger.settle(call.hold, entry, attempt.failure, is_check)
         except sqlite3.Error as error:
             # The answer is paid for, so it stands. The hold lapses, and is settled at an estimate.
             message = "The ledger missed a call to %s, of %d tokens: %s"
@@ -128,7 +135,9 @@ class Router:
             self.monitor.note(model, latency)
         elif failure and failure.cause not in (Cause.REQUEST, Cause.STOPPED):
             self.monitor.note(model, None)
-        if failure and failure.cause in OUTAGES and self.monitor.breakers[model].begin_check():
+        is_due = attempt.condition.needs_check
+        is_suspect = is_due or (failure and failure.cause in OUTAGES)
+        if is_suspect and self.monitor.breakers[model].begin_check(is_due):
             check = threading.Thread(target=self._check, args=(model,), name="gateway-check")
             check.daemon = True
             check.start()
@@ -138,13 +147,19 @@ class Router:
         attempt = Attempt(model, self.clock())
         works = None
         try:
-            self._call(attempt, Demand(model, CHECK), Payer(), lambda text: None, Stop())
-            works = True
-        except Failure as failure:
-            if attempt.call:
-                works = failure.cause not in OUTAGES
+            with suppress(Failure):
+                self._call(attempt, Demand(model, CHECK), Payer(), lambda text: None, Stop())
+            if not attempt.call:
+                return
+            cause = attempt.failure and attempt.failure.cause
+            works = cause not in OUTAGES
+            # A model that spends the check's few tokens on reasoning has not refused it.
+            refused = cause is Cause.REQUEST and not attempt.bill.likely.tokens
+            if refused:
+                self._refusing.add(model)
+            self.ledger.note_check(model, refused)
         except sqlite3.Error as error:
-            logger.error("The ledger could not admit a check of %s: %s", model.id, error)
+            logger.error("The ledger missed a check of %s: %s", model.id, error)
         finally:
             if works:
                 self.monitor.excuse(model)

@@ -43,15 +43,17 @@ def test_a_provider_whose_calls_all_fail_is_neither_healthy_nor_recommended(rig,
 
 
 @pytest.mark.parametrize("status", [400, 413, 422])
-def test_refused_prompts_count_against_a_provider_only_if_it_refuses_several_in_a_row(rig, status):
+def test_a_provider_that_refuses_even_the_gateways_own_prompt_is_at_fault(rig, status):
     provider = rig.add("a", refuse(status))
     rig.ask(), rig.ask()
     assert verdicts(rig) == ("healthy", "a")
     rig.ask()
     rig.clock.now += 86400
-    assert verdicts(rig) == ("degraded", None)
+    assert (rig.ask().status.error_code, verdicts(rig)) == (None, ("degraded", None))
     provider.script = answer("back")
     assert (rig.ask().text, verdicts(rig)) == ("back", ("healthy", "a"))
+    provider.script = refuse(status)
+    assert rig.ask().status.error_code == -32602
     provider.script = refuse(404)
     rig.clock.now += 600
     rig.ask()
@@ -285,7 +287,19 @@ def test_one_callers_prompts_cannot_open_the_breaker(rig, script):
     assert rig.ask().text == "fine"
 
 
-def test_nor_keep_it_open(rig):
+THINKS = stream(delta(reasoning_content="Hm"), delta("length"), DONE)
+
+
+@pytest.mark.parametrize("script", [refuse(400), refuse(413), stream(delta("content_filter"), DONE), THINKS])
+@pytest.mark.parametrize("check", [answer("OK"), THINKS], ids=["answered", "spent on reasoning"])
+def test_nor_mark_a_model_as_down_by_being_refused(rig, script, check):
+    provider = rig.add("a", lambda exchange: (script if "poison" in str(exchange.body) else check)(exchange))
+    for _ in range(7):
+        assert (rig.ask("poison", max_tokens=1).status.error_code, verdicts(rig)) == (-32602, ("healthy", "a"))
+    assert len(provider.bodies) == 7 + 2  # a check after every third
+
+
+def test_nor_keep_the_breaker_open(rig):
     provider = rig.add("a", refuse(500), breaker_failures=1)
     rig.ask()
     assert rig.ask().status.text.endswith("its circuit breaker is open")
