@@ -91,6 +91,7 @@ class Reservation:
 
     key: Key
     demand: Demand
+    payer: Payer
     limit: Limit
     output_tokens: int
     meter: Meter
@@ -144,6 +145,30 @@ class Ledger:
             totals.drop_old(db, now)
         self._keep_renewed(hold)
         return hold
+
+    def pays_for(self, hold: Reservation, tokens: float) -> bool:
+        """Whether a running call's budget and cost quotas allow so many tokens of output.
+
+        Its provider may not count reasoning towards `max_tokens`, or may ignore that altogether.
+        So a call can outgrow its hold, which then doubles, as far as the cost quotas have room.
+        """
+        demand = hold.demand
+        model = demand.model
+        if tokens > demand.affordable(demand.money) + demand.extra_reasoning:
+            return False
+        if tokens <= hold.output_tokens or not hold.limit.tokens:
+            return True
+        with self._transaction() as (db, now):
+            windows = _payers_windows(db, hold.payer, now)
+            windows += _standing(db, model.provider, now).windows
+            price = model.cost(0, 1)
+            room = [each.left / price for each in windows if each.quota.unit == "cost" and price]
+            more = int(min([hold.output_tokens, *room]))
+            sql = """UPDATE a2a_gateway_holds
+                SET held_tokens = held_tokens + ?, held_cost = held_cost + ? WHERE id = ?"""
+            db.execute(sql, (more, more * price, hold.id))
+        hold.output_tokens += more
+        return more > 0
 
     def settle(
         self, hold: Reservation, entry: Entry, failure: Failure | None, is_check: bool
@@ -258,7 +283,7 @@ def _admit(db: sqlite3.Connection, demand: Demand, payer: Payer, now: float) -> 
         demand.prompt, limit.tokens, demand.extra_reasoning, model.provider.stops_on_close
     )
     key = Key(now, model.provider.id, model.name, payer.name)
-    return Reservation(key, demand, limit, held_output(demand, limit, windows), meter)
+    return Reservation(key, demand, payer, limit, held_output(demand, limit, windows), meter)
 
 
 def _insert(db: sqlite3.Connection, hold: Reservation) -> None:

@@ -96,7 +96,7 @@ class Router:
 
     def _call(self, attempt: Attempt, demand: Demand, payer: Payer, emit: Emit, stop: Stop) -> None:
         hold = self.ledger.hold(demand, payer)
-        attempt.call = ProviderCall(hold, stop, self._tls, self.clock)
+        attempt.call = ProviderCall(hold, self.ledger, stop, self._tls, self.clock)
         try:
             attempt.call.run(emit)
             self._refusing.discard(attempt.model)

@@ -22,7 +22,7 @@ from ..support.outbound import (
 )
 from .config import NO_VERSION
 from .faults import Cause, Failure
-from .ledger import Reservation
+from .ledger import Ledger, Reservation
 from .provider_errors import read_refusal, without_key
 from .stopping import Stop
 from .usage import BROKEN, Delta, LenientDecoder, finish_kind, read_chunk
@@ -36,7 +36,9 @@ Emit = Callable[[str], object]
 class ProviderCall:
     """The request that a hold allows, and what is known of its answer so far."""
 
-    def __init__(self, hold: Reservation, stop: Stop, tls: TLS, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, hold: Reservation, ledger: Ledger, stop: Stop, tls: TLS, clock: Callable[[], float]
+    ) -> None:
         self.hold = hold
         self.connected = False
         self.answered = False  # some of the answer is out
@@ -45,6 +47,7 @@ class ProviderCall:
         self._provider = self._model.provider
         self._prompt = hold.demand.prompt
         self._meter = hold.meter
+        self._ledger = ledger
         self._stop = stop
         self._tls = tls
         self._clock = clock
@@ -178,9 +181,8 @@ class ProviderCall:
         meter = self._meter
         for chunk in self._chunks(sock, response):
             if chunk.text or chunk.reasoning:
-                if meter.pieces == self.hold.limit.tokens:  # and each is at least a token
-                    meter.overran = True
-                    self.finish_reason = "length"
+                if not self._ledger.pays_for(self.hold, meter.tokens + 1):
+                    self._cut()
                     return
                 self._take_piece(chunk, emit)
             if chunk.usage:
@@ -198,7 +200,7 @@ class ProviderCall:
                 return
 
     def _take_piece(self, chunk: Delta, emit: Emit) -> None:
-        self._meter.add_piece(chunk.text + chunk.reasoning)
+        self._meter.add_piece(chunk.text, chunk.reasoning)
         if self._meter.size > LARGEST_ANSWER:
             raise Failure(Cause.MODEL, f"its answer passed {LARGEST_ANSWER} bytes")
         self._deadline = monotonic() + self._provider.timeout
@@ -210,6 +212,13 @@ class ProviderCall:
             emit(self._blank_start + chunk.text)
         else:
             self._blank_start += chunk.text
+
+    def _cut(self) -> None:
+        self._meter.overran = True
+        self.finish_reason = "length"
+        if not self.answered:
+            reason = "its reasoning used up the budget or a cost quota, and it gave no answer"
+            raise Failure(Cause.REQUEST, reason)
 
     # Failures
 

@@ -56,8 +56,9 @@ class Meter:
     ) -> None:
         self.billable = False
         self.ended = False  # by the provider, which so generates no more
-        self.overran = False  # the provider ignored `max_tokens`
+        self.overran = False  # it would have gone on past `max_tokens`
         self.pieces = 0
+        self.tokens = 0.0  # a low estimate of what has arrived
         self.size = 0
         self.first_token_seconds: float | None = None
         self._prompt = prompt
@@ -68,12 +69,19 @@ class Meter:
         self._reported = Usage()
         self._reported_all = False
 
-    def add_piece(self, text: str) -> None:
-        """Count a piece of the answer or the reasoning."""
+    def add_piece(self, text: str, reasoning: str = "") -> None:
+        """Count a piece of the answer or the reasoning.
+
+        Most pieces are one token, but some proxies send letter by letter, so a short piece of the
+        answer counts for less. Reasoning counts in full, as `max_tokens` may not limit it.
+        """
         if self.first_token_seconds is None:
             self.first_token_seconds = monotonic() - self._started
+        size = byte_length(text + reasoning)
         self.pieces += 1
-        self.size += byte_length(text)
+        self.size += size
+        self.tokens += 1 if reasoning else min(1, size / BYTES_PER_TOKEN)
+        self.overran |= self.tokens > self._max_tokens
         self._reported_all = False  # some providers report as they go
 
     def report(self, usage: Usage) -> None:
@@ -92,8 +100,8 @@ class Meter:
     def estimate(self, seconds_ahead: float = 0) -> Bill:
         """What the call has used by what was seen, and may if it is closed `seconds_ahead`."""
         reported = self._reported
-        seen = max(self.pieces, math.ceil(self.size / BYTES_PER_TOKEN))
-        likely_output = max(int(min(seen, self._max_tokens)), reported.output_tokens)
+        seen = min(max(self.pieces, self.size / BYTES_PER_TOKEN), self._max_tokens)
+        likely_output = math.ceil(max(seen, self.tokens, reported.output_tokens))
         most_output = max(self._most_output(seconds_ahead), likely_output)
         likely_input = reported.input_tokens or self._prompt.likely_tokens
         most_input = reported.input_tokens or self._prompt.most_tokens

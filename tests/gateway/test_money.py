@@ -83,6 +83,52 @@ def test_calls_that_may_reason_past_max_tokens_cannot_pass_a_quota_together(
     assert rig.report("cost-analysis")["totalCost"] <= quota
 
 
+def thoughts(count):
+    return delta(reasoning_content=" hm") * count
+
+
+COUNTING = "one two three four five "
+WITHIN_THE_LIMIT = {
+    "reasoning outside it": [thoughts(200), COUNTING, STOP, usage(5, 6, total_tokens=211)],
+    "letter by letter": [*COUNTING, STOP, usage(5, 6)],
+}
+
+
+@pytest.mark.parametrize("form", WITHIN_THE_LIMIT)
+@pytest.mark.parametrize("budget", [None, 1])
+@pytest.mark.parametrize("quotas", [[], [{"cost": 1, "per": "day"}], [{"tokens": 200, "per": "day"}]])
+def test_an_answer_within_max_tokens_is_whole_however_many_chunks_come(rig, form, budget, quotas):
+    provider = rig.add("a", stream(*WITHIN_THE_LIMIT[form], DONE), quotas=quotas)
+    rig.warm_up(provider)
+    task = rig.ask(max_tokens=8, budget=budget)
+    assert (task.text, task.metadata["finish_reason"]) == (COUNTING, "stop")
+
+
+def test_nor_do_small_chunks_use_up_a_budget(rig):
+    rig.add("a", stream(*WITHIN_THE_LIMIT["letter by letter"], DONE), prices=(0, 1e6))
+    assert rig.ask(max_tokens=8, budget=8).text == COUNTING
+
+
+@pytest.mark.parametrize("limit", ["budget", "provider", "principal"])
+def test_reasoning_is_cut_where_the_money_ends(rig, limit):
+    quotas = {"quotas": [{"cost": 100, "per": "day"}]}
+    provider = rig.add("a", stream(thoughts(200), stall), prices=(0, 1e6), **(quotas if limit == "provider" else {}))
+    rig.config["principals"] = {"ann": quotas if limit == "principal" else {}}
+    rig.warm_up(provider)
+    options = {"max_tokens": 8, "budget": 100 if limit == "budget" else None}
+    task = rig.agent.send("Hi", principal="ann", metadata=options)
+    assert task.status.text.endswith("its reasoning used up the budget or a cost quota, and it gave no answer")
+    assert task.metadata["cost_envelope"]["actual"] == 100
+
+
+def test_a_call_that_outgrows_its_hold_takes_only_what_others_do_not_hold(rig):
+    provider = rig.add("a", stream(thoughts(40), stall), prices=(0, 1e6), quotas=[{"cost": 100, "per": "day"}])
+    rig.warm_up(provider)
+    rig.ask(wait=False, max_tokens=8)
+    eventually(lambda: rig.quota()["quotaHeld"] == 64)
+    assert rig.ask(max_tokens=8).metadata["cost_envelope"]["actual"] == 100 - 64
+
+
 def test_a_model_that_never_reports_usage_needs_no_reserve_once_it_has_answered(rig):
     provider = rig.add("a", answer("x", tokens=None), quotas=[{"tokens": 9000, "per": "day"}])
     rig.ask()
@@ -354,9 +400,9 @@ def test_reasoning_counts_as_a_token_for_the_timeout(rig, thought, monkeypatch):
     monkeypatch.setattr("a2a_core.gateway.upstream.monotonic", lambda: sum(elapsed))
     add_piece = usage_module.Meter.add_piece
 
-    def slowly(self, text):
+    def slowly(self, *piece):
         elapsed.append(40)
-        add_piece(self, text)
+        add_piece(self, *piece)
 
     monkeypatch.setattr(usage_module.Meter, "add_piece", slowly)
     rig.add("a", answer(*[thought] * 5, "42"))
