@@ -182,9 +182,14 @@ def _share_of_budget(demand: Demand) -> float:
 
 
 def _share_of(window: Window, demand: Demand, wanted: float) -> float:
-    """One call's part of a quota, in tokens of answer, so that others find room beside it."""
+    """One call's part of a quota, in tokens of answer, so that others find room beside it.
+
+    If the quota covers the caller's `max_tokens`, the call waits for that rather than get less.
+    """
     free = demand.room(window.quota, window.left)
-    fair = min(wanted, FAIR_ANSWER, demand.room(window.quota, window.unspent))
+    unspent = demand.room(window.quota, window.unspent)
+    is_covered = demand.prompt.max_tokens and wanted <= unspent
+    fair = wanted if is_covered else min(wanted, FAIR_ANSWER, unspent)
     if free < int(max(fair, demand.reserve(window))):
         reason = f"running calls hold what is left of {window.quota}"
         raise Failure(Cause.HELD, reason, retry_after=_HELD_RETRY)

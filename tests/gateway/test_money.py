@@ -233,6 +233,15 @@ def test_running_calls_leave_room_for_others(rig, calls, options, model):
     assert rig.report("cost-analysis")["totalCost"] <= 2
 
 
+@pytest.mark.parametrize("quota", [{"tokens": 20_000}, {"cost": 20_000}])
+def test_a_max_tokens_that_a_quota_covers_is_not_lowered_to_leave_room(rig, quota, monkeypatch):
+    monkeypatch.setattr(routing, "HOLD_WAIT", 0)
+    provider = rig.add("a", stall, prices=(0, 1e6), quotas=[{**quota, "per": "day"}])
+    rig.ask(wait=False, max_tokens=12_000)
+    assert provider.stalled.wait(10) and provider.bodies[0]["max_tokens"] == 12_000
+    assert WsgiHost(rig.agent).call("message/send", omni(max_tokens=12_000)).status == 429
+
+
 @pytest.fixture
 def all_held(rig):
     gate = threading.Event()
