@@ -226,6 +226,8 @@ def _provider(name: str, table: Fields) -> Provider:
         raise table.error("base_url", f"is required: {address}")
     url = urlsplit(base_url)
     domain = ".".join((url.hostname or "").split(".")[-2:])
+    # OpenAI's reasoning models refuse `max_tokens`, which a budget or quota would send.
+    usual_field = "max_completion_tokens" if domain == "openai.com" else "max_tokens"
     provider = Provider(
         id=name,
         url=url,
@@ -243,7 +245,7 @@ def _provider(name: str, table: Fields) -> Provider:
         breaker_failures=table.count("breaker_failures", 5),
         breaker_wait=table.number("breaker_wait", 30, 0, 86400),
         max_tokens_field=table.choice(
-            "max_tokens_field", "max_tokens", ("max_tokens", "max_completion_tokens")
+            "max_tokens_field", usual_field, ("max_tokens", "max_completion_tokens")
         ),
         stream_usage=table.flag("stream_usage", True),
         stops_on_close=table.flag("stops_on_close", _is_local(url) or domain in _DOMAINS_THAT_STOP),

@@ -123,6 +123,12 @@ def test_a_provider_is_taken_to_stop_at_a_close_only_where_that_is_known(host, s
     assert Config({"providers": {"p": provider}}).providers[0].stops_on_close is stops
 
 
+@pytest.mark.parametrize(("host", "field"), [("api.openai.com", "max_completion_tokens"), ("localhost", "max_tokens")])
+def test_the_limit_goes_under_the_name_that_the_provider_takes(host, field):
+    provider = {"base_url": f"https://{host}/v1", "models": {"m": {"input_price": 1, "output_price": 1}}}
+    assert Config({"providers": {"p": provider}}).providers[0].max_tokens_field == field
+
+
 KEYS = ["base_url", "api_key", "enabled", "quotas", "timeout", "capabilities", "models", "m", "fit", "per", "cost"]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
