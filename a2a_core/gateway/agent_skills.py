@@ -121,7 +121,11 @@ class Gateway:
         )
 
     def decisions(self) -> list[dict[str, Any]]:
-        """This process's latest routing decisions, oldest first."""
+        """This process's latest 1000 routing decisions, oldest first, failures included.
+
+        Each has `requestId`, `timestamp`, `taskType`, `comboId`, `providerSelected`, `modelUsed`,
+        `score`, `factors`, `fallbacksTriggered`, `success`, `error`, `latencyMs` and `cost`.
+        """
         return deepcopy(list(self._router.log.copy()))
 
     def warnings(self) -> list[str]:

@@ -1,4 +1,9 @@
-"""The cost-analysis skill: what a prompt would cost, and what was spent."""
+"""The cost-analysis skill: what a prompt would cost, and what was spent.
+
+`estimates` assume 4 bytes for each token, and an answer of `max_tokens`, or else of 500 tokens.
+`totalRequests` counts each request that used tokens once, however many models it tried. In fusion,
+each target and the judge count as one.
+"""
 
 from __future__ import annotations
 
@@ -84,7 +89,10 @@ def cost_analysis(router: Router, ctx: Context) -> Report:
 
 
 def _read_period(ctx: Context, options: Fields, now: float) -> tuple[Period, str]:
-    """The period to report on, and a warning if the message seems to ask for another."""
+    """The period to report on, and a warning if the message seems to ask for another.
+
+    A bad `range` is an error. The same words in the message are not, as it may be a prompt.
+    """
     advice = f"Name one such as {EXAMPLES}"
     if name := options.name("range", None):
         try:

@@ -150,6 +150,8 @@ def _range(low: float, high: float) -> str:
 def read_options(ctx: Context) -> Fields:
     """The options in a request's data, params and metadata. The later ones win.
 
+    Case, spaces and punctuation in a name do not matter.
+
     Raises:
         InvalidParams: A key seems to be a misspelled option, or two spellings of one disagree.
     """

@@ -71,6 +71,13 @@ def last_days(days: int, now: float) -> Period:
 def find_period(text: str, now: float) -> Period | None:
     """The period that a text names, or None if it speaks of none.
 
+    - "6h", "7d", "last 3 weeks": that much time up to now. It starts on the hour if it is under two
+      days, and otherwise at midnight.
+    - "today", "week", "past month", "quarter": 1, 7, 30 and 90 days.
+    - "mtd" or "this month", "ytd" or "year": since the month or year began.
+    - "yesterday", "last month", "last year": that day, month or year of the calendar.
+    - "2030-03-01", "2030-03-01 to 2030-03-07", "since 2030-03-01": those days.
+
     Raises:
         ValueError: It speaks of one that is unclear, or that the ledger does not cover.
     """

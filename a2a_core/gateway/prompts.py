@@ -52,7 +52,11 @@ def byte_length(text: str) -> int:
 
 
 def read_prompt(ctx: Context, options: Fields) -> Prompt:
-    """The conversation so far, as a prompt. Raises `InvalidParams`."""
+    """The conversation so far, as a prompt. Raises `InvalidParams`.
+
+    The caller's messages go whole, with neighbours of one role joined. Unless an assistant's is
+    among them, the context's answered turns go first, up to `Limits.conversation`.
+    """
     stop = options.get("stop", None, _is_stop, "a string, or a list of strings")
     if isinstance(stop, str):
         stop = [stop]

@@ -1,4 +1,13 @@
-"""How long an answer a budget and the quotas leave room for. There is no I/O here."""
+"""How long an answer a budget and the quotas leave room for. There is no I/O here.
+
+`answer_limit` takes the smallest of the caller's and the model's limits, `_share_of_budget`, and
+`_share_of` each quota. A quota of tokens per minute limits no answer, and holds 500 tokens for one.
+
+Some models bill reasoning outside `completion_tokens`, where `max_tokens` may not limit it. A call
+sets aside the most that its model has so billed, which shrinks by a tenth with each call and is
+forgotten after a day. A call to such a model, or to one that has yet to finish a call, holds at
+least `REASONING_RESERVE`, so near a quota's end these run one at a time.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""The tokens of one call: as the provider reports them, or else as a guess and an upper bound."""
+"""The tokens of one call: as the provider reports them, or else as a guess and an upper bound.
+
+The guess is a token for every 4 bytes, with 4 more for each message of the prompt, and at least one
+for each chunk of the output.
+
+The bound is a token for every byte. The prompt adds 8 for each message and 64 for the template. The
+output adds 100 that may be in transit, and 500 for each second before its first chunk, up to
+`max_tokens`. A provider without `stops_on_close` is taken to generate all of those.
+"""
 
 from __future__ import annotations
 

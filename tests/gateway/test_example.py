@@ -22,9 +22,9 @@ MANUAL = (ROOT / "docs" / "gateway.md").read_text(encoding="utf-8")
 EXPECTED = {
     "message/send": "Paris",
     "fusion": "Paris",
+    "cost-analysis": "- Requests: 4",
     "quota-management": "| local | unlimited |",
     "provider-discovery": "Recommended: local",
-    "cost-analysis": "- Requests: 4",
     "health-report": "Status: healthy",
     "list-capabilities": "| fusion | Fusion |",
 }
@@ -36,6 +36,7 @@ def test_the_manuals_requests_work_with_its_configuration(providers, tmp_path):
         re.search("```toml\n(.*?)```", MANUAL, re.S)[1].replace("http://127.0.0.1:11434/v1", provider.url)
     )
     bodies = [json.loads(shlex.split(line)[-1]) for line in re.findall("^curl .*", MANUAL, re.M)]
+    bodies += map(rpc, list(EXPECTED)[3:])  # the other reports, which it only names
     assert [body["method"] for body in bodies] == list(EXPECTED)
     with example("a2a_core", "gateway", config, "--db", tmp_path / "usage.db") as server:
         for body in bodies:
