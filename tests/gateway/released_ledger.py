@@ -1,7 +1,7 @@
 """A ledger from release 0.1, and what the present release must read in it.
 
 Run from the folder that `tests.envs.released()` gives, this writes the ledger at the path that it is given, and prints
-what 0.1 reports of it. So tests/data/ledger-v1.db and .json were made.
+what 0.1 reports of it. So tests/data/ledger-v1.db and .json were made. Release 0.2 made ledger-v2 in the same way.
 """
 
 import json

@@ -256,13 +256,14 @@ def test_a_429_pauses_its_model_alone(rig, script, seconds):
     "script",
     [
         error(429, message("Request too large for m on tokens per min (TPM): Limit 30000, Requested 45000.")),
+        error(400, message("request (2643 tokens) exceeds the available context size (1024 tokens)", code=400)),
         error(500, message("The request exceeds the available context size.", type="exceed_context_size_error")),
         stream(b'error: {"code": 400, "message": "the request exceeds the available context size"}\n\n', DONE),
         error(403, message("This model requires moderation, and your input was flagged")),
     ],
-    ids=["OpenAI", "llama.cpp", "llama.cpp's stream", "OpenRouter"],
+    ids=["OpenAI", "llama.cpp", "llama.cpp with 500", "llama.cpp's stream", "OpenRouter"],
 )
-def test_a_prompt_that_is_refused_under_another_status_is_the_callers_error(rig, script):
+def test_a_prompt_that_is_refused_under_any_status_is_the_callers_error(rig, script):
     provider = rig.add("a", script, breaker_failures=1)
     assert rig.ask().status.error_code == -32602
     provider.script = answer("x")

@@ -174,6 +174,16 @@ def test_a_ledger_that_release_0_1_wrote_opens_whole(path):
     released_ledger.check(path, json.loads((ROOT / "tests" / "data" / "ledger-v1.json").read_text()))
 
 
+@pytest.mark.parametrize("paused", ["m", ""], ids=["a model", "a whole provider"])
+def test_a_ledger_that_release_0_2_wrote_opens_whole(path, paused):
+    shutil.copy(ROOT / "tests" / "data" / "ledger-v2.db", path)
+    sql(path, f"UPDATE a2a_gateway_conditions SET model = '{paused}' WHERE provider = 'paused'")
+    expected = json.loads((ROOT / "tests" / "data" / "ledger-v2.json").read_text())
+    with released_ledger.gateway(path, lambda: released_ledger.NOW) as (agent, providers):
+        assert released_ledger.figures(agent) == expected
+        assert agent.send("Hi", metadata={"combo": "both"}).text == "x" and providers["paused"].bodies == []
+
+
 def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):
     shutil.copy(ROOT / "tests" / "data" / "ledger-v1.db", path)
     before = path.read_bytes()
