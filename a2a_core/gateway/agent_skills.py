@@ -24,6 +24,10 @@ from .router import Router
 from .smart_routing import smart_routing
 
 _CARD_PATH = "/.well-known/agent-card.json"
+_QUOTAS_IN_MEMORY = (
+    "Quotas are counted in memory, so each restart and each worker gets them anew."
+    " Pass --db, or ledger= in Python."
+)
 _SKILLS: dict[str, tuple[Callable[..., Any], str, str]] = {  # the function, its area and an example
     "smart-routing": (smart_routing, "routing", "Write a haiku about latency"),
     "fusion": (fusion, "routing", "Which sorting algorithm suits nearly sorted data?"),
@@ -57,7 +61,9 @@ class Gateway:
     ) -> None:
         if not isinstance(config, Mapping | None):
             raise TypeError("config must be a dict; to read a file, use Gateway.from_file")
-        self._router = Router(Config(config or {}), Ledger(Database(ledger), clock), clock)
+        settings = Config(config or {})
+        self._database = Database(ledger)
+        self._router = Router(settings, Ledger(self._database, clock), clock)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
@@ -141,6 +147,10 @@ class Gateway:
                 warnings.append(f"providers.{provider.id} will be skipped: {provider.problem}")
             if provider.lacks_version:
                 warnings.append(f"providers.{provider.id}: {NO_VERSION}")
+        quotas = [provider.quotas for provider in providers if not provider.problem]
+        quotas += self._router.config.principals.values()
+        if any(quotas) and not self._database.is_shared:
+            warnings.append(_QUOTAS_IN_MEMORY)
         return warnings
 
     def _list_capabilities(self, agent: Agent, ctx: Context) -> Iterator[object]:

@@ -55,6 +55,16 @@ def test_quotas_pauses_and_spending_survive_a_restart(rig, path):
     assert rig.report("cost-analysis")["totalCost"] == 0.000014
 
 
+@pytest.mark.parametrize("whose", ["providers", "principals"])
+def test_quotas_that_a_restart_would_reset_get_a_warning(rig, path, whose):
+    rig.add("a", answer("x"))
+    rig.config["principals"] = {"a": {}}
+    assert Gateway(rig.config).warnings() == []
+    rig.config[whose]["a"]["quotas"] = [{"cost": 5, "per": "month"}]
+    [warning] = Gateway(rig.config).warnings()
+    assert "--db" in warning and Gateway(rig.config, ledger=path).warnings() == []
+
+
 def test_workers_share_one_quota(rig, path):
     provider = rig.add("a", answer("x"), quotas=[{"requests": 25, "per": "day"}])
     with worker(rig, path) as one, worker(rig, path) as two:
