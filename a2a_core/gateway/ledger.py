@@ -3,7 +3,8 @@
 A call takes a *hold* on its worst case before it begins, and is *settled* when it ends. Each is one
 transaction, so workers that share a file cannot overspend together. In between, its worker renews
 the hold's lease and notes an estimate of the bill so far. If the lease runs out, the worker is
-taken for dead, and whoever uses the ledger next settles the hold at that estimate.
+taken for dead, and whoever uses the ledger next settles the hold at that estimate. A worker
+that was only frozen later replaces the estimate with the real usage.
 """
 
 from __future__ import annotations
