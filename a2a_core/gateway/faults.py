@@ -13,7 +13,7 @@ class Cause(Enum):
     MODEL = auto()  # the provider works, but this model does not, as it is configured
     REQUEST = auto()
     BUDGET = auto()
-    LIMITED = auto()  # a quota or a rate limit, which ends by itself
+    LIMITED = auto()  # a quota, a rate limit or a busy server, which ends by itself
     HELD = auto()  # running calls hold what is left of a quota
     UNAVAILABLE = auto()  # it is disabled, lacks its key, or is behind an open breaker
     STOPPED = auto()
@@ -30,20 +30,12 @@ class Failure(Exception):
         reason: The gateway's own words, which are fit for a caller.
         detail: The provider's words, for the log alone.
         retry_after: The seconds until another call makes sense.
-        account_wide: Whether it concerns all the provider's models.
     """
 
     def __init__(
-        self,
-        cause: Cause,
-        reason: str,
-        detail: str = "",
-        *,
-        retry_after: float = 0,
-        account_wide: bool = False,
+        self, cause: Cause, reason: str, detail: str = "", *, retry_after: float = 0
     ) -> None:
         super().__init__(reason)
         self.cause = cause
         self.detail = detail
         self.retry_after = retry_after
-        self.account_wide = account_wide or cause is Cause.ACCOUNT

@@ -3,7 +3,8 @@
 A call takes a *hold* on its worst case before it begins, and is *settled* when it ends. Each is one
 transaction, so workers that share a file cannot overspend together. In between, its worker renews
 the hold's lease and notes an estimate of the bill so far. If the lease runs out, the worker is
-taken for dead, and whoever uses the ledger next settles the hold at that estimate.
+taken for dead, and whoever uses the ledger next settles the hold at that estimate. A worker
+that was only frozen later replaces the estimate with the real usage.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, field, replace
 
 from . import conditions, totals
-from .conditions import ACCOUNT, Condition
+from .conditions import Condition
 from .config import Model, Provider, Quota
 from .database import Database
 from .faults import Cause, Failure
@@ -51,9 +52,9 @@ class Standing:
     now: float
 
     @property
-    def account(self) -> Condition:
-        """What concerns all its models."""
-        return self.conditions.get(ACCOUNT, Condition())
+    def last_success(self) -> float:
+        """When any of its models last answered, or 0."""
+        return max((each.last_success for each in self.conditions.values()), default=0)
 
     def condition(self, model: Model) -> Condition:
         """What concerns one model."""
@@ -61,7 +62,8 @@ class Standing:
 
     def paused_for(self, model: Model) -> float:
         """The seconds for which the provider has asked not to get calls for a model."""
-        until = max(self.account.paused_until, self.condition(model).paused_until)
+        of_all = self.conditions.get("", Condition())  # an older ledger may pause a whole provider
+        until = max(of_all.paused_until, self.condition(model).paused_until)
         return max(0, until - self.now)
 
     def pause(self, model: Model) -> Failure | None:
@@ -69,9 +71,8 @@ class Standing:
         seconds = self.paused_for(model)
         if not seconds:
             return None
-        paused = max(self.account, self.condition(model), key=lambda each: each.paused_until)
-        reason = f"{paused.reason or 'it is rate-limited'}, so it is paused"
-        reason += f" for {math.ceil(seconds)} s more"
+        reason = self.condition(model).reason or "it is rate-limited"
+        reason += f", so it is paused for {math.ceil(seconds)} s more"
         return Failure(Cause.LIMITED, reason, retry_after=seconds)
 
     @property
@@ -91,6 +92,7 @@ class Reservation:
 
     key: Key
     demand: Demand
+    payer: Payer
     limit: Limit
     output_tokens: int
     meter: Meter
@@ -145,10 +147,34 @@ class Ledger:
         self._keep_renewed(hold)
         return hold
 
+    def pays_for(self, hold: Reservation, tokens: float) -> bool:
+        """Whether a running call's budget and cost quotas allow so many tokens of output.
+
+        Its provider may not count reasoning towards `max_tokens`, or may ignore that altogether.
+        So a call can outgrow its hold, which then doubles, as far as the cost quotas have room.
+        """
+        demand = hold.demand
+        model = demand.model
+        if tokens > demand.affordable(demand.money) + demand.extra_reasoning:
+            return False
+        if tokens <= hold.output_tokens or not hold.limit.tokens:
+            return True
+        with self._transaction() as (db, now):
+            windows = _payers_windows(db, hold.payer, now)
+            windows += _standing(db, model.provider, now).windows
+            price = model.cost(0, 1)
+            room = [each.left / price for each in windows if each.quota.unit == "cost" and price]
+            more = int(min([hold.output_tokens, *room]))
+            sql = """UPDATE a2a_gateway_holds
+                SET held_tokens = held_tokens + ?, held_cost = held_cost + ? WHERE id = ?"""
+            db.execute(sql, (more, more * price, hold.id))
+        hold.output_tokens += more
+        return more > 0
+
     def settle(
         self, hold: Reservation, entry: Entry, failure: Failure | None, is_check: bool
-    ) -> None:
-        """Replace a hold by what its call used. The gateway's own check says nothing of health."""
+    ) -> Condition:
+        """Replace a hold by what its call used, and give the model's condition after it."""
         model = hold.demand.model
         usage = hold.meter.bill().likely
         try:
@@ -159,8 +185,9 @@ class Ledger:
                 totals.add(db, hold.key, entry)
                 if failure is None or (usage.tokens and not usage.estimated):
                     conditions.note_reasoning(db, model, usage, now)
-                if not is_check:
+                if not is_check:  # an answer to so easy a prompt says nothing of health
                     conditions.note_call(db, model, failure, now)
+                return conditions.read_one(db, model)
         finally:
             with self._lock:
                 del self._running[hold.id]
@@ -169,6 +196,11 @@ class Ledger:
         """Add to what was booked for a call."""
         with self._transaction() as (db, _):
             totals.add(db, hold.key, entry)
+
+    def note_check(self, model: Model, refused: bool) -> None:
+        """Record whether a model refused the gateway's own prompt."""
+        with self._transaction() as (db, _):
+            conditions.note_check(db, model, refused)
 
     # Leases
 
@@ -252,7 +284,7 @@ def _admit(db: sqlite3.Connection, demand: Demand, payer: Payer, now: float) -> 
         demand.prompt, limit.tokens, demand.extra_reasoning, model.provider.stops_on_close
     )
     key = Key(now, model.provider.id, model.name, payer.name)
-    return Reservation(key, demand, limit, held_output(demand, limit, windows), meter)
+    return Reservation(key, demand, payer, limit, held_output(demand, limit, windows), meter)
 
 
 def _insert(db: sqlite3.Connection, hold: Reservation) -> None:

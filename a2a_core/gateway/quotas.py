@@ -1,4 +1,13 @@
-"""How long an answer a budget and the quotas leave room for. There is no I/O here."""
+"""How long an answer a budget and the quotas leave room for. There is no I/O here.
+
+`answer_limit` takes the smallest of the caller's and the model's limits, `_share_of_budget`, and
+`_share_of` each quota. A quota of tokens per minute limits no answer, and holds 500 tokens for one.
+
+Some models bill reasoning outside `completion_tokens`, where `max_tokens` may not limit it. A call
+sets aside the most that its model has so billed, which shrinks by a tenth with each call and is
+forgotten after a day. A call to such a model, or to one that has yet to finish a call, holds at
+least `REASONING_RESERVE`, so near a quota's end these run one at a time.
+"""
 
 from __future__ import annotations
 
@@ -150,7 +159,8 @@ def answer_limit(demand: Demand, windows: Sequence[Window]) -> Limit:
     for window in windows:
         tokens = _share_of(window, demand, wanted)
         if tokens < math.inf:
-            caps.append(Limit(int(tokens), f"what {window.quota} leaves"))
+            is_callers = window.quota.of == "principal"
+            caps.append(Limit(int(tokens), f"what {window.quota} leaves", is_callers))
 
     if caps and not limits:
         source = "the default under a budget or quota, which max_tokens or max_output_tokens raises"
@@ -181,9 +191,14 @@ def _share_of_budget(demand: Demand) -> float:
 
 
 def _share_of(window: Window, demand: Demand, wanted: float) -> float:
-    """One call's part of a quota, in tokens of answer, so that others find room beside it."""
+    """One call's part of a quota, in tokens of answer, so that others find room beside it.
+
+    If the quota covers the caller's `max_tokens`, the call waits for that rather than get less.
+    """
     free = demand.room(window.quota, window.left)
-    fair = min(wanted, FAIR_ANSWER, demand.room(window.quota, window.unspent))
+    unspent = demand.room(window.quota, window.unspent)
+    is_covered = demand.prompt.max_tokens and wanted <= unspent
+    fair = wanted if is_covered else min(wanted, FAIR_ANSWER, unspent)
     if free < int(max(fair, demand.reserve(window))):
         reason = f"running calls hold what is left of {window.quota}"
         raise Failure(Cause.HELD, reason, retry_after=_HELD_RETRY)

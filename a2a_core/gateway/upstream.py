@@ -22,7 +22,7 @@ from ..support.outbound import (
 )
 from .config import NO_VERSION
 from .faults import Cause, Failure
-from .ledger import Reservation
+from .ledger import Ledger, Reservation
 from .provider_errors import read_refusal, without_key
 from .stopping import Stop
 from .usage import BROKEN, Delta, LenientDecoder, finish_kind, read_chunk
@@ -36,14 +36,18 @@ Emit = Callable[[str], object]
 class ProviderCall:
     """The request that a hold allows, and what is known of its answer so far."""
 
-    def __init__(self, hold: Reservation, stop: Stop, tls: TLS, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, hold: Reservation, ledger: Ledger, stop: Stop, tls: TLS, clock: Callable[[], float]
+    ) -> None:
         self.hold = hold
         self.connected = False
         self.answered = False  # some of the answer is out
         self.finish_reason: str | None = None
         self._model = hold.demand.model
         self._provider = self._model.provider
+        self._prompt = hold.demand.prompt
         self._meter = hold.meter
+        self._ledger = ledger
         self._stop = stop
         self._tls = tls
         self._clock = clock
@@ -69,6 +73,9 @@ class ProviderCall:
         if self.finish_reason == BROKEN:
             detail = f"finish reason {self._providers_finish_reason}"
             raise Failure(Cause.PROVIDER, "it broke off its answer", self._for_log(detail))
+        if not self.answered and self.finish_reason == "stop" and self._prompt.stop:
+            self.answered = True  # the caller's `stop` came before the first word
+            emit(self._blank_start)
         if not self.answered:
             raise self._empty()
 
@@ -103,7 +110,7 @@ class ProviderCall:
         return sock, stack.enter_context(connection.getresponse())
 
     def _body(self) -> bytes:
-        prompt = self.hold.demand.prompt
+        prompt = self._prompt
         body = {
             "model": self._model.name,
             "messages": prompt.messages,
@@ -174,9 +181,8 @@ class ProviderCall:
         meter = self._meter
         for chunk in self._chunks(sock, response):
             if chunk.text or chunk.reasoning:
-                if meter.pieces == self.hold.limit.tokens:  # and each is at least a token
-                    meter.overran = True
-                    self.finish_reason = "length"
+                if not self._ledger.pays_for(self.hold, meter.tokens + 1):
+                    self._cut()
                     return
                 self._take_piece(chunk, emit)
             if chunk.usage:
@@ -194,7 +200,7 @@ class ProviderCall:
                 return
 
     def _take_piece(self, chunk: Delta, emit: Emit) -> None:
-        self._meter.add_piece(chunk.text + chunk.reasoning)
+        self._meter.add_piece(chunk.text, chunk.reasoning)
         if self._meter.size > LARGEST_ANSWER:
             raise Failure(Cause.MODEL, f"its answer passed {LARGEST_ANSWER} bytes")
         self._deadline = monotonic() + self._provider.timeout
@@ -207,10 +213,23 @@ class ProviderCall:
         else:
             self._blank_start += chunk.text
 
+    def _cut(self) -> None:
+        self._meter.overran = True
+        self.finish_reason = "length"
+        if not self.answered:
+            reason = "its reasoning used up the budget or a cost quota, and it gave no answer"
+            raise Failure(Cause.REQUEST, reason)
+
     # Failures
 
     def _refusal(self, status: int | None, error: Any, response: HTTPResponse) -> Failure:
-        return read_refusal(self._provider, status, error, response.headers, self._clock())
+        failure = read_refusal(self._provider, status, error, response.headers, self._clock())
+        limit = self.hold.limit
+        is_about_limit = limit.tokens and self._provider.max_tokens_field in failure.detail
+        if failure.cause is Cause.REQUEST and is_about_limit and not self._prompt.max_tokens:
+            reason = f"it refused a limit of {limit.tokens} tokens; set a lower max_output_tokens"
+            return Failure(Cause.MODEL, reason, failure.detail)
+        return failure
 
     def _empty(self) -> Failure:
         limit = self.hold.limit

@@ -8,7 +8,7 @@ from a2a_core.gateway import router
 
 from ..fake_hosts import WsgiHost
 from ..wire import omni
-from .providers import DONE, answer, break_off, by_model, delta, error, refuse, stall, stream, talkative
+from .providers import DONE, answer, break_off, by_model, delta, error, event, refuse, stall, stream, talkative
 
 KEY = "sk-proj-Abc123Def456Ghi789"
 TWO = {"m": {}, "n": {}}
@@ -43,15 +43,17 @@ def test_a_provider_whose_calls_all_fail_is_neither_healthy_nor_recommended(rig,
 
 
 @pytest.mark.parametrize("status", [400, 413, 422])
-def test_refused_prompts_count_against_a_provider_only_if_it_refuses_several_in_a_row(rig, status):
+def test_a_provider_that_refuses_even_the_gateways_own_prompt_is_at_fault(rig, status):
     provider = rig.add("a", refuse(status))
     rig.ask(), rig.ask()
     assert verdicts(rig) == ("healthy", "a")
     rig.ask()
     rig.clock.now += 86400
-    assert verdicts(rig) == ("degraded", None)
+    assert (rig.ask().status.error_code, verdicts(rig)) == (None, ("degraded", None))
     provider.script = answer("back")
     assert (rig.ask().text, verdicts(rig)) == ("back", ("healthy", "a"))
+    provider.script = refuse(status)
+    assert rig.ask().status.error_code == -32602
     provider.script = refuse(404)
     rig.clock.now += 600
     rig.ask()
@@ -123,6 +125,10 @@ OPERATORS_FAULTS = {
     "a detail": (403, {"detail": "Invalid API key"}, BAD_KEY, "Invalid API key"),
     "a list of errors": (401, {"errors": [{"message": "Authentication error"}]}, BAD_KEY, "Authentication error"),
     "plain text": (401, "No entry\r\n\x1b[2J", BAD_KEY, "No entry"),
+    "LiteLLM's key": (400, message("No connected db.", type="no_db_connection", code="400"), BAD_KEY, "connected"),
+    "LiteLLM's budget": (400, message("Max budget: 1.0", type="budget_exceeded", code="400"), NO_CREDIT, "Max budget"),
+    "behind LiteLLM": (401, message("litellm.AuthenticationError: Invalid API key"), "service behind it", "Invalid"),
+    "a code as text": (200, message("Who is there?", code="401"), BAD_KEY, "Who is there?"),
     "with HTTP 200": (200, message("Insufficient credits", code=402), NO_CREDIT, "Insufficient credits"),
 }
 
@@ -130,8 +136,8 @@ OPERATORS_FAULTS = {
 @pytest.mark.parametrize("shape", OPERATORS_FAULTS)
 def test_a_bad_key_or_an_empty_account_is_the_operators_fault(rig, shape, caplog):
     status, body, reason, words = OPERATORS_FAULTS[shape]
-    provider = rig.add("a", answer("x"), api_key=KEY, models=TWO)
-    rig.ask(model="m"), rig.ask(model="n")
+    provider = rig.add("a", answer("x"), api_key=KEY)
+    rig.ask()
     provider.script = error(status, body)
     refusal = WsgiHost(rig.agent).error("message/send", omni(model="m"))
     assert refusal["code"] == -32603 and reason in refusal["message"] and words not in refusal["message"]
@@ -139,6 +145,15 @@ def test_a_bad_key_or_an_empty_account_is_the_operators_fault(rig, shape, caplog
     assert record.levelname == "ERROR" and words in record.message and record.message.isprintable()
     assert "sk" not in record.message and "89" not in record.message
     assert verdicts(rig) == ("degraded", None) and rig.report("cost-analysis")["unreportedCost"] == 0
+
+
+@pytest.mark.parametrize("status", [401, 402])
+def test_a_key_or_an_account_behind_one_model_says_nothing_of_its_sibling(rig, status):
+    rig.add("a", by_model(m=refuse(status), n=answer("x")), models=TWO)
+    rig.ask(model="n"), rig.ask(model="m")
+    health = rig.report("health")
+    assert ([row["model"] for row in health["degradedModels"]], health["degradedProviders"]) == (["a/m"], [])
+    assert verdicts(rig) == ("degraded", "a")
 
 
 def test_a_stand_in_for_a_key_hides_no_other_word(rig, caplog):
@@ -178,6 +193,34 @@ def test_a_400_that_the_configuration_causes_is_not_blamed_on_the_caller(rig, bo
     assert status.error_code is None and advice in status.text
 
 
+@pytest.mark.parametrize(("options", "code"), [({}, -32603), ({"budget": 1}, -32603), ({"max_tokens": 800}, -32602)])
+def test_a_max_tokens_that_is_too_high_is_the_fault_of_whoever_set_it(rig, options, code):
+    rig.add("a", error(400, message("max_tokens is too large")), model={"max_output_tokens": 900})
+    refusal = WsgiHost(rig.agent).error("message/send", omni(metadata=options))
+    assert (refusal["code"], "set a lower max_output_tokens" in refusal["message"]) == (code, code == -32603)
+
+
+CONTEXT_FULL = message("Context size has been exceeded.", code=500, type="server_error")
+BUSY = {
+    "llama.cpp": error(500, CONTEXT_FULL),
+    "llama.cpp's stream": stream(event(CONTEXT_FULL)),
+    "llama.cpp's start": error(503, message("Loading model", code=503, type="unavailable_error")),
+    "Ollama": error(503, message("server busy, please try again.  maximum pending requests exceeded")),
+    "Anthropic": error(529, message("Overloaded", type="overloaded_error")),
+}
+
+
+@pytest.mark.parametrize("form", BUSY)
+def test_a_busy_server_is_worth_another_try(rig, form):
+    provider = rig.add("a", answer("x"), breaker_failures=1)
+    rig.ask()
+    provider.script = BUSY[form]
+    reply = WsgiHost(rig.agent).call("message/send", omni())
+    assert (reply.status, reply.headers["retry-after"], verdicts(rig)) == (429, "1", ("healthy", "a"))
+    provider.script = answer("x")
+    assert (rig.ask().text, len(provider.bodies)) == ("x", 3)
+
+
 GEMINI_LIMIT = [
     message(
         "You exceeded your current quota, please check your plan and billing details.",
@@ -187,24 +230,24 @@ GEMINI_LIMIT = [
 
 
 @pytest.mark.parametrize(
-    ("script", "seconds", "siblings_too"),
+    ("script", "seconds"),
     [
-        (refuse(429), 10, False),
-        (refuse(429, retry_after_ms="2500", Retry_After="9"), 2.5, False),
-        (error(429, GEMINI_LIMIT), 45, False),
-        (error(429, message("Limit reached for `m` in organization `o`. Please try again in 1m2.5s.")), 62.5, False),
-        (error(429, message("You exceeded your current quota.", type="insufficient_quota")), 10, True),
-        (error(429, message("Your account reached its request limit"), Retry_After="30"), 30, True),
+        (refuse(429), 10),
+        (refuse(429, retry_after_ms="2500", Retry_After="9"), 2.5),
+        (error(429, GEMINI_LIMIT), 45),
+        (error(429, message("Limit reached for `m` in organization `o`. Please try again in 1m2.5s.")), 62.5),
+        (error(429, message("You exceeded your current quota.", type="insufficient_quota")), 10),
+        (error(429, message("Your account reached its request limit"), Retry_After="30"), 30),
     ],
     ids=["plain", "milliseconds", "Gemini", "Groq", "no credit", "the account's limit"],
 )
-def test_a_429_pauses_its_model_and_the_siblings_only_if_it_is_about_the_account(rig, script, seconds, siblings_too):
+def test_a_429_pauses_its_model_alone(rig, script, seconds):
     provider = rig.add("a", script, models=TWO)
     rig.ask(model="m")
     provider.script = answer("x")
     rig.clock.now += seconds - 0.5
     assert rig.ask(model="m").status.text.endswith("so it is paused for 1 s more")
-    assert (rig.ask(model="n").state == "failed") == siblings_too
+    assert rig.ask(model="n").text == "x"
     rig.clock.now += 0.5
     assert rig.ask(model="m").text == "x"
 
@@ -213,13 +256,14 @@ def test_a_429_pauses_its_model_and_the_siblings_only_if_it_is_about_the_account
     "script",
     [
         error(429, message("Request too large for m on tokens per min (TPM): Limit 30000, Requested 45000.")),
+        error(400, message("request (2643 tokens) exceeds the available context size (1024 tokens)", code=400)),
         error(500, message("The request exceeds the available context size.", type="exceed_context_size_error")),
         stream(b'error: {"code": 400, "message": "the request exceeds the available context size"}\n\n', DONE),
         error(403, message("This model requires moderation, and your input was flagged")),
     ],
-    ids=["OpenAI", "llama.cpp", "llama.cpp's stream", "OpenRouter"],
+    ids=["OpenAI", "llama.cpp", "llama.cpp with 500", "llama.cpp's stream", "OpenRouter"],
 )
-def test_a_prompt_that_is_refused_under_another_status_is_the_callers_error(rig, script):
+def test_a_prompt_that_is_refused_under_any_status_is_the_callers_error(rig, script):
     provider = rig.add("a", script, breaker_failures=1)
     assert rig.ask().status.error_code == -32602
     provider.script = answer("x")
@@ -244,7 +288,19 @@ def test_one_callers_prompts_cannot_open_the_breaker(rig, script):
     assert rig.ask().text == "fine"
 
 
-def test_nor_keep_it_open(rig):
+THINKS = stream(delta(reasoning_content="Hm"), delta("length"), DONE)
+
+
+@pytest.mark.parametrize("script", [refuse(400), refuse(413), stream(delta("content_filter"), DONE), THINKS])
+@pytest.mark.parametrize("check", [answer("OK"), THINKS], ids=["answered", "spent on reasoning"])
+def test_nor_mark_a_model_as_down_by_being_refused(rig, script, check):
+    provider = rig.add("a", lambda exchange: (script if "poison" in str(exchange.body) else check)(exchange))
+    for _ in range(7):
+        assert (rig.ask("poison", max_tokens=1).status.error_code, verdicts(rig)) == (-32602, ("healthy", "a"))
+    assert len(provider.bodies) == 7 + 2  # a check after every third
+
+
+def test_nor_keep_the_breaker_open(rig):
     provider = rig.add("a", refuse(500), breaker_failures=1)
     rig.ask()
     assert rig.ask().status.text.endswith("its circuit breaker is open")

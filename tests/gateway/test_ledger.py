@@ -55,6 +55,16 @@ def test_quotas_pauses_and_spending_survive_a_restart(rig, path):
     assert rig.report("cost-analysis")["totalCost"] == 0.000014
 
 
+@pytest.mark.parametrize("whose", ["providers", "principals"])
+def test_quotas_that_a_restart_would_reset_get_a_warning(rig, path, whose):
+    rig.add("a", answer("x"))
+    rig.config["principals"] = {"a": {}}
+    assert Gateway(rig.config).warnings() == []
+    rig.config[whose]["a"]["quotas"] = [{"cost": 5, "per": "month"}]
+    [warning] = Gateway(rig.config).warnings()
+    assert "--db" in warning and Gateway(rig.config, ledger=path).warnings() == []
+
+
 def test_workers_share_one_quota(rig, path):
     provider = rig.add("a", answer("x"), quotas=[{"requests": 25, "per": "day"}])
     with worker(rig, path) as one, worker(rig, path) as two:
@@ -172,6 +182,16 @@ def test_a_ledger_that_release_0_1_wrote_opens_whole(path):
     shutil.copy(ROOT / "tests" / "data" / "ledger-v1.db", path)
     assert sql(path, "SELECT version FROM a2a_gateway_format") == [(1,)]
     released_ledger.check(path, json.loads((ROOT / "tests" / "data" / "ledger-v1.json").read_text()))
+
+
+@pytest.mark.parametrize("paused", ["m", ""], ids=["a model", "a whole provider"])
+def test_a_ledger_that_release_0_2_wrote_opens_whole(path, paused):
+    shutil.copy(ROOT / "tests" / "data" / "ledger-v2.db", path)
+    sql(path, f"UPDATE a2a_gateway_conditions SET model = '{paused}' WHERE provider = 'paused'")
+    expected = json.loads((ROOT / "tests" / "data" / "ledger-v2.json").read_text())
+    with released_ledger.gateway(path, lambda: released_ledger.NOW) as (agent, providers):
+        assert released_ledger.figures(agent) == expected
+        assert agent.send("Hi", metadata={"combo": "both"}).text == "x" and providers["paused"].bodies == []
 
 
 def test_a_migration_that_fails_leaves_the_file_as_it_was(path, monkeypatch):
