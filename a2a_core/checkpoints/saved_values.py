@@ -20,9 +20,9 @@ from ..support.functions import is_record, read_signature
 from ..typed import hints
 from ..typed.anything import ANYTHING
 from ..typed.compiling import plan_for
-from ..typed.containers import OneOf
 from ..typed.plans import Plan
 from ..typed.signature import unwrap
+from .saved_unions import SavingCompiler
 
 _DEPTH = 100
 _OURS = (Task, Message, Artifact, Part)
@@ -32,7 +32,7 @@ def result_plan(name: str, function: Callable[..., Any]) -> Plan:
     """That of the type which a function is annotated to return. Raises TypeError."""
     source = unwrap(function)[0]
     if isinstance(source, type):
-        return plan_for(source) if is_record(source) else ANYTHING
+        return _plan(source) if is_record(source) else ANYTHING
     try:
         annotation = read_signature(source).return_annotation
     except ValueError:  # it is written in C
@@ -53,14 +53,14 @@ def _plan(annotation: Any) -> Plan:
     if get_origin(annotation) in (abc.Awaitable, abc.Coroutine):
         return _plan(get_args(annotation)[-1])
     if not hints.is_union(annotation):
-        return ANYTHING if annotation in _OURS else plan_for(annotation)
-    plans = []
+        return ANYTHING if annotation in _OURS else plan_for(annotation, SavingCompiler)
+    members = []
     for member in get_args(annotation):
         try:
-            plans += [] if member in _OURS else [_plan(member)]
+            members += [] if member in _OURS else [(member, _plan(member))]
         except TypeError:
             continue
-    return OneOf(plans) if plans else ANYTHING
+    return SavingCompiler().union(members) if members else ANYTHING
 
 
 def as_step(name: str, arguments: str, result: object, plan: Plan = ANYTHING) -> Step:

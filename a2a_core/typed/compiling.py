@@ -52,7 +52,7 @@ class Compiler:
         if kind is Literal:
             return Choice(arguments)
         if hints.is_union(annotation):
-            return OneOf([self.plan(member) for member in arguments])
+            return self.union([(member, self.plan(member)) for member in arguments])
         if _qualifier(annotation):
             return self.plan(arguments[0])
         if isinstance(kind, NewType | TypeVar):
@@ -60,6 +60,10 @@ class Compiler:
         if not isinstance(kind, abc.Hashable):
             raise TypeError(f"{annotation!r} is not a type")
         return _SIMPLE.get(kind) or self._container(annotation) or self._named_plan(annotation)
+
+    def union(self, members: list[tuple[Any, Plan]]) -> Plan:
+        """The plan for a union, from the annotation and the plan of each member."""
+        return OneOf([plan for _, plan in members])
 
     def field(self, name: str, annotation: Any, default: Any, description: str) -> Field:
         """A parameter or a dataclass's field. `default` may be `NO_DEFAULT` or pydantic's."""
@@ -172,15 +176,15 @@ class Compiler:
             return self.plan(types.get(name, Any))
 
 
-def plan_for(annotation: Any) -> Plan:
+def plan_for(annotation: Any, compiler: type[Compiler] = Compiler) -> Plan:
     """The plan for a type on its own."""
-    return _cached_plan(annotation, repr(annotation))
+    return _cached_plan(annotation, repr(annotation), compiler)
 
 
 @lru_cache(256)
-def _cached_plan(annotation: Any, spelling: str) -> Plan:
+def _cached_plan(annotation: Any, spelling: str, compiler: type[Compiler]) -> Plan:
     """Unions are equal in any order, but the order decides which member is taken."""
-    return Compiler().plan(annotation)
+    return compiler().plan(annotation)
 
 
 def _field_types(annotation: Any) -> dict[str, Any]:

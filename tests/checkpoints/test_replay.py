@@ -7,13 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from typing import NamedTuple
+from enum import StrEnum
+from typing import Annotated, NamedTuple
 
 import pytest
 
 from a2a_core import (
     Agent,
     Artifact,
+    Bounds,
     Context,
     InputRequired,
     Limits,
@@ -24,6 +26,7 @@ from a2a_core import (
     SQLiteStore,
     Task,
 )
+from a2a_core.checkpoints import saved_values
 from a2a_core.model.events import Chunk, Step
 
 from ..wire import eventually
@@ -185,6 +188,67 @@ def test_a_result_has_its_annotated_type_in_every_run(make):
     assert values == [quote(), {1: date(2030, 1, 2)}, {"day": "2030-01-02", "seats": [1, 2]}, Part(raw=b"x")]
     assert (type(task), task, seen[1]) == (Task, other.tasks.get(task.id), seen[0])
     other.close()
+
+
+@dataclass
+class Paid:
+    ref: str
+
+
+@dataclass
+class Refused:
+    ref: str
+
+
+@dataclass
+class Receipt:
+    outcome: Paid | Refused
+    next: "Receipt | str | date | None" = None
+
+
+class Color(StrEnum):
+    RED = "red"
+
+
+def returning(kind, value):
+    def function():
+        return value
+
+    function.__annotations__["return"] = kind
+    return function
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (Paid | Refused | None, [Paid("a"), Refused("a"), None]),
+        (bytes | str, [b"abc", "YWJj"]),
+        (Annotated[bytes | str, Bounds(max_length=9)], [b"abc", "YWJj"]),
+        (str | date, ["2030-01-02", date(2030, 1, 2)]),
+        (float | int, [2, 2.0]),
+        (str | Color, ["red", Color.RED]),
+        (Color | str, ["red", Color.RED]),
+        (list[int] | tuple[int, ...], [[1], (1,)]),
+        (list[Paid] | list[Refused], [[Paid("a")], [Refused("a")]]),
+        (dict[str, list[Paid | Refused]], [{"a": [Refused("a"), Paid("a")]}]),
+        (Receipt, [Receipt(Refused("a"), Receipt(Paid("b"), date(2030, 1, 2)))]),
+    ],
+)
+def test_a_result_is_the_member_of_its_union_that_was_returned(make, kind, values):
+    seen = []
+
+    def work(ctx):
+        seen.append(repr([ctx.step(str(at), returning(kind, value)) for at, value in enumerate(values)]))
+        ctx.ask("q", "?")
+
+    finish(make(work))
+    assert seen == [repr(values)] * 2
+
+
+def test_a_saved_member_outlasts_a_change_to_its_union_and_one_without_a_name_is_still_read():
+    old, new = (saved_values.result_plan("s", returning(kind, None)) for kind in (Paid | Refused, Refused | int | Paid))
+    assert saved_values.result_of(saved_values.as_step("s", "", Paid("a"), old), new) == Paid("a")
+    assert saved_values.result_of(Step("s", "", '{"ref": "a"}'), old) == Paid("a")
 
 
 def test_a_type_that_cannot_be_saved_is_refused_before_the_function_runs(make):
