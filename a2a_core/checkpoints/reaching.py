@@ -7,8 +7,9 @@ time that a skill reaches a checkpoint is a *try*, and ends in one of three ways
 - With the result, which the supply has saved as a `Step` or found there.
 - With an error, or because the skill gave up waiting. That is a `FailedTry`, and is saved once the
   skill begins a checkpoint of another name, since it has then acted on it. A name's saved failures
-  come before its result in a replay: the first try gets the first, and so on. To the steps inside
-  it, each try of a step is what a run is to the others.
+  come before its result in a replay: the first try gets the first, and so on. Those of branches
+  come in their first order, since `gather` raises the earliest. To the steps inside it, each try
+  of a step is what a run is to the others.
 - With `Paused`, if the result cannot be had now. No further checkpoint begins. Those under way are
   finished and saved, and only then does `Paused` go through the skill. The task waits with no run,
   and when the result has come, the skill runs again from the top.
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 Supply = Callable[["Checkpoints", "Try", Waits], Awaitable[Any]]
 _JUST_NOW = 0.01
 _TIME_TO_CANCEL = 0.05  # for the `TaskGroup` or the race that gave a try up to do so again
+_TIME_TO_FAIL = 1.0  # for a replay to reach the earlier failures. Changed code may never do so
+_TURNS_TO_RISE = 10  # for a failure to reach the skill, through the tasks around its step
 
 
 class Paused(BaseException):
@@ -59,6 +62,7 @@ class Scope:
 
     counts: Counter[str] = field(default_factory=Counter)
     unsaved: list[FailedTry] = field(default_factory=list)
+    failures: int = 0
 
 
 class Try:
@@ -276,6 +280,8 @@ class Checkpoints:
         if attempt.number < len(failed):
             await self._fail_again(waits, attempt, failed[attempt.number])
         try:
+            if self._failed and waits.on_loop and attempt.name not in self.saved:
+                await asyncio.sleep(0)  # so that a sibling's saved failure comes before a new one
             result = await supply(self, attempt, waits)
         except Paused:
             raise
@@ -283,6 +289,8 @@ class Checkpoints:
             attempt.is_given_up = True
             outcome = FailedTry(attempt.name, saved_errors.write(error), tuple(attempt.output))
             with self._lock:
+                outcome.place = attempt.scope.failures
+                attempt.scope.failures += 1
                 attempt.scope.unsaved.append(outcome)
             if attempt.is_final:
                 await self._save_failures(waits, attempt.scope, _own_failures(attempt))
@@ -299,10 +307,29 @@ class Checkpoints:
             reason = f"The failure of step {brief(failed.name)} cannot be replayed: {problem}"
             self.run.fail(failure("replay", reason))
             raise self._stopped() from None
-        if isinstance(error, asyncio.CancelledError):
-            await waits.until(Signal(), bool, _TIME_TO_CANCEL)
-            error = TimeoutError()
+        try:
+            if isinstance(error, asyncio.CancelledError):
+                await waits.until(Signal(), bool, _TIME_TO_CANCEL)
+                error = TimeoutError()
+            elif attempt.scope.failures < failed.place:
+                await self._wait_for_place(waits, attempt, failed.place)
+        finally:
+            with self._lock:
+                attempt.scope.failures += 1
         raise error
+
+    async def _wait_for_place(self, waits: Waits, attempt: Try, place: int) -> None:
+        """Let the failures that came before this one reach the skill."""
+        scope = attempt.scope
+        self._used.discard(attempt.name)  # the first time, this try may have ended before its retry
+        try:
+            if not await waits.until(self.changed, lambda: scope.failures >= place, _TIME_TO_FAIL):
+                scope.failures = place
+            for _ in range(_TURNS_TO_RISE):  # one longer sleep may be one turn of a busy loop
+                await waits.until(Signal(), bool, 0.001)
+        except asyncio.CancelledError:
+            if self.run.ended:  # or it is from a `TaskGroup`, and the first time it came too late
+                raise
 
     async def _pause(self, waits: Waits) -> NoReturn:
         await self.until(waits, self._is_idle)

@@ -70,6 +70,7 @@ class FailedTry:
     name: str
     error: str  # JSON text
     output: Sequence[Event] = ()
+    place: int = 0  # how many tries had failed before it, in its run or in the step around it
 
 
 @dataclass(slots=True)

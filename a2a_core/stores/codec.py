@@ -67,7 +67,7 @@ _WEBHOOK = {
 }
 _TICKET = {"due": "due", "hand_overs": "hand_overs", "failures": "failures"}
 _STEP = {"name": "name", "arguments": "arguments", "result": "result", "kind": "kind"}
-_FAILED_TRY = {"name": "name", "error": "error"}
+_FAILED_TRY = {"name": "name", "error": "error", "place": "place"}
 _WAIT = {"name": "name", "until": "until", "detail": "detail"}
 _DELIVERY = {"seq": "seq", "failures": "failures", "not_before": "not_before", "holder": "holder"}
 

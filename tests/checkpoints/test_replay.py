@@ -26,7 +26,7 @@ from a2a_core import (
     SQLiteStore,
     Task,
 )
-from a2a_core.checkpoints import saved_values
+from a2a_core.checkpoints import reaching, saved_values
 from a2a_core.model.events import Chunk, Step
 
 from ..wire import eventually
@@ -294,6 +294,98 @@ def test_a_failure_that_the_skill_acted_on_is_raised_again(make, error):
 
     assert finish(make(work)).state == "completed"
     assert (effects, caught[1]) == (["card", "invoice"], caught[0])
+
+
+async def in_task(awaitable):
+    return await asyncio.create_task(awaitable)
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, lambda step: in_task(in_task(in_task(step)))])
+def test_failures_side_by_side_come_again_in_the_order_that_they_came(make, wrap):
+    caught = []
+
+    async def work(ctx):
+        is_noticed = asyncio.Event()
+
+        async def late():
+            await is_noticed.wait()
+            raise KeyError
+
+        async def early():
+            raise OSError
+
+        first = asyncio.create_task(ctx.step("late", late))
+        try:
+            await asyncio.gather(first, wrap(ctx.step("early", early)))
+        except (KeyError, OSError) as error:
+            caught.append(type(error))
+        is_noticed.set()
+        if len(caught) == 1:  # in place of a slow step, which takes no time on a replay
+            await asyncio.wait([first])
+        await ctx.step("late", str)
+        await ctx.ask("q", "?")
+
+    assert (finish(make(work)).state, caught) == ("completed", [OSError, OSError])
+
+
+def test_a_step_that_runs_again_does_not_fail_before_a_saved_failure(make):
+    caught = []
+
+    async def work(ctx):
+        is_noticed = asyncio.Event()
+
+        async def late():
+            if not ctx.resumed:
+                await is_noticed.wait()
+            raise KeyError
+
+        async def early():
+            raise OSError
+
+        try:
+            await asyncio.gather(ctx.step("late", late), ctx.step("early", early))
+        except (KeyError, OSError) as error:
+            caught.append(type(error))
+        await ctx.step("otherwise", str)
+        is_noticed.set()
+        return None if ctx.resumed else InputRequired("?")
+
+    assert (finish(make(work)).state, caught) == ("completed", [OSError] * 2)
+
+
+def test_a_task_group_has_the_same_failures_on_a_replay(make):
+    caught = []
+
+    async def work(ctx):
+        barrier = asyncio.Barrier(2)
+
+        async def fail(name):
+            await barrier.wait()
+            raise KeyError(name)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(ctx.step("slow", asyncio.sleep, 60))
+                for name in "ab":
+                    group.create_task(ctx.step(name, fail, name))
+        except ExceptionGroup as error:
+            caught.append(repr(error.exceptions))
+        await ctx.ask("q", "?")
+
+    assert (finish(make(work)).state, caught) == ("completed", [repr((KeyError("b"), KeyError("a")))] * 2)
+
+
+def test_a_replay_goes_on_without_an_earlier_failure_that_it_does_not_reach(make, monkeypatch):
+    monkeypatch.setattr(reaching, "_TIME_TO_FAIL", 0.01)
+
+    def work(ctx):
+        for name in "b" if ctx.resumed else "ab":
+            with pytest.raises(OSError):
+                ctx.step(name, lambda: open(""))
+        ctx.step("otherwise", str)
+        return None if ctx.resumed else InputRequired("?")
+
+    assert finish(make(work)).state == "completed"
 
 
 def test_a_failure_whose_class_cannot_be_had_fails_the_task_and_says_why(make):
