@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
+from subprocess import CalledProcessError
 from typing import Annotated, NamedTuple
+from urllib.error import URLError
 
 import pytest
 
@@ -26,7 +28,7 @@ from a2a_core import (
     SQLiteStore,
     Task,
 )
-from a2a_core.checkpoints import reaching, saved_values
+from a2a_core.checkpoints import reaching, saved_errors, saved_values
 from a2a_core.model.events import Chunk, Step
 
 from ..wire import eventually
@@ -272,9 +274,45 @@ class Declined(Exception):
         self.connection = object()
 
 
+class Lost(Exception):
+    """Its text needs what cannot be saved."""
+
+    def __init__(self):
+        self.lock = threading.Lock()
+        self.itself = self
+
+    def __str__(self):
+        return f"Locked: {self.lock.locked()}"
+
+
+class Picky(Exception):
+    def __new__(cls, *, code):
+        return super().__new__(cls)
+
+    def __init__(self, *, code):
+        super().__init__(code)
+
+
+def facts(error):
+    names = ("bank", "errno", "reason", "object", "start", "output")
+    return repr([error, str(error), *(getattr(error, name, 0) for name in names)])
+
+
 @pytest.mark.parametrize(
     "error",
-    [Declined(51, bank="B"), FileNotFoundError(2, "Gone", "a.txt"), KeyError("a"), ExceptionGroup("2", [OSError()])],
+    [
+        Declined(51, bank="B"),
+        FileNotFoundError(2, "Gone", "a.txt"),
+        KeyError("a"),
+        KeyError(("a", 1)),
+        ValueError({1: (b"a",), "$tuple": []}, {"$tuple": []}),
+        ExceptionGroup("2", [OSError()]),
+        URLError(ConnectionRefusedError(111, "Refused")),
+        UnicodeDecodeError("utf-8", b"a\xff", 1, 2, "invalid start byte"),
+        CalledProcessError(1, ("ls", "a"), b"out"),
+        Lost(),
+        Picky(code=1),
+    ],
 )
 def test_a_failure_that_the_skill_acted_on_is_raised_again(make, error):
     effects = []
@@ -288,12 +326,24 @@ def test_a_failure_that_the_skill_acted_on_is_raised_again(make, error):
         try:
             ctx.step("card", card)
         except type(error) as failure:
-            caught.append((repr(failure), str(failure), getattr(failure, "bank", 0), getattr(failure, "errno", 0)))
+            caught.append(facts(failure))
             ctx.step("invoice", effects.append, "invoice")
         ctx.ask("wrap", "?")
 
     assert finish(make(work)).state == "completed"
     assert (effects, caught[1]) == (["card", "invoice"], caught[0])
+
+
+def test_a_failure_keeps_its_text_and_one_in_the_earlier_form_is_still_read():
+    class Local(Exception):
+        pass
+
+    for error in KeyError(date(2030, 1, 2)), URLError(Local("Down")):
+        again = saved_errors.read(saved_errors.write(error))
+        assert isinstance(again, type(error)) and str(again) == str(error)
+    earlier = '{"module": "builtins", "class": "KeyError", "attributes": {"a": [1]}, "args": [{"b": 2}]}'
+    again = saved_errors.read(earlier)
+    assert (type(again), again.args, again.a) == (KeyError, ({"b": 2},), [1])
 
 
 async def in_task(awaitable):

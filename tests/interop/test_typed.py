@@ -12,7 +12,8 @@ SCHEMA_TOOLS = ("jsonschema[format-nongpl]", "pydantic", "msgspec", "fast-depend
 
 
 def test_jsonschema_and_pydantic():
-    command = [python_with(*TEST, *SCHEMA_TOOLS), "-m", "pytest", "-q", "tests/interop/with_schema_tools.py"]
+    files = ["tests/interop/with_schema_tools.py", "tests/checkpoints/test_pydantic.py"]
+    command = [python_with(*TEST, *SCHEMA_TOOLS), "-m", "pytest", "-q", *files]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
 
