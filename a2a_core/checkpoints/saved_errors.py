@@ -26,7 +26,7 @@ def read(text: str) -> BaseException:
     return _read_error(json.loads(text))
 
 
-def _write_error(error: BaseException, holders: Holders) -> dict[str, Any]:
+def _write_error(error: Any, holders: Holders) -> dict[str, Any]:
     kind = type(error)
     saved: dict[str, Any] = {
         "module": kind.__module__,
@@ -40,7 +40,7 @@ def _write_error(error: BaseException, holders: Holders) -> dict[str, Any]:
     if isinstance(error, BaseExceptionGroup):
         group = [_write_error(inner, (*holders, id(inner))) for inner in error.exceptions]
         return saved | {"args": [error.message], "group": group}
-    args = error.__reduce__()[1] if _is_pydantic(kind) else error.args
+    args = (error.title, error.errors()) if _is_pydantic(kind) else error.args
     return saved | {"args": [_write_or_describe(value, holders) for value in args]}
 
 
@@ -156,12 +156,12 @@ def _is_pydantic(kind: type) -> bool:
     return issubclass(kind, getattr(sys.modules.get("pydantic_core"), "ValidationError", ()))
 
 
-def _validation_error(kind: Any, title: str, faults: list[Any], *options: Any) -> BaseException:
+def _validation_error(kind: Any, title: str, faults: list[Any]) -> BaseException:
     for fault in faults:
         try:
             kind.from_exception_data(title, [fault])
         except (KeyError, TypeError):  # a validator's own type, or its context could not be saved
             custom = sys.modules["pydantic_core"].PydanticCustomError
             fault["type"] = custom(fault["type"], fault["msg"], fault.get("ctx"))
-    error: BaseException = kind.from_exception_data(title, faults, *options)
+    error: BaseException = kind.from_exception_data(title, faults)
     return error
