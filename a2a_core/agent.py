@@ -315,7 +315,8 @@ class Agent:
             value: Anything that a skill may return as data.
 
         Returns:
-            Whether it is the first signal of that name, and the task has not ended.
+            Whether it is the first signal of that name, and neither the task nor the wait for it
+            has ended.
 
         Raises:
             ValueError: The value is not JSON, or does not fit the `receive` that waits for it.

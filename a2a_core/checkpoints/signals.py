@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..errors import A2AError, brief
+from ..errors import A2AError, InvalidParams, brief
 from ..model import TERMINAL, WORKING, Message, Part, Status, new_id
 from ..model.content import as_json
 from ..model.events import Head, Step
@@ -53,14 +53,15 @@ async def receive(
                 waits, attempt, Step(name, sent[0], dumps_exact([given, defaults]))
             )
             return value
-    except Mismatch as error:
+    except (Mismatch, InvalidParams) as error:
         raise _misfit(name, error) from None
 
     now = run.journal.clock()
     wait = checkpoints.waits.pop(name, None)
     if wait is None:
         seconds = run.journal.limits.input_ttl if timeout is None else timeout
-        wait = Wait(name, now + seconds, dumps_exact(plan_for(kind).document(for_output=False)))
+        schema = plan_for(kind).document(for_output=False, is_private=True)
+        wait = Wait(name, now + seconds, dumps_exact(schema))
     elif wait.until <= now:
         attempt.is_final = True
         raise TimeoutError(f"The signal {brief(name)} did not come in time")
@@ -69,7 +70,7 @@ async def receive(
 
 
 async def signal(tasks: Repository, waits: Waits, task_id: str, name: str, value: object) -> bool:
-    """Whether this is the first signal of its name, to a task that has not ended."""
+    """Whether this is the first signal of its name, and comes in time."""
     check_name(name)
     given = as_json(value)
     sent = [_PREFIX + new_id(), dumps_exact(given)]
@@ -77,7 +78,7 @@ async def signal(tasks: Repository, waits: Waits, task_id: str, name: str, value
     while True:
         record = await tasks.read(waits, task_id, ANYONE)
         first = _first_id(record, name)
-        if first or record.head.state in TERMINAL:
+        if first or record.head.state in TERMINAL or _has_timed_out(record, name):
             return first == sent[0]  # ours, if the store kept a write without saying so
         _check(record, name, given)
         edit = partial(_add, journal.edits, record.head.revision, name, sent)
@@ -93,6 +94,12 @@ def _first_id(record: Record, name: str) -> str | None:
         return sent[0]
     steps = (event for event in record.log if type(event) is Step)
     return next((step.arguments for step in steps if step.name == name), None)
+
+
+def _has_timed_out(record: Record, name: str) -> bool:
+    """With no signal, only that ends a wait. The head shows it before a run has saved it."""
+    waits = (event.wait for event in record.log if type(event) is Status and event.wait)
+    return record.head.wait != name and any(wait.name == name and wait.until for wait in waits)
 
 
 def _check(record: Record, name: str, given: Any) -> None:
@@ -116,5 +123,5 @@ def _add(edits: Edits, revision: int, name: str, sent: list[str], base: Head) ->
     return Write(base, head, at_end=True)
 
 
-def _misfit(name: str, error: Mismatch) -> ValueError:
+def _misfit(name: str, error: Exception) -> ValueError:
     return ValueError(f"The signal {brief(name)} does not fit: {error}")

@@ -65,6 +65,7 @@ _RULES: dict[str, tuple[Callable[[Any, Any], bool], str, str]] = {
     "max_length": (lambda value, most: len(value) <= most, "have a length of at most", "max"),
     "pattern": (_matches, "match", "pattern"),
 }
+_ALL_BOUNDS = "x-bounds"  # JSON Schema cannot bound a date, a Decimal or bytes
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
 # To ignore what these libraries' marks say would let in what they are meant to refuse.
 _CONSTRAINT_LIBRARIES = ("annotated_types.", "pydantic.", "msgspec.Meta", "beartype.vale.")
@@ -122,6 +123,12 @@ class Refined(Plan):
         schema = self._plan.schema(definitions)
         if self.description:
             schema["description"] = self.description
+        if definitions.is_private:
+            for name, limit in self._bounds:
+                is_plain = type(limit) in (int, float, str)
+                written = limit if is_plain else self.bare.to_json(limit)
+                schema.setdefault(_ALL_BOUNDS, []).append([name, written])
+            return schema
         for name, limit in self._bounds:
             _, words, keyword = _RULES[name]
             if isinstance(self.bare, Formatted):  # no keyword bounds what a string stands for
@@ -161,9 +168,14 @@ def refine(plan: Plan, marks: Iterable[Any]) -> Plan:
     return plan
 
 
-def bounds_in_schema(schema: Schema) -> list[tuple[str, Any]]:
-    """The bounds that a schema has as keywords."""
+def bounds_in_schema(schema: Schema, plan: Plan) -> list[tuple[str, Any]]:
+    """The bounds that a schema has as keywords. `plan` is for that schema without them."""
     bounds = []
+    for name, limit in schema.get(_ALL_BOUNDS, ()):
+        is_formatted = isinstance(plan, Formatted) and type(limit) is str
+        bounds.append((name, plan.from_json(limit) if is_formatted else limit))
+    if isinstance(plan, Formatted):  # the keywords are about its text
+        return bounds
     for name, (_, _, keyword) in _RULES.items():
         if name.endswith("_length"):
             keyword += _LENGTHS.get(str(schema.get("type")), "")

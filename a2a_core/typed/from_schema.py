@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -16,11 +17,19 @@ from .bounds import Refined, bounds_in_schema
 from .compiling import plan_for
 from .containers import DictOf, ListOf, OneOf, TupleOf
 from .plans import Plan, Recursive, Schema, Walk
+from .publishing import INTEGER_KEY
 from .records import Field, RecordPlan
 from .scalars import Choice, formatted
 
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool, "null": None}
-_FORMATS = {"date": date, "time": time, "date-time": datetime, "duration": timedelta, "uuid": UUID}
+_FORMATS = {
+    "date": date,
+    "time": time,
+    "date-time": datetime,
+    "duration": timedelta,
+    "uuid": UUID,
+    "decimal": Decimal,
+}
 
 
 def plan_from(root: Schema) -> Plan:
@@ -42,7 +51,7 @@ def _bounded(schema: Any, named: dict[str, Recursive]) -> Plan:
     if not isinstance(schema, dict):
         return ANYTHING
     plan = _bare(schema, named)
-    if bounds := bounds_in_schema(schema):
+    if bounds := bounds_in_schema(schema, plan):
         with suppress(TypeError):  # such as a pattern in pydantic's own dialect
             return Refined(plan, "", bounds)
     return plan
@@ -68,7 +77,12 @@ def _bare(schema: Schema, named: dict[str, Recursive]) -> Plan:
         is_closed = schema.get("additionalProperties") is False
         return RecordPlan(fields) if is_closed else _OpenRecord(fields)
     if kind == "object":
-        return DictOf(ANYTHING, inner(schema.get("additionalProperties")))
+        names = schema.get("propertyNames")
+        key = plan_for(int) if names == INTEGER_KEY else inner(names)
+        item = inner(schema.get("additionalProperties"))
+        return DictOf(ANYTHING if key.key_schema() is None else key, item)
+    if schema.get("contentEncoding") == "base64":
+        return plan_for(bytes)
     if "format" in schema:
         return formatted(_FORMATS.get(schema["format"], object)) or ANYTHING
     return plan_for(_SCALARS.get(kind, Any))

@@ -32,8 +32,9 @@ class Walk:
 class Definitions:
     """The `$defs` of a schema that is being written."""
 
-    def __init__(self, for_output: bool) -> None:
+    def __init__(self, for_output: bool, is_private: bool = False) -> None:
         self.for_output = for_output
+        self.is_private = is_private  # only `plan_from` will read it, so it may have our keywords
         self.schemas: dict[str, Schema] = {}
         self._names: dict[Plan, str] = {}
 
@@ -91,9 +92,9 @@ class Plan(ABC):
         jsontext.check_depth(written)
         return written
 
-    def document(self, for_output: bool) -> Schema:
+    def document(self, for_output: bool, is_private: bool = False) -> Schema:
         """The whole schema of what `from_json` takes, or of what `to_json` gives."""
-        definitions = Definitions(for_output)
+        definitions = Definitions(for_output, is_private)
         schema = self.schema(definitions)
         if definitions.schemas:
             schema["$defs"] = definitions.schemas

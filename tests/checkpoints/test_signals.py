@@ -3,12 +3,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
 
-from a2a_core import Agent, Bounds, InputRequired, Limits, Principal
+from a2a_core import Agent, Bounds, InputRequired, InvalidParams, Limits, Principal
 from a2a_core.checkpoints import signals
 from a2a_core.errors import TaskNotFound, UnsupportedOperation
 from a2a_core.model.events import Head
@@ -86,6 +87,66 @@ def test_a_value_that_does_not_fit_is_the_signaller_s_error(make, value):
         agent.signal(task.id, "verdict", value)
     assert agent.signal(task.id, "verdict", {"ok": "false", "notes": [["a", date(2030, 1, 2)]]})
     assert ended(agent, task).text == "False []"
+
+
+@pytest.mark.parametrize(
+    ("kind", "wrong", "right"),
+    [
+        (Decimal, "much", Decimal("1.50")),
+        (bytes, "no base64", b"a"),
+        (dict[int, str], {"a": "b"}, {1: "b"}),
+        (dict[date, int], {"a": 1}, {date(2030, 1, 2): 1}),
+        (dict[Literal[1, 2], int], {3: 1}, {2: 1}),
+        (dict[Annotated[str, Bounds(max_length=1)], int], {"ab": 1}, {"a": 1}),
+        (Annotated[Decimal, Bounds(gt=0.1)], "0.1", Decimal("0.2")),
+        (Annotated[bytes, Bounds(max_length=1)], b"ab", b"a"),
+        (Annotated[datetime, Bounds(ge=datetime(2030, 1, 2))], datetime(2030, 1, 1), datetime(2030, 1, 2)),
+        (Annotated[int, Bounds(multiple_of=2), Bounds(multiple_of=3)], 3, 6),
+    ],
+)
+def test_the_signaller_is_held_to_the_whole_type(make, kind, wrong, right):
+    agent = make(lambda ctx: repr(ctx.receive("a", kind)))
+    task = parked(agent)
+    with pytest.raises(ValueError, match="a does not fit"):
+        agent.signal(task.id, "a", wrong)
+    assert (agent.signal(task.id, "a", right), ended(agent, task).text) == (True, repr(right))
+
+
+def test_a_signal_that_a_validator_refuses_is_a_value_error_in_the_skill(make):
+    @dataclass
+    class Never:
+        def __post_init__(self):
+            raise InvalidParams("Not so")
+
+    def work(ctx):
+        with pytest.raises(ValueError, match="Not so"):
+            ctx.receive("a", Never)
+
+    agent = make(work)
+    task = parked(agent)
+    agent.signal(task.id, "a", {})
+    assert ended(agent, task).state == "completed"
+
+
+def test_a_signal_after_the_timeout_is_too_late(make):
+    clock = Clock()
+    firsts = []
+
+    def work(ctx):
+        if waited:  # the run that will raise has begun, and has saved nothing yet
+            firsts.append(agent.signal(ctx.task_id, "a"))
+        with pytest.raises(TimeoutError):
+            ctx.receive("a", timeout=10)
+        ctx.ask("q", "?")
+
+    waited = False
+    agent = make(work, clock=clock)
+    task = parked(agent)
+    waited = True
+    clock.now += 11
+    agent.tasks.sweep()
+    assert ended(agent, task).state == "input-required"
+    assert [*firsts, agent.signal(task.id, "a")] == [False, False]
 
 
 @pytest.mark.parametrize("value", [{"ok": True}, 5])
