@@ -6,11 +6,13 @@ An answer is a turn like any other, and is read by the next run: only the skill 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from inspect import Parameter
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from ..errors import brief
+from ..errors import InvalidParams, brief
 from ..model import JSONObject, Message, Part, Status, TaskState
 from ..model.content import as_parts
 from ..model.events import Event, Step, Turn
@@ -31,16 +33,36 @@ from .saved_values import digest
 if TYPE_CHECKING:
     from ..skills.context import Context
 
+_FILE_URL = r"://|\bdata:"
 
-def mark_as_answer(turn: Turn, question: Status, name: str) -> None:
-    """Before a turn is stored: tie it to the checkpoint that asked, and hide what may be secret."""
-    turn.answers = name
+
+def mark_as_answer(turn: Turn, log: Sequence[Event]) -> None:
+    """Before a turn follows `log`: tie it to a checkpoint that asked, and hide any secret."""
+    question = log[-1]
+    if type(question) is not Status:
+        return
+    turn.answers = question.wait.name if question.wait else None
     message = turn.messages[-1]
     request = request_in(question)
     is_late = answer_in(message).id not in (None, request and request.id)  # to any earlier one
-    if question.state is TaskState.AUTH_REQUIRED or is_late:
+    if _asks_for_secret(question) or is_late or _content(message) in _secrets(log):
         turn.withheld = message
         turn.messages = [Message([Part("(withheld)")], message.role, message.message_id)]
+
+
+def _asks_for_secret(event: Event) -> bool:
+    return type(event) is Status and event.state is TaskState.AUTH_REQUIRED and bool(event.wait)
+
+
+def _secrets(log: Sequence[Event]) -> Iterator[object]:
+    """A caller who saw no reply may send one again, with any message id."""
+    for question, turn in pairwise(log):
+        if type(turn) is Turn and turn.withheld and _asks_for_secret(question):
+            yield _content(turn.withheld)
+
+
+def _content(message: Message) -> object:
+    return [(part.text, part.data, part.raw, part.url) for part in message.parts]
 
 
 def answer_at(log: Sequence[Event], place: int) -> Message:
@@ -100,6 +122,8 @@ class Asking:
             raise pause(checkpoints, self._question(name, []))
         if not saved and (reason := objection(log, place, self._request(name))):
             raise pause(checkpoints, self._question(name, [Part(reason)]))
+        turn = log[place]
+        assert type(turn) is Turn
         try:
             stored = json.loads(saved.result) if saved else None
             value, defaults = self._read(answer_at(log, place), stored, run.journal.limits)
@@ -108,13 +132,12 @@ class Asking:
                 raise ValueError(
                     f"The saved answer to {brief(name)} fits its type no more"
                 ) from None
-            raise pause(checkpoints, self._question(name, self._faults(error))) from None
+            raise pause(checkpoints, self._question(name, self._faults(error, turn))) from None
         if not saved:
             await checkpoints.save(
                 waits, attempt, Step(name, "ask", jsontext.dumps_exact(defaults))
             )
-        turn = log[place]
-        if place > run.turn_at and type(turn) is Turn:
+        if place > run.turn_at:
             run.heard = place + 1
             self._ctx._answered_by(turn)
         return value
@@ -150,8 +173,8 @@ class Asking:
             return "yes or no"
         return words if "enum" in schema else f"a value of this form: {words}"
 
-    def _faults(self, error: Mismatch) -> list[Part]:
-        if self._auth:  # the faults would quote it
+    def _faults(self, error: Mismatch, turn: Turn) -> list[Part]:
+        if turn.withheld:  # the faults would quote it
             error = mismatch("is not of the right form")
         faults = [(one.pointer, one.describe("the answer")) for one in error.faults[:MAX_FAULTS]]
         return [
@@ -163,27 +186,38 @@ class Asking:
 
     def _read(self, message: Message, stored: JSONObject | None, limits: Limits) -> tuple[Any, Any]:
         """The first reading of a message that fits, and its defaults. Raises `Mismatch`."""
-        if self._file:
-            return self._read_files(message), {}
+        if self._file and not self._names_files(message):
+            return self._take_files(message.files), {}
         errors = []
         for given in _readings(message, limits):
             try:
+                if self._file:
+                    return self._take_files(_files_at(given)), {}
                 return read_with_defaults(self._plan.from_json, given, stored)
             except Mismatch as error:
                 errors.append(error)
+            except InvalidParams as error:  # from the type's own check
+                errors.append(mismatch(f"is not valid: {brief(error)}"))
         raise errors[0] if errors else mismatch("is missing")
 
-    def _read_files(self, message: Message) -> Any:
+    def _names_files(self, message: Message) -> bool:
+        """Whether its text or data must be URLs. Other text declines a file that is optional."""
         assert self._file
-        files = message.files
-        if not files and self._file.required | (message.data is not None):
-            sent = message.text.split() if message.data is None else message.data
-            files = [file_at(str(uri)) for uri in (sent if type(sent) is list else [sent])]
+        has_urls = message.data is not None or re.search(_FILE_URL, message.text)
+        return not message.files and bool(self._file.required or has_urls)
+
+    def _take_files(self, files: list[Part]) -> Any:
+        assert self._file
         faults: list[Fault] = []
         taken = take_files([self._file], files, faults)
         if faults:
             raise Mismatch([fault._replace(path=()) for fault in faults])
         return taken["answer"]
+
+
+def _files_at(given: Any) -> list[Part]:
+    urls = given if type(given) is list else str(given).split()
+    return [file_at(str(url)) for url in urls]
 
 
 def _readings(message: Message, limits: Limits) -> Iterator[Any]:

@@ -19,6 +19,7 @@ from ..errors import (
     brief,
 )
 from ..model import ACTIVE, COMPLETED, JSONObject, Message, Part, Result, Task, TaskState, Webhook
+from ..model.content import as_parts
 from ..model.requests import Input
 from ..model.structured_input import as_answer
 from ..protocol.card_schemas import SkillSchema, read_schema
@@ -147,13 +148,15 @@ class AsyncClient(BaseClient):
 
         Args:
             task: The task or its id. Given the task, the answer counts only for that question.
-            content: Text, a `Part`, a `Message`, or any value that fits `task.schema`.
+            content: Text, one `Part` or a list, a `Message`, or any value that fits `task.schema`.
             answered_by: "person", "policy" or "agent", for an agent that asks who answered.
             wait, **options: The other arguments are those of `send`.
 
         Returns:
             The task, once it has finished or asks again.
         """
+        if isinstance(content, list | tuple) and any(isinstance(item, Part) for item in content):
+            content = Message(as_parts(content))
         if not isinstance(content, str | Part | Message | None):
             options["data"], content = content, None
         options["task_id"] = id_of(task)

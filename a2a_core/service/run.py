@@ -161,11 +161,12 @@ class Run:
 
     def _turn(self) -> Turn:
         latest = self._job.turn
-        if not latest.answers:
+        if not (latest.answers or latest.withheld):
             return latest
         leading = self.feed.log[self.turn_at]
         assert type(leading) is Turn
-        return replace(leading, trace=latest.trace)
+        messages = [leading.withheld] if leading.withheld else leading.messages
+        return replace(leading, messages=messages, trace=latest.trace)
 
     @cached_property
     def cancellation(self) -> Signal:
@@ -239,7 +240,7 @@ class Run:
         record = self.feed.record(self.turn_at + 1)
         while True:
             try:
-                return self.surroundings.conversations.before(record, self.other_tasks)
+                return self.surroundings.conversations.before(record, self)
             except Unavailable:  # as its output does, the skill waits for the store to come back
                 if complete(ON_THREAD.until(self.cancellation, lambda: self.canceled, 0.2)):
                     raise

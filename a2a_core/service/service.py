@@ -277,12 +277,13 @@ class Service:
             before = feed.log[last_turn(feed.log)]
             send.turn.trace = before.trace if type(before) is Turn else None
         question = feed.log[known - 1]
-        if type(question) is Status and question.wait:
+        is_checkpoint = type(question) is Status and question.wait
+        if not is_checkpoint:
+            engine.chooser.check_modes(skill, send)
+        if is_checkpoint or any(type(event) is Turn and event.withheld for event in feed.log):
             with optional_import():
                 from ..checkpoints.questions import mark_as_answer
-            mark_as_answer(send.turn, question, question.wait.name)
-        else:
-            engine.chooser.check_modes(skill, send)
+            mark_as_answer(send.turn, feed.log[:known])
         job = Job(skill, send.turn, caller, engine.acceptor.arguments_of(skill, feed))
         if send.webhook:
             await self.push_configs(caller).put(caller, task_id, send.webhook)

@@ -149,7 +149,7 @@ class Edits:
             raise busy(base)
         size = estimate_size(turn)
         self.check_size(base, size)
-        for message in turn.messages:
+        for message in [*turn.messages, turn.withheld] if turn.withheld else turn.messages:
             message.task_id = base.id
             message.context_id = base.context_id
         return size

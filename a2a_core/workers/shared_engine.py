@@ -34,10 +34,10 @@ class _SharedConversations(Conversations):
         """An async skill could not wait for the store in `ctx.conversation`."""
         calls = self._journal.calls
         runs = [run for run in runs if run.skill.is_async]
-        queries = [self._query(run.feed.head, run.is_first_turn) for run in runs]
+        queries = [self._query(run) for run in runs]
         readings = [calls.begin_read(calls.store.find, query) for query in queries]
         for run, reading in zip(runs, readings, strict=True):
-            run.other_tasks = self._messages(run.feed.head, await calls.result(waits, reading))
+            run.other_tasks = self._messages(run, await calls.result(waits, reading))
 
 
 class _SharedAcceptor(Acceptor):

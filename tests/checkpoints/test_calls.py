@@ -160,7 +160,8 @@ def test_the_end_of_our_task_cancels_the_remote_one(stack, boss, text, end):
         if end == "cancel" or (end, text) == ("expiry", "ask"):
             await call
         call = asyncio.create_task(call)
-        await asyncio.to_thread(eventually, lambda: child.stats()["total"])
+        while not child.stats()["total"]:  # at each turn of the loop, so the call cannot have asked yet
+            await asyncio.sleep(0)
         if end == "failure":
             raise SkillError("No")
         call.cancel()

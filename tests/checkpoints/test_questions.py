@@ -1,5 +1,6 @@
 """`ctx.ask`: its answers, its form on the wire, and the client's side."""
 
+import inspect
 import io
 import sys
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from uuid import uuid4
 
 import pytest
 
-from a2a_core import Agent, Bounds, Client, InputRequired, Message, Part, cli
+from a2a_core import Agent, Bounds, Client, InputRequired, InvalidParams, Message, Part, cli
 
 from ..agents import served
 from ..wire import state_of, text_of, v03, v1
@@ -21,6 +22,12 @@ URI = "https://github.com/a2aproject/experimental-ext-structured-input/tree/main
 class Decision:
     approve: bool
     amount: float = 0
+
+
+@dataclass
+class Never:
+    def __post_init__(self):
+        raise InvalidParams("Not so")
 
 
 def asking(kind, **options):
@@ -58,6 +65,12 @@ def marks_of(task):
         (Part, Part(raw=b"x", filename="a"), Part(raw=b"x", filename="a")),
         (Part, "data:text/plain;base64,eA==", Part(raw=b"x", media_type="text/plain")),
         (list[Part], Part(url="https://files.test/a"), [Part(url="https://files.test/a")]),
+        (list[Part], "https://files.test/a data:,x", [Part(url="https://files.test/a"), Part(raw=b"x")]),
+        (list[Part], '["https://files.test/a"]', [Part(url="https://files.test/a")]),
+        (list[Part], {"value": ["https://files.test/a"]}, [Part(url="https://files.test/a")]),
+        (list[Part], "I have none", []),
+        (Part | None, "https://files.test/A", Part(url="https://files.test/A")),
+        (Part | None, "no", None),
     ],
 )
 def test_an_answer_is_read_as_its_type(kind, answer, value):
@@ -73,6 +86,8 @@ def test_an_answer_is_read_as_its_type(kind, answer, value):
         (bool, "yes and no", "must be true or false"),
         (str, Part(raw=b"x"), "is missing"),
         (Part, "here it is", "must be a file"),
+        (Part | None, "see https://files.test/a", "must be a file"),
+        (Never, "{}", "is not valid: Not so"),
         (Decision, {"approve": True, "amout": 5}, "did you mean amount?"),
         (Decision, "[" * 5000, "must be an object"),
     ],
@@ -145,6 +160,62 @@ def test_the_answer_to_auth_required_is_never_served(serve):
     replies.append(host.task(task["id"]))
     assert (state_of(task), text_of(replies[-1])) == ("auth-required", "[True, []]")
     assert "8642" not in str(replies).replace(task["id"], "").replace(task["contextId"], "")
+
+
+@pytest.mark.parametrize("has_new_id", [False, True])
+@pytest.mark.parametrize("further", [str, int, InputRequired])
+def test_that_answer_is_not_served_when_it_comes_again_after_a_further_question(further, has_new_id):
+    def work(ctx):
+        ctx.ask("token", "Token?", auth=True)
+        if further is not InputRequired:
+            ctx.ask("count", "How many?", further)
+        return f"{ctx.text == 's3cret'} {ctx.context_id}" if ctx.resumed else InputRequired("Sure?")
+
+    agent = Agent("Desk")
+    agent.skill(work)
+    task = agent.send("")
+    message = Message([Part("s3cret")])
+    agent.send(message, task_id=task.id)
+    task = agent.send("s3cret" if has_new_id else message, task_id=task.id)
+    assert "s3cret" not in str(task)
+    assert further is not InputRequired or task.text == f"True {task.context_id}"
+
+
+@pytest.mark.stores("memory", "shared")
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_the_conversation_does_not_change_at_a_question(new_store, is_async, is_resumed):
+    seen = []
+
+    def plain(ctx):
+        if is_resumed and not ctx.resumed:
+            return InputRequired("Sure?")
+        seen.append(ctx.conversation)
+        return ctx.ask("q", "?")
+
+    async def coroutine(ctx):
+        return await reply if inspect.isawaitable(reply := plain(ctx)) else reply
+
+    agent = Agent("Desk", store=new_store())
+    agent.skill(coroutine if is_async else plain, id="work")
+    agent.skill(lambda ctx: ctx.ask("q", "Name?"), id="other")
+    earlier = agent.send("earlier", skill="other")
+    task = agent.send("", skill="work", context_id=earlier.context_id)
+    if is_resumed:
+        agent.send("yes", task_id=task.id)
+    agent.send("Ann", task_id=earlier.id)
+    agent.send("later", skill="other", context_id=earlier.context_id)
+    assert (agent.send("a", task_id=task.id).text, seen[1]) == ("a", seen[0])
+    assert seen[0][0].text == "earlier"
+    agent.close(0)
+
+
+def test_the_client_answers_with_a_list_of_parts():
+    files = [Part(raw=b"a"), Part(raw=b"b")]
+    with served(asking(list[Part])) as url:
+        client = Client(url)
+        for content in files, ["Here", *files]:
+            assert client.answer(client.send(""), content).text == repr(files)
 
 
 def test_the_defaults_of_an_answer_are_the_same_in_every_run():
