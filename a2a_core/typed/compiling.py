@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import abc
+from collections.abc import Callable
 from enum import Enum, Flag
 from functools import lru_cache
 from types import NoneType
@@ -176,13 +177,13 @@ class Compiler:
             return self.plan(types.get(name, Any))
 
 
-def plan_for(annotation: Any, compiler: type[Compiler] = Compiler) -> Plan:
+def plan_for(annotation: Any, compiler: Callable[[], Compiler] = Compiler) -> Plan:
     """The plan for a type on its own."""
     return _cached_plan(annotation, repr(annotation), compiler)
 
 
 @lru_cache(256)
-def _cached_plan(annotation: Any, spelling: str, compiler: type[Compiler]) -> Plan:
+def _cached_plan(annotation: Any, spelling: str, compiler: Callable[[], Compiler]) -> Plan:
     """Unions are equal in any order, but the order decides which member is taken."""
     return compiler().plan(annotation)
 

@@ -430,8 +430,8 @@ def test_a_replay_goes_on_without_an_earlier_failure_that_it_does_not_reach(make
 
     def work(ctx):
         for name in "b" if ctx.resumed else "ab":
-            with pytest.raises(OSError):
-                ctx.step(name, lambda: open(""))
+            with pytest.raises(ZeroDivisionError):
+                ctx.step(name, lambda: 1 / 0)
         ctx.step("otherwise", str)
         return None if ctx.resumed else InputRequired("?")
 
