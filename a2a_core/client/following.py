@@ -59,6 +59,8 @@ class RemoteUpdates(Updates):
         self._earlier: Sequence[Artifact] = ()  # of the turns before this one
         self._question: Message | None = None  # which ended the turn before
         self._is_ours = False  # the agent streams all its output, and only as artifacts
+        self._has_whole_snapshots = False  # they never lag, so what they lack was withdrawn
+        self._may_have_withdrawn = False  # no event says so: only the stored task shows it
         self._aside: Message | None = None  # it came before any task, and may not be the answer
         self._said: list[Message] = []  # in this turn's statuses, with no mark of progress
         self._notes: set[tuple[str, str]] = set()  # progress, which the history may not mark
@@ -100,6 +102,7 @@ class RemoteUpdates(Updates):
         call.deadline = Deadline(call.deadline.seconds)
         peer = await call.peer()
         self._is_ours = peer.is_ours
+        self._has_whole_snapshots = peer.is_ours and peer.wire.name != "omniroute"
         if isinstance(self._subject, str):
             self._step = RemoteUpdates._poll
             # Only 1.0 begins with a snapshot. On the official 0.3 server, it even doubles chunks.
@@ -198,12 +201,13 @@ class RemoteUpdates(Updates):
         self._backoff.succeeded(news=bool(self._ready))
 
     async def _look_for_stored_answer(self) -> None:
-        """Ask for the task if it completed with no text, since not every agent streams it all."""
+        """Ask for the task if the stream may have shown too much, or has shown no answer."""
         assert self._ending
         await self._release_stream()
         task = self.result
-        is_known = self._stored is not None or self._is_ours
-        if self._ending.state is COMPLETED and not is_known and not answers.turn_text(task):
+        may_lack_answer = self._ending.state is COMPLETED and not self._is_ours
+        may_lack_answer = may_lack_answer and not answers.turn_text(task)
+        if self._stored is None and (may_lack_answer or self._may_have_withdrawn):
             try:
                 stored = await self._call.task("get", task.id)
             except A2AError as error:
@@ -230,7 +234,7 @@ class RemoteUpdates(Updates):
         assert self._ending
         ending = self._ending
         task = self.result
-        if self._stored and _is_final(self._stored):
+        if self._stored and self._is_whole(self._stored):
             task.artifacts = self._stored.artifacts
         if answers.lacks_content(ending, task):
             ending = answers.with_replies(ending, self._replies(ending))
@@ -268,6 +272,8 @@ class RemoteUpdates(Updates):
         elif isinstance(item, Status) and item.state not in answers.RUNNING:
             self._end_with(item, None)
         else:
+            if self._has_whole_snapshots and _is_new_run(item):
+                self._may_have_withdrawn |= bool(self.result.artifacts or self.result.metadata)
             self._add(item)
 
     def _take_first_message(self, message: Message) -> None:
@@ -282,7 +288,7 @@ class RemoteUpdates(Updates):
         had_output = self._task is not None and answers.has_output(self.result)
         self._take_snapshot(task)
         has_output = answers.has_output(answers.continued(task, self._earlier))
-        if task.state is COMPLETED and had_output and not has_output:
+        if task.state is COMPLETED and had_output and not (has_output or self._is_whole(task)):
             raise answers.not_stored(task.id)
         if task.state not in ACTIVE:
             self._end_with(task.status, task)
@@ -303,16 +309,26 @@ class RemoteUpdates(Updates):
             self._note(opening.message)
             self._ready.append(known)
         known.history = snapshot.history or known.history
+        if self._has_whole_snapshots:
+            known.metadata.clear()
         known.metadata |= snapshot.metadata
-        is_final = _is_final(snapshot)
-        changes = list(new_output(known.artifacts, snapshot.artifacts, may_lag=not is_final))
-        if is_final and _rewrites(changes, known):
-            self._transcript.correct(answers.turn_text(answers.continued(snapshot, self._earlier)))
+        is_whole = self._is_whole(snapshot)
+        changes = list(new_output(known.artifacts, snapshot.artifacts, may_lag=not is_whole))
+        if is_whole and _rewrites(changes, known):
+            self._may_have_withdrawn = True
+            if snapshot.state is COMPLETED:
+                answer = answers.turn_text(answers.continued(snapshot, self._earlier))
+                self._transcript.correct(answer)
         for artifact in changes:
             self._add(artifact)
         has_changed = snapshot.state != known.state or snapshot.status.text != known.status.text
         if is_running and has_changed:
             self._add(snapshot.status)
+
+    def _is_whole(self, snapshot: Task) -> bool:
+        """Whether its artifacts are all the output, whatever was streamed."""
+        has_content = not all(each.is_empty for each in snapshot.artifacts)
+        return self._has_whole_snapshots or (snapshot.state is COMPLETED and has_content)
 
     def _add(self, event: Event) -> None:
         self._size += estimate_size(event)
@@ -367,9 +383,9 @@ def _key(message: Message) -> tuple[str, str]:
     return message.message_id, message.text
 
 
-def _is_final(snapshot: Task) -> bool:
-    """Whether its artifacts are the whole output, whatever was streamed."""
-    return snapshot.state is COMPLETED and not all(each.is_empty for each in snapshot.artifacts)
+def _is_new_run(item: Item) -> bool:
+    """Our agents send a bare status when a skill runs again, or replaces its output."""
+    return isinstance(item, Status) and not (item.message or item.metadata)
 
 
 def _rewrites(changes: Sequence[Artifact], known: Task) -> bool:

@@ -209,7 +209,19 @@ class CursorUpdates(Updates):
             if cursor.done:
                 self.close()
             self._ready += cursor.visible(events)
-        return self._ready.popleft() if self._ready else None
+        event = self._ready.popleft() if self._ready else None
+        if cursor and type(event) is Status and event.restarted:
+            self._withdraw(cursor.feed.record(cursor.position - len(self._ready)).task())
+        return event
+
+    def _withdraw(self, standing: Task) -> None:
+        """A replay replaces its turn's output. `standing` is the task without that."""
+        task = self.result
+        for artifact in task.artifacts:
+            if artifact not in standing.artifacts:
+                self._transcript.add(Artifact([], artifact.artifact_id))
+        task.artifacts = standing.artifacts
+        task.metadata = standing.metadata
 
     def close(self) -> None:
         self._closed = True
