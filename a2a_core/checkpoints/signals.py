@@ -65,8 +65,12 @@ async def receive(
     elif wait.until <= now:
         attempt.is_final = True
         raise TimeoutError(f"The signal {brief(name)} did not come in time")
-    note = Message([Part("Waiting")], "agent", metadata={"progress": True, "waiting": True})
-    raise pause(checkpoints, Status(WORKING, message=note, wait=wait))
+    raise pause(checkpoints, Status(WORKING, message=waiting_note(), wait=wait))
+
+
+def waiting_note(text: str = "") -> Message:
+    """The message of a status that `is_waiting`."""
+    return Message([Part(text or "Waiting")], "agent", metadata={"progress": True, "waiting": True})
 
 
 async def signal(tasks: Repository, waits: Waits, task_id: str, name: str, value: object) -> bool:

@@ -195,7 +195,7 @@ class Feeds:
                 self._keep(feed)
             if feed.grew:
                 feed.grew.notify()
-            if feed.stopped and (feed.settled or head.wait):
+            if feed.stopped and (feed.settled or head.wait or feed.is_parked):
                 feed.stopped.notify()
         return feed
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -10,19 +11,23 @@ import pytest
 from a2a_core import (
     A2AError,
     Agent,
+    Artifact,
     AsyncClient,
     BearerAuth,
     Client,
     InputRequired,
     Limits,
+    Metadata,
     Progress,
+    RateLimited,
     SkillError,
     SQLiteStore,
 )
+from a2a_core.errors import Unavailable
 from examples.delegating_server import front_desk
 
 from ..agents import make_agent, served
-from ..wire import Clock, eventually
+from ..wire import Clock, engine, eventually
 
 
 @dataclass
@@ -134,6 +139,141 @@ def test_a_failed_task_is_a_result_and_a_refusal_is_an_error(stack, boss):
 
     agent = boss(work)
     assert agent.send("!", task_id=agent.send("").id).text == "Not today!"
+
+
+def refusing(refusals):
+    """A child that answers each request with the next of `refusals`, or as usual for None."""
+
+    def auth(request):
+        if refusals and (error := refusals.pop(0)):
+            raise error
+        return "boss"
+
+    return make_agent(auth=auth)
+
+
+@pytest.mark.parametrize("passed", range(5))
+def test_a_call_outlasts_a_refusal_of_any_request_as_it_resumes(stack, boss, passed):
+    refusals = []
+    client = Client(stack.enter_context(served(refusing(refusals))))
+    agent = boss(lambda ctx: ctx.call("c", client, "a ask", forward=True) and None)
+    task = agent.send("")
+    refusals += [None] * passed + [Unavailable("Down") if passed % 2 else RateLimited()]
+    task = agent.send("b", task_id=task.id)
+    assert (task.state, task.output) == ("completed", "a\nb")
+
+
+def test_a_rate_limit_may_outlast_the_patience_and_an_outage_may_not(stack, boss):
+    refusals = []
+    client = Client(stack.enter_context(served(refusing(refusals))), patience=0)
+    agent = boss(lambda ctx: ctx.call("c", client, "ask").text)
+    for error, state in (RateLimited(), "completed"), (Unavailable("Down"), "failed"):
+        task = agent.send("")
+        refusals.append(error)
+        assert agent.send("b", task_id=task.id).state == state
+
+
+def test_a_cancel_ends_the_wait_for_a_rate_limit(stack, boss):
+    refusals = []
+    child = refusing(refusals)
+    client = Client(stack.enter_context(served(child)))
+    agent = boss(lambda ctx: ctx.call("c", client, "ask"))
+    task = agent.send("")
+    refusals.append(RateLimited(retry_after=3600))
+    agent.send("b", task_id=task.id, wait=False)
+    checkpoints = eventually(lambda: not refusals and engine(agent).executor.runs()[0].checkpoints)
+    agent.tasks.cancel(task.id)
+    eventually(lambda: count(child, "canceled") and not checkpoints.busy)
+
+
+def withdrawing(ending, **options):
+    """Its replay drops the draft and the metadata, and does not ask again."""
+    child = Agent("Child", **options)
+    drafts = [Artifact("Draft", "draft"), Metadata(draft=True)]
+
+    @child.skill
+    def work(ctx):
+        while drafts:
+            yield drafts.pop(0)
+        ctx.ask("q", "?")
+        yield ending
+
+    return child
+
+
+@pytest.mark.parametrize("ending", ["Final", None])
+@pytest.mark.parametrize("way", ["stream", "poll", "process"])
+def test_a_stream_s_result_lacks_what_the_agent_withdrew(stack, ending, way):
+    child = withdrawing(ending, streaming=way != "poll")
+    client = child if way == "process" else Client(stack.enter_context(served(child)))
+    updates = client.stream("a", task_id=client.send("").id)
+    assert "".join(update.text for update in updates).endswith(ending or "")
+    stored = child.tasks.get(updates.result.id)
+    assert (updates.result.artifacts, updates.result.metadata) == (stored.artifacts, {})
+    assert updates.result.text == (ending or "")
+
+
+@pytest.mark.parametrize("ending", ["Final", None])
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_call_keeps_nothing_that_the_other_agent_withdrew(stack, boss, ending, streaming):
+    client = Client(stack.enter_context(served(withdrawing(ending, streaming=streaming))))
+    results = []
+    agent = boss(lambda ctx: results.append(ctx.call("c", client, "", forward=True)))
+    task = agent.send("")
+    assert task.output == "Draft"
+    assert (agent.send("a", task_id=task.id).text, results[0].text) == (ending or "",) * 2
+
+
+@pytest.mark.parametrize("skill", [None, "act"])
+@pytest.mark.parametrize("streaming", [False, True])
+def test_it_calls_and_answers_in_omniroute_s_dialect(stack, boss, skill, streaming):
+    client = Client(stack.enter_context(served(make_agent(streaming=streaming))), dialect="omniroute")
+    agent = boss(lambda ctx: ctx.call("c", client, "ask", skill=skill).text)
+    task = agent.send("")
+    assert (task.text, agent.send("b", task_id=task.id).text) == ("Why?", "b")
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_the_mark_of_a_wait_for_a_signal_goes_up_and_ends_with_it(stack, boss, tmp_path, streaming):
+    child = Agent("Child", streaming=streaming)
+    go_on = threading.Event()
+    stack.callback(go_on.set)
+    ids = []
+
+    @child.skill
+    def work(ctx):
+        ids.append(ctx.task_id)
+        ctx.receive("a")
+        go_on.wait(20)
+
+    client = Client(stack.enter_context(served(child)))
+
+    def worker():
+        agent = boss(lambda ctx: ctx.call("c", client, "").state, store=SQLiteStore(tmp_path / "db"))
+        agent.start()
+        agent.tasks.sweep()
+        return agent
+
+    first = worker()
+    task = first.send("", wait=False)
+    eventually(lambda: first.tasks.get(task.id).status.is_waiting)
+    first.close(0)
+    second = worker()
+    eventually(lambda: second.running and second.tasks.get(task.id).status.is_waiting)
+    child.signal(ids[0], "a")
+    eventually(lambda: not second.tasks.get(task.id).status.is_waiting)
+    go_on.set()
+    eventually(lambda: count(second, "completed"))
+
+
+def test_a_send_that_waits_on_a_waiting_call_counts_as_a_stream(stack, boss):
+    child = Agent("Child")
+    child.skill(lambda ctx: ctx.receive("a"), id="work")
+    client = Client(stack.enter_context(served(child)))
+    agent = boss(lambda ctx: ctx.call("c", client, ""), limits=Limits(streams=1))
+    updates = stack.enter_context(agent.stream(""))
+    next(update for update in updates if update.status.is_waiting)
+    assert agent.send("").status.is_waiting
 
 
 def test_following_is_no_silence(stack, boss):

@@ -146,6 +146,8 @@ class OmniRouteWire(Wire):
         elif state not in ACTIVE and body.get("events"):
             note = body["events"][-1].get("message")
         task = Task(body["id"], "", _status(state, note))
+        if task.status.message:  # `ctx.call` knows a question again by its id
+            task.status.message.message_id = f"{task.id}.{len(body.get('events') or ())}"
         if entries:
             task.artifacts = [Artifact([_read_part(entry) for entry in entries], "answer")]
         messages = (body.get("input") or {}).get("messages")
