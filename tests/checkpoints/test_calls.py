@@ -273,7 +273,7 @@ def test_a_send_that_waits_on_a_waiting_call_counts_as_a_stream(stack, boss):
     agent = boss(lambda ctx: ctx.call("c", client, ""), limits=Limits(streams=1))
     updates = stack.enter_context(agent.stream(""))
     next(update for update in updates if update.status.is_waiting)
-    assert agent.send("").status.is_waiting
+    assert asyncio.run(asyncio.wait_for(agent.send_async(""), 10)).status.is_waiting
 
 
 def test_following_is_no_silence(stack, boss):
