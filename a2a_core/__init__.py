@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .push import Push
     from .service.profile import Extension, Interface
     from .service.service import Service
+    from .service.watching import Watch
     from .signing import CardSigner
     from .skills.context import Context
     from .skills.outputs import AuthRequired, InputRequired, Metadata, Progress
@@ -98,6 +99,7 @@ __all__ = [
     "Unauthorized",
     "UnusableStore",
     "Update",
+    "Watch",
     "Webhook",
     "__version__",
 ]
@@ -126,6 +128,7 @@ _NAMES_BY_MODULE = {
     "push": ["Push"],
     "service.profile": ["Extension", "Interface"],
     "service.service": ["Service"],
+    "service.watching": ["Watch"],
     "signing": ["CardSigner"],
     "skills.context": ["Context"],
     "skills.outputs": ["AuthRequired", "InputRequired", "Metadata", "Progress"],

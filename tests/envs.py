@@ -52,6 +52,16 @@ FRAMEWORKS_03 = (
     "crewai[a2a]==1.15.44",
     "litellm==1.115.1",
 )
+MCP_CLIENTS = (
+    "mcp==2.4.1",
+    "fastmcp[tasks]==4.2.12",
+    "langchain[mcp]==1.7.1",
+    "langchain-openai==1.8.11",
+    "pydantic-ai-slim[openai,mcp]==2.85.0",
+    "openai-agents==0.30.0",
+    "uvicorn[standard]",
+)
+MCP_1 = ("mcp<2", "langchain-mcp-adapters==0.3.2")
 TELEMETRY = ("opentelemetry-sdk==1.46.2", "prometheus-client==0.27.0", "uvicorn")
 AGENT_FRAMEWORKS = (
     "langgraph==1.3.6",

@@ -21,7 +21,7 @@ from .envs import ROOT
 MODULES = ["", ".errors", ".jsonrpc", ".sse", ".client", ".gateway", ".stores.contract"]
 MODULES += [".stores", ".web", ".web.lines", ".protocol.forms", ".cli", ".mcp"]
 # A program is handed these, and has no need to import them or to make one.
-HANDED_OUT = {"ASGI": ASGI, "WSGI": WSGI, "SkillSchema": SkillSchema, "Updates": Updates, "Watch": Watch}
+HANDED_OUT = {"ASGI": ASGI, "WSGI": WSGI, "SkillSchema": SkillSchema, "Updates": Updates}
 MADE_BY_THE_AGENT = {ASGI, WSGI, Watch, a2a_core.Context, a2a_core.Exchange, a2a_core.Service}
 # A docstring may leave its arguments to another: "`send` for async code", or "those of `send`".
 BORROWS = re.compile(r"\A`(\w+)` for |those of `([\w.]+)`")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING, Any
 
-from .. import A2AError, Exchange, InvalidParams, Part, Request, Response, Route, Send, Service
+from .. import A2AError, Exchange, InvalidParams, Part, Request, Response, Route, Send, Service, Watch
 from ..errors import (
     ContentTypeNotSupported,
     InvalidRequest,
@@ -35,8 +35,6 @@ from .oauth import METADATA_PATH, ProtectedResource
 from .tool_calls import WAITING, ToolCall, cancel, give, respond, task_in_full
 from .tools import CONTINUE, CONTINUE_TOOL, Tool, text_block
 
-if TYPE_CHECKING:
-    from ..service.watching import Watch
 
 Method = Callable[[Envelope], Awaitable[JSON | Response]]
 _NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}

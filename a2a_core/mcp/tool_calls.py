@@ -19,7 +19,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from .. import A2AError, Exchange, Response, Send, Status, Task, sse
+from .. import A2AError, Exchange, Response, Send, Status, Task, Watch, sse
 from ..errors import InternalError, TaskNotCancelable, Unavailable, UnsupportedOperation
 from ..support.clocks import write_time
 from ..support.jsontext import dumps, readable
@@ -28,7 +28,6 @@ from .envelopes import JSON, Envelope, failure
 from .tools import CONTINUE, Tool, content_of, text_block
 
 if TYPE_CHECKING:
-    from ..service.watching import Watch
     from ..stores import Record
 
 _QUICK = 0.5  # the seconds within which a call needs neither a stream nor a task

@@ -7,13 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from typing import NamedTuple
+from enum import StrEnum
+from subprocess import CalledProcessError
+from typing import Annotated, NamedTuple
+from urllib.error import URLError
 
 import pytest
 
 from a2a_core import (
     Agent,
     Artifact,
+    Bounds,
     Context,
     InputRequired,
     Limits,
@@ -24,6 +28,7 @@ from a2a_core import (
     SQLiteStore,
     Task,
 )
+from a2a_core.checkpoints import reaching, saved_errors, saved_values
 from a2a_core.model.events import Chunk, Step
 
 from ..wire import eventually
@@ -187,6 +192,67 @@ def test_a_result_has_its_annotated_type_in_every_run(make):
     other.close()
 
 
+@dataclass
+class Paid:
+    ref: str
+
+
+@dataclass
+class Refused:
+    ref: str
+
+
+@dataclass
+class Receipt:
+    outcome: Paid | Refused
+    next: "Receipt | str | date | None" = None
+
+
+class Color(StrEnum):
+    RED = "red"
+
+
+def returning(kind, value):
+    def function():
+        return value
+
+    function.__annotations__["return"] = kind
+    return function
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (Paid | Refused | None, [Paid("a"), Refused("a"), None]),
+        (bytes | str, [b"abc", "YWJj"]),
+        (Annotated[bytes | str, Bounds(max_length=9)], [b"abc", "YWJj"]),
+        (str | date, ["2030-01-02", date(2030, 1, 2)]),
+        (float | int, [2, 2.0]),
+        (str | Color, ["red", Color.RED]),
+        (Color | str, ["red", Color.RED]),
+        (list[int] | tuple[int, ...], [[1], (1,)]),
+        (list[Paid] | list[Refused], [[Paid("a")], [Refused("a")]]),
+        (dict[str, list[Paid | Refused]], [{"a": [Refused("a"), Paid("a")]}]),
+        (Receipt, [Receipt(Refused("a"), Receipt(Paid("b"), date(2030, 1, 2)))]),
+    ],
+)
+def test_a_result_is_the_member_of_its_union_that_was_returned(make, kind, values):
+    seen = []
+
+    def work(ctx):
+        seen.append(repr([ctx.step(str(at), returning(kind, value)) for at, value in enumerate(values)]))
+        ctx.ask("q", "?")
+
+    finish(make(work))
+    assert seen == [repr(values)] * 2
+
+
+def test_a_saved_member_outlasts_a_change_to_its_union_and_one_without_a_name_is_still_read():
+    old, new = (saved_values.result_plan("s", returning(kind, None)) for kind in (Paid | Refused, Refused | int | Paid))
+    assert saved_values.result_of(saved_values.as_step("s", "", Paid("a"), old), new) == Paid("a")
+    assert saved_values.result_of(Step("s", "", '{"ref": "a"}'), old) == Paid("a")
+
+
 def test_a_type_that_cannot_be_saved_is_refused_before_the_function_runs(make):
     calls = []
 
@@ -208,9 +274,45 @@ class Declined(Exception):
         self.connection = object()
 
 
+class Lost(Exception):
+    """Its text needs what cannot be saved."""
+
+    def __init__(self):
+        self.lock = threading.Lock()
+        self.itself = self
+
+    def __str__(self):
+        return f"Locked: {self.lock.locked()}"
+
+
+class Picky(Exception):
+    def __new__(cls, *, code):
+        return super().__new__(cls)
+
+    def __init__(self, *, code):
+        super().__init__(code)
+
+
+def facts(error):
+    names = ("bank", "errno", "reason", "object", "start", "output")
+    return repr([error, str(error), *(getattr(error, name, 0) for name in names)])
+
+
 @pytest.mark.parametrize(
     "error",
-    [Declined(51, bank="B"), FileNotFoundError(2, "Gone", "a.txt"), KeyError("a"), ExceptionGroup("2", [OSError()])],
+    [
+        Declined(51, bank="B"),
+        FileNotFoundError(2, "Gone", "a.txt"),
+        KeyError("a"),
+        KeyError(("a", 1)),
+        ValueError({1: (b"a",), "$tuple": []}, {"$tuple": []}),
+        ExceptionGroup("2", [OSError()]),
+        URLError(ConnectionRefusedError(111, "Refused")),
+        UnicodeDecodeError("utf-8", b"a\xff", 1, 2, "invalid start byte"),
+        CalledProcessError(1, ("ls", "a"), b"out"),
+        Lost(),
+        Picky(code=1),
+    ],
 )
 def test_a_failure_that_the_skill_acted_on_is_raised_again(make, error):
     effects = []
@@ -224,12 +326,116 @@ def test_a_failure_that_the_skill_acted_on_is_raised_again(make, error):
         try:
             ctx.step("card", card)
         except type(error) as failure:
-            caught.append((repr(failure), str(failure), getattr(failure, "bank", 0), getattr(failure, "errno", 0)))
+            caught.append(facts(failure))
             ctx.step("invoice", effects.append, "invoice")
         ctx.ask("wrap", "?")
 
     assert finish(make(work)).state == "completed"
     assert (effects, caught[1]) == (["card", "invoice"], caught[0])
+
+
+def test_a_failure_keeps_its_text_and_one_in_the_earlier_form_is_still_read():
+    class Local(Exception):
+        pass
+
+    for error in KeyError(date(2030, 1, 2)), URLError(Local("Down")):
+        again = saved_errors.read(saved_errors.write(error))
+        assert isinstance(again, type(error)) and str(again) == str(error)
+    earlier = '{"module": "builtins", "class": "KeyError", "attributes": {"a": [1]}, "args": [{"b": 2}]}'
+    again = saved_errors.read(earlier)
+    assert (type(again), again.args, again.a) == (KeyError, ({"b": 2},), [1])
+
+
+async def in_task(awaitable):
+    return await asyncio.create_task(awaitable)
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, lambda step: in_task(in_task(in_task(step)))])
+def test_failures_side_by_side_come_again_in_the_order_that_they_came(make, wrap):
+    caught = []
+
+    async def work(ctx):
+        is_noticed = asyncio.Event()
+
+        async def late():
+            await is_noticed.wait()
+            raise KeyError
+
+        async def early():
+            raise OSError
+
+        first = asyncio.create_task(ctx.step("late", late))
+        try:
+            await asyncio.gather(first, wrap(ctx.step("early", early)))
+        except (KeyError, OSError) as error:
+            caught.append(type(error))
+        is_noticed.set()
+        if len(caught) == 1:  # in place of a slow step, which takes no time on a replay
+            await asyncio.wait([first])
+        await ctx.step("late", str)
+        await ctx.ask("q", "?")
+
+    assert (finish(make(work)).state, caught) == ("completed", [OSError, OSError])
+
+
+def test_a_step_that_runs_again_does_not_fail_before_a_saved_failure(make):
+    caught = []
+
+    async def work(ctx):
+        is_noticed = asyncio.Event()
+
+        async def late():
+            if not ctx.resumed:
+                await is_noticed.wait()
+            raise KeyError
+
+        async def early():
+            raise OSError
+
+        try:
+            await asyncio.gather(ctx.step("late", late), ctx.step("early", early))
+        except (KeyError, OSError) as error:
+            caught.append(type(error))
+        await ctx.step("otherwise", str)
+        is_noticed.set()
+        return None if ctx.resumed else InputRequired("?")
+
+    assert (finish(make(work)).state, caught) == ("completed", [OSError] * 2)
+
+
+def test_a_task_group_has_the_same_failures_on_a_replay(make):
+    caught = []
+
+    async def work(ctx):
+        barrier = asyncio.Barrier(2)
+
+        async def fail(name):
+            await barrier.wait()
+            raise KeyError(name)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(ctx.step("slow", asyncio.sleep, 60))
+                for name in "ab":
+                    group.create_task(ctx.step(name, fail, name))
+        except ExceptionGroup as error:
+            caught.append(repr(error.exceptions))
+        await ctx.ask("q", "?")
+
+    assert (finish(make(work)).state, caught) == ("completed", [repr((KeyError("b"), KeyError("a")))] * 2)
+
+
+def test_a_replay_goes_on_without_an_earlier_failure_that_it_does_not_reach(make, monkeypatch):
+    monkeypatch.setattr(reaching, "_TIME_TO_FAIL", 0.01)
+
+    def work(ctx):
+        for name in "b" if ctx.resumed else "ab":
+            with pytest.raises(ZeroDivisionError):
+                ctx.step(name, lambda: 1 / 0)
+        ctx.step("otherwise", str)
+        return None if ctx.resumed else InputRequired("?")
+
+    assert finish(make(work)).state == "completed"
 
 
 def test_a_failure_whose_class_cannot_be_had_fails_the_task_and_says_why(make):
