@@ -54,7 +54,7 @@ FRAMEWORKS_03 = (
 )
 MCP_CLIENTS = (
     "mcp==2.4.1",
-    "fastmcp[tasks]==4.2.12",
+    "fastmcp[tasks]==4.2.10",
     "langchain[mcp]==1.7.1",
     "langchain-openai==1.8.11",
     "pydantic-ai-slim[openai,mcp]==2.85.0",

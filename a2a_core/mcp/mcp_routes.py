@@ -4,9 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .. import A2AError, Exchange, InvalidParams, Part, Request, Response, Route, Send, Service, Watch
+from .. import (
+    A2AError,
+    Exchange,
+    InvalidParams,
+    Part,
+    Request,
+    Response,
+    Route,
+    Send,
+    Service,
+    Watch,
+)
 from ..errors import (
     ContentTypeNotSupported,
     InvalidRequest,
@@ -34,7 +45,6 @@ from .envelopes import (
 from .oauth import METADATA_PATH, ProtectedResource
 from .tool_calls import WAITING, ToolCall, cancel, give, respond, task_in_full
 from .tools import CONTINUE, CONTINUE_TOOL, Tool, text_block
-
 
 Method = Callable[[Envelope], Awaitable[JSON | Response]]
 _NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
