@@ -1,6 +1,7 @@
--- For wrk: post $BODY, and count the replies that have status 200 and hold $EXPECT.
-wrk.method, wrk.body = "POST", os.getenv("BODY")
-wrk.headers["Content-Type"], wrk.headers["A2A-Version"] = "application/json", "1.0"
+-- For wrk: post the file $BODY, and count the replies that have status 200 and hold $EXPECT.
+local file = io.open(os.getenv("BODY"), "rb")
+wrk.method, wrk.body = "POST", file:read("*a")
+file:close()
 local expected, threads = os.getenv("EXPECT"), {}
 good, bad = 0, 0
 

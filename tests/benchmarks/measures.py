@@ -19,43 +19,109 @@ from a2a_core import Agent, SQLiteStore
 from ..envs import ROOT
 from ..processes import environment
 from ..wire import rpc, sse_events
-from .apps import act
+from .apps import act, add
+from .captured import captured
 from .rig import FAIR, VERSION, message, python, started
 
-SECONDS = 3
+SECONDS = 2
+CALLERS = ("sdk_1", "sdk_03", "adk", "strands")
+# The rows that need another of our servers: the request, and that server.
+OTHER_SERVERS = {
+    "send, auth and contextId": ("send, auth and contextId", "guarded"),
+    "send, plain def": ("send", "threaded"),
+    "send, WSGI": ("send", "wsgi"),
+    "stream of 50 chunks, WSGI": ("stream of 50 chunks", "wsgi"),
+}
+
+
+def replay(server, request, expect=None):
+    """The server's CPU for a captured request, in microseconds, after a warm-up."""
+    path, headers, body = request
+    expect = expect or ("TASK_STATE_COMPLETED" if headers.get("a2a-version") == "1.0" else '"completed"')
+    if server.name in ("sdk", "fasta2a"):
+        path = server.path if path == "/a2a" else path.removeprefix("/a2a")
+    if b"GetTask" in body:
+        task_id = server.call("SendMessage", message()).json["result"]["task"]["id"]
+        body = body.replace(json.loads(body)["params"]["id"].encode(), task_id.encode())
+    server.post(path, body, expect, 1, headers)
+    return server.post(path, body, expect, SECONDS, headers).cpu_microseconds
 
 
 def requests(order):
-    """Server CPU per request, in microseconds. The contestants take turns at each kind of request."""
+    """Server CPU for each captured request, in microseconds. Each row has fresh servers, which take turns."""
+    known = {name: request for caller in CALLERS for name, request in captured(caller).items()}
     figures = {}
-    with ExitStack() as stack:
-        ours = stack.enter_context(started("ours"))
-        sent = ours.call("SendMessage", message()).json["result"]
-        replies = json.dumps({"SendMessage": sent, "GetTask": sent["task"]})
-        floor, sdk, fasta2a = (stack.enter_context(started(n, REPLIES=replies)) for n in ("floor", "sdk", "fasta2a"))
-        servers = list(order([floor, ours, sdk, fasta2a]))
-        first = {
-            server: {"id": server.call("SendMessage", message()).json["result"]["task"]["id"]} for server in servers
-        }
+    for row, (name, ours) in ({name: (name, "ours") for name in known} | OTHER_SERVERS).items():
+        for contestant in order([ours, "sdk"]):
+            with started(contestant) as server:
+                figures[row, "sdk" if contestant == "sdk" else "ours"] = replay(server, known[name])
+                if (row, contestant) == ("send", "ours"):
+                    reply = server.call("SendMessage", message()).body.decode()
+        if row == "send":
+            for contestant in order(["floor", "fasta2a"]):
+                with started(contestant, REPLY=reply) as server:  # fasta2a answers before the task has run
+                    figures[row, contestant] = replay(server, known[name], "TASK_STATE_")
+    return figures
 
-        def measure(figure, server, method, params):
-            server.load(method, params, 1)
+
+def mcp(order):
+    """Server CPU for a captured call of a tool, in microseconds."""
+    figures = {}
+    for name in order(["ours", "official", "fastmcp"]):
+        with started(name) as server:
+            for row, request in captured("mcp").items():
+                figures[row, name] = replay(server, request, '"isError":false')
+    return figures
+
+
+def clients(order):
+    """The CPU of each client, in microseconds, as it calls our agent."""
+    figures = {}
+    with started("ours") as server:
+        for name in order(["sync_client", "async_client", "sdk"]):
+            command = [python(), "-m", "tests.benchmarks.client_costs", name, server.remote.url]
+            costs = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment(no_proxy="*", **FAIR)))
+            figures |= {(f"client: {row}", name): cost for row, cost in costs.items()}
+    return figures
+
+
+def microseconds_of(call, times):
+    start = time.process_time()
+    for _ in range(times):
+        call()
+    return (time.process_time() - start) / times * 1e6
+
+
+def growth(order):
+    """In process, in microseconds: a send; registering one of many skills; a conversation's turn among many tasks."""
+    figures = {}
+    for total in order([100, 1000]):
+        agent = Agent("Benchmark")
+        names = (f"skill_{number}" for number in range(total))
+        figures["register", total] = microseconds_of(lambda: agent.skill(add, id=next(names)), total)  # noqa: B023
+    for total in order([0, 99_000]):
+        agent = Agent("Benchmark")
+        agent.skill(act, default=True)
+        agent.skill(lambda ctx: str(len(ctx.conversation)), id="chat")
+        start = time.process_time()
+        asyncio.run(fill(agent, total))
+        if total:
+            figures["send, in process", "ours"] = (time.process_time() - start) / total * 1e6
+        contexts = (f"{number // 5:032}" for number in range(200))
+        figures["turn", total] = microseconds_of(lambda: agent.send(skill="chat", context_id=next(contexts)), 200)  # noqa: B023
+        agent.close()
+    return figures
+
+
+def task_memory(order):
+    """Resident memory for a finished task, in KiB."""
+    figures = {}
+    for name in order(["ours", "sdk"]):
+        with started(name) as server:
+            server.load("SendMessage", message(), 1)
             before = server.resident_kib()
-            load = server.load(method, params, SECONDS)
-            figures[figure, server.name] = load.cpu_microseconds
-            return (server.resident_kib() - before) / load.count
-
-        for server in servers:
-            measure("get", server, "GetTask", first[server])
-        for server in servers:
-            growth = measure("send", server, "SendMessage", message())
-            if server is not floor:
-                figures["task memory", server.name] = growth
-        measure("plain send", ours, "SendMessage", message(skill="plain"))
-        for server in order([floor, ours]):  # by now, ours has packed that task
-            measure("older get", server, "GetTask", first[server])
-        for server in order([ours, sdk]):  # an async generator of three chunks
-            measure("yielding send", server, "SendMessage", message("count 3 0"))
+            load = server.load("SendMessage", message(), SECONDS)
+            figures["task memory", name] = (server.resident_kib() - before) / load.count
     return figures
 
 
@@ -167,6 +233,5 @@ async def fill(agent, total):
     return [task.id for batch in batches for task in batch]
 
 
-MEASURES = {
-    measure.__name__: measure for measure in (requests, typed, streams, subscribers, imports, sqlite, stored_tasks)
-}
+MEASURES = {measure.__name__: measure for measure in (requests, mcp, clients, typed, streams, imports, sqlite)}
+MEASURES |= {measure.__name__: measure for measure in (growth, task_memory, subscribers, stored_tasks)}

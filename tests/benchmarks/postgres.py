@@ -85,7 +85,8 @@ def distance(fleet):
     kinds = {
         "Sends": unique(),
         "Sends with once": unique("once"),
-        "Async sends in contexts": unique(contextId="CONTEXT"),
+        "Sends in conversations": unique(contextId="CONTEXT"),
+        "Sends that read their conversations": unique("chat", contextId="CONTEXT"),
     }
     for kind, params in kinds.items():
         local, far = send_rates(fleet, groups, params)

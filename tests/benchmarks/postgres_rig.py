@@ -54,14 +54,16 @@ class Fleet(ExitStack):
         script = Path(self.enter_context(tempfile.TemporaryDirectory()), "load.lua")
         parts = [Path(__file__).with_name(name) for name in ("check.lua", "callers.lua")]
         script.write_text("".join(part.read_text() for part in parts))
+        body = script.with_name("body")
+        body.write_text(json.dumps(rpc(method, params)))
         env = {
-            "BODY": json.dumps(rpc(method, params)),
+            "BODY": str(body),
             "EXPECT": "TASK_STATE_COMPLETED",
             "CALLERS": str(callers or connections),
             "NAME": f"{uuid.uuid4().hex}-",
         }
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s"]
-        command += ["-s", script, worker.url + "/a2a"]
+        command += ["-H", "A2A-Version: 1.0", "-H", "Content-Type: application/json", "-s", script, worker.url + "/a2a"]
         wrk = subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE, text=True)
         self.enter_context(wrk)
         self.callback(wrk.kill)

@@ -9,26 +9,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..envs import ROOT, SDK_1, python_with
+from ..envs import MCP_CLIENTS, ROOT, SDK_1, python_with
 from ..processes import free_port, listening
 from ..wire import rpc
 
 APPS = {
-    "ours": "tests.benchmarks.apps:ours",
-    "floor": "tests.benchmarks.apps:floor",
+    **{name: f"--factory tests.benchmarks.apps:{name}" for name in ("ours", "guarded", "threaded", "floor")},
+    **{name: f"--factory tests.benchmarks.mcp_apps:{name}" for name in ("official", "fastmcp")},
     "sdk": "tests.interop.sdk_server:app",
     "fasta2a": "tests.benchmarks.fasta2a_app:app",
     "typed": "tests.benchmarks.typed_apps:ours",
     "fastapi": "tests.benchmarks.typed_apps:fastapi",
 }
 VERSION = {"A2A-Version": "1.0", "Content-Type": "application/json"}
-FAIR = {"OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false"}
+FAIR = {"OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false", "FASTMCP_CHECK_FOR_UPDATES": "off", "WITH_03": "1"}
 
 
 def python(name=""):
     if name in ("typed", "fastapi"):
         return python_with("uvicorn[standard]", "fastapi")
-    return python_with(*SDK_1, "fasta2a==2.1.1")
+    if name in ("official", "fastmcp"):
+        return python_with(*MCP_CLIENTS)
+    return python_with(*SDK_1, "fasta2a==2.1.1", "gunicorn")
 
 
 def message(text="hello", skill=None, **configuration):
@@ -54,7 +56,9 @@ class Contestant:
         return self.remote.call(method, params, path=self.path, headers=VERSION)
 
     def cpu_seconds(self):
-        return time.clock_gettime((~self.remote.process.pid << 3) | 2)  # Linux's id for a process's CPU clock
+        pid = self.remote.process.pid
+        workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return sum(time.clock_gettime((~int(one) << 3) | 2) for one in (pid, *workers))  # Linux's ids for CPU clocks
 
     def resident_kib(self):
         return (
@@ -64,19 +68,22 @@ class Contestant:
         )
 
     def load(self, method, params, seconds):
-        # fasta2a answers a send before the task has run, so that is all that can be asked of it.
-        expect = "TASK_STATE_" if (self.name, method) == ("fasta2a", "SendMessage") else "TASK_STATE_COMPLETED"
-        return self.post(self.path, rpc(method, params), expect, seconds)
+        return self.post(self.path, rpc(method, params), "TASK_STATE_COMPLETED", seconds)
 
-    def post(self, path, body, expect, seconds):
+    def post(self, path, body, expect, seconds, headers=VERSION):
         """wrk at 32 connections. Only replies that hold `expect` count; any other ends the run, except the SDK's."""
-        env = {**os.environ, "BODY": json.dumps(body), "EXPECT": expect}
-        script = Path(__file__).with_name("check.lua")
-        command = ["wrk", "-t1", "-c32", f"-d{seconds}s", "--timeout", "20s", "-s", script, self.remote.url + path]
-        before = self.cpu_seconds()
-        good, bad, microseconds = map(
-            int, subprocess.check_output(command, env=env, text=True).split("RESULT")[1].split()
-        )
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        connections = 4 if len(body) > 500_000 or b"count" in body else 32  # or many would be open at the end
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s"]
+        command += [f"-H{name}: {value}" for name, value in headers.items()]
+        command += ["-s", Path(__file__).with_name("check.lua"), self.remote.url + path]
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(body)
+            before = self.cpu_seconds()
+            printed = subprocess.check_output(
+                command, env={**os.environ, "BODY": file.name, "EXPECT": expect}, text=True
+            )
+        good, bad, microseconds = map(int, printed.split("RESULT")[1].split())
         cpu = self.cpu_seconds() - before
         assert good and (not bad or self.name == "sdk"), f"{self.name}: {good} good replies and {bad} bad"
         if bad:
@@ -89,8 +96,11 @@ def started(name, sqlite=False, **env):
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         env |= {"PORT": str(port), **FAIR, **({"DATABASE": f"{folder}/tasks.db"} if sqlite else {})}
-        command = (python(name), "-m", "uvicorn", APPS[name], "--port", port, "--no-access-log")
-        command += ("--log-level", "critical")
+        if name == "wsgi":
+            host = f"gunicorn tests.benchmarks.apps:wsgi() --bind 127.0.0.1:{port} --threads 32"
+        else:
+            host = f"uvicorn {APPS[name]} --port {port} --no-access-log"
+        command = (python(name), "-m", *host.split(), "--log-level", "critical")
         options = {"cwd": ROOT, "stderr": subprocess.DEVNULL}
         with listening(*command, "--backlog", "8192", port=port, env=env, **options) as remote:
             yield Contestant(name, remote)

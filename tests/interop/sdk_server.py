@@ -59,8 +59,8 @@ class Executor(AgentExecutor):
             _, total, pause = text.split()
             for number in range(int(total)):
                 await task.add_artifact(parts(f"{number},"), artifact_id="answer", append=number > 0)
-                if float(pause):
-                    await asyncio.sleep(float(pause))
+                if pause != "0":
+                    await asyncio.sleep(0 if pause == "turn" else float(pause))
         else:
             await task.add_artifact(parts(text))
         return await task.complete()
@@ -99,5 +99,6 @@ else:
     ]
     card = types.AgentCard(supported_interfaces=interfaces, **about)
     handler = DefaultRequestHandler(Executor(), task_store(), card, **push)
-    routes = [*create_jsonrpc_routes(handler, "/a2a"), *create_agent_card_routes(card)]
+    routes = create_jsonrpc_routes(handler, "/a2a", enable_v0_3_compat="WITH_03" in os.environ)
+    routes += create_agent_card_routes(card)
     app = Starlette(routes=routes + create_rest_routes(handler, path_prefix="/rest"))
