@@ -1,4 +1,4 @@
-"""Throwaway virtual environments, kept in .envs/ between runs."""
+"""Throwaway environments for Python and Node, kept in .envs/ between runs."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ import sys
 import tempfile
 import venv
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 RELEASE = "deed9ee"  # 0.1
@@ -62,6 +63,20 @@ AGENT_FRAMEWORKS = (
     "openai-agents==0.30.0",
     "uvicorn",
 )
+LANGGRAPH_SERVER = ("langgraph-cli[inmem]==0.4.40", "langgraph-api==0.16.7")
+# From npm.
+GEMINI_CLI = ("@google/gemini-cli-core@0.61.0",)
+MASTRA = ("@mastra/core@1.85.0",)
+JS_SDK = ("@a2a-js/sdk@1.3.0",)
+
+
+class Node(NamedTuple):
+    program: Path
+    folder: Path
+
+    def command(self, script, *arguments):
+        """The command that runs a copy of `script`, since Node looks for packages beside a module."""
+        return [self.program, shutil.copy(script, self.folder), *arguments]
 
 
 def python_with(*requirements):
@@ -77,6 +92,23 @@ def python_with(*requirements):
         )
         (folder / "ready").touch()
     return str(python)
+
+
+def node_with(*packages):
+    """Node 24, and a folder that has these npm packages."""
+    home = ROOT / ".envs" / "node"
+    if not (home / "bin" / "node").exists():
+        conda_forge = ("--override-channels", "-c", "conda-forge")
+        subprocess.run([program("micromamba"), "create", "-qy", "-p", home, *conda_forge, "nodejs=24"], check=True)
+    folder = ROOT / ".envs" / f"npm-{hashlib.sha256(repr(packages).encode()).hexdigest()[:12]}"
+    if not (folder / "ready").exists():
+        print("Installing", *packages, file=sys.stderr, flush=True)
+        folder.mkdir(exist_ok=True)
+        options = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
+        env = {**os.environ, "PATH": f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+        subprocess.run([home / "bin" / "npm", "install", "--prefix", folder, *options, *packages], env=env, check=True)
+        (folder / "ready").touch()
+    return Node(home / "bin" / "node", folder)
 
 
 def program(name):
