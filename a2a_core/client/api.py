@@ -36,6 +36,8 @@ from .wire.official_calls import OfficialWire
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_MAX_PAGES = 100  # of push configs; a faulty agent may name a next page for ever
+
 
 class AsyncClient(BaseClient):
     """Calls one agent from async code. It has the arguments and methods of `Client`."""
@@ -276,11 +278,18 @@ class AsyncClient(BaseClient):
     async def list_push_configs(
         self, task: Task | str, **options: Unpack[CallOptions]
     ) -> builtins.list[Webhook]:
-        """All the push configs of `task`."""
+        """All the push configs of `task`, from every page."""
         call = self._call(options)
         wire = await _official_wire(call)
         params = wire.webhook_params(id_of(task), None)
-        return await call.request("list_webhooks", params, wire.read_webhooks)
+        configs = []
+        for _ in range(_MAX_PAGES):
+            page, token = await call.request("list_webhooks", params, wire.read_webhooks)
+            configs += page
+            if not token:
+                return configs
+            params["pageToken"] = token
+        raise InvalidAgentResponse(f"The agent's push configs go on for over {_MAX_PAGES} pages")
 
     async def delete_push_config(
         self, task: Task | str, config_id: str, **options: Unpack[CallOptions]

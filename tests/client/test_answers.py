@@ -320,3 +320,22 @@ def test_a_question_of_our_own_that_is_data():
 def test_push_configs_as_the_go_sdk_lists_them(mock, result):
     server = mock(lambda h: h.result(result) if h.rpc else h.reply(card()))
     assert len(Client(server.url).list_push_configs("t")) == len(result or ())
+
+
+@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
+def test_push_configs_are_read_from_every_page(mock, binding):
+    def script(handler):
+        if "well-known" in handler.path:
+            return handler.reply(card(binding=binding))
+        token = handler.call["params"].get("pageToken") if handler.rpc else handler.path.partition("pageToken=")[2]
+        names, following = {"b": ("", "c"), "c": ("c", "")}.get(token, ("ab", "b"))
+        page = {"configs": [{"id": name, "url": "https://hooks.test"} for name in names], "nextPageToken": following}
+        return handler.result(page) if handler.rpc else handler.reply(page)
+
+    assert [config.id for config in Client(mock(script).url).list_push_configs("t")] == ["a", "b", "c"]
+
+
+def test_pages_of_push_configs_that_never_end_are_an_error(mock):
+    server = mock(lambda h: h.result({"nextPageToken": "again"}) if h.rpc else h.reply(card()))
+    with pytest.raises(errors.InvalidAgentResponse, match="over 100 pages"):
+        Client(server.url).list_push_configs("t")

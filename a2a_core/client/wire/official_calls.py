@@ -58,11 +58,11 @@ class OfficialWire(Wire):
     def read_webhook(self, result: Any) -> Webhook:
         """One push config."""
 
-    def read_webhooks(self, result: Any) -> list[Webhook]:
-        """A task's push configs. Servers give a bare array, an object around one, or null."""
-        if isinstance(result, dict):
-            result = result.get("configs")
-        return [self.read_webhook(entry) for entry in result or ()]
+    def read_webhooks(self, result: Any) -> tuple[list[Webhook], str | None]:
+        """A page of a task's push configs, and the token for the next if there is one."""
+        page = result if isinstance(result, dict) else {"configs": result}  # a bare array, or null
+        configs = [self.read_webhook(entry) for entry in page.get("configs") or ()]
+        return configs, page.get("nextPageToken")
 
 
 class Wire03(OfficialWire):
