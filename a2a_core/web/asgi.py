@@ -13,7 +13,7 @@ from ..service.engine import Lifecycle
 from ..service.shutdown import Shutdown
 from ..support.logs import log_failure
 from ..support.waiting import ON_LOOP
-from .bodies import PRINCIPAL, declared_length, truncated
+from .bodies import PRINCIPAL, check_not_dropped, declared_length, truncated
 from .endpoint import Endpoint
 
 Scope = MutableMapping[str, Any]
@@ -92,6 +92,8 @@ class _Body:
         block = event.get("body", b"")
         more = event.get("more_body", False)
         self._received += len(block)
+        if not (more or self._received):
+            check_not_dropped(self._headers)
         if event["type"] != "http.request" or (not more and self._received < length):
             raise truncated()
         return block, more

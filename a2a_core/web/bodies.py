@@ -6,7 +6,7 @@ import re
 from typing import Protocol
 
 from ..errors import HTTPError
-from ..model.http import PIECE, ReadBody, check_length
+from ..model.http import PIECE, Headers, ReadBody, check_length
 from ..model.limits import Limits
 
 MAX_LINE = 4096
@@ -122,6 +122,17 @@ def declared_length(text: str, limits: Limits) -> int:
     length = int(text.lstrip("0")[:20] or 0)  # `int` refuses very long numbers
     check_length(length, limits)
     return length
+
+
+def check_not_dropped(headers: Headers) -> None:
+    """For a request that came with no body: refuse it if its server dropped one at an `Upgrade`."""
+    had_body = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
+    if had_body and "upgrade" in headers:
+        raise HTTPError(
+            400,
+            "Invalid request: the server dropped the body because of the Upgrade header, as in an "
+            "offer of h2c. Set the client to HTTP/1.1, or run uvicorn with --http h11",
+        )
 
 
 def truncated() -> HTTPError:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from a2a_core import Limits
 
+from ..fake_hosts import AsgiHost
 from ..strategies import json_values, texts
 from ..wire import echo, omni, rpc, sse_events, text_of, v03, v1
 
@@ -41,6 +42,17 @@ def test_bad_requests(serve, verb, path, body, headers, status, code, cause):
     assert (reply.status, reply.json["error"]["code"]) == (status, code)
     assert cause in reply.json["error"]["message"]
     assert host.agent.stats()["total"] == 0
+
+
+@pytest.mark.parametrize("host_kind", [AsgiHost])
+@pytest.mark.parametrize("framing", [{"Content-Length": "130"}, {"Content-Length": None, "Transfer-Encoding": "chunked"}])
+def test_a_body_that_the_server_dropped_at_an_upgrade(serve, framing):
+    host = serve(echo)
+    upgrade = {"Upgrade": "h2c"}
+    reply = host.post(b"", headers=upgrade | framing)
+    assert (reply.status, "h2c" in reply.json["error"]["message"], b"--http h11" in reply.body) == (400, True, True)
+    assert host.result("SendMessage", v1(), headers=upgrade)["task"]["artifacts"]
+    assert host.post(b"", headers=upgrade).json["error"]["code"] == -32700
 
 
 @pytest.mark.parametrize(
