@@ -16,7 +16,28 @@ from .model import JSONObject
 Verify = Callable[[bytes, bytes], object]
 
 _MAX_SIGNATURES = 16
-_REQUIRED = frozenset({"skills", "tags", "defaultInputModes", "defaultOutputModes"})
+# The fields that a2a.proto marks neither REQUIRED nor `optional`, by the key that holds their
+# object. Rule 8.4.1 of the specification leaves only these out when they have their default value.
+_PLAIN_FIELDS = {
+    "card": ("securitySchemes", "securityRequirements"),
+    "supportedInterfaces": ("tenant",),
+    "capabilities": ("extensions",),
+    "extensions": ("uri", "description", "required"),
+    "skills": ("examples", "inputModes", "outputModes", "securityRequirements"),
+    "securityRequirements": ("schemes",),
+    "schemes.*": ("list",),
+    "apiKeySecurityScheme": ("description",),
+    "httpAuthSecurityScheme": ("description", "bearerFormat"),
+    "oauth2SecurityScheme": ("description", "oauth2MetadataUrl"),
+    "openIdConnectSecurityScheme": ("description",),
+    "mtlsSecurityScheme": ("description",),
+    "authorizationCode": ("refreshUrl", "pkceRequired"),
+    "clientCredentials": ("refreshUrl",),
+    "deviceCode": ("refreshUrl",),
+    "implicit": ("authorizationUrl", "refreshUrl", "scopes"),
+    "password": ("tokenUrl", "refreshUrl", "scopes"),
+}
+_MAPS = ("securitySchemes", "schemes")  # their keys are the user's names, not fields
 _FIELDS_OF_1_0 = frozenset(
     {
         *("name", "description", "version", "provider", "documentationUrl", "iconUrl"),
@@ -104,7 +125,7 @@ def _fields_of_1_0(card: JSONObject) -> JSONObject:
 
 def _payloads(card: JSONObject) -> list[bytes]:
     """The official SDK drops more empty values than the specification does, so there may be two."""
-    specified = _without_defaults(card)
+    specified = _without_defaults(card, "card")
     return list(dict.fromkeys([canonical(specified), canonical(_without_empties(specified))]))
 
 
@@ -138,24 +159,18 @@ def _number(number: float) -> str:
     return format(digits, "f" if 1e-6 <= abs(number) < 1e21 else "e")
 
 
-def _without_defaults(value: Any) -> Any:
+def _without_defaults(value: Any, holder: str) -> Any:
+    """`value`, which is under the key `holder`, in the form that rule 8.4.1 signs."""
     if isinstance(value, list | tuple):
-        return [_without_defaults(item) for item in value]
-    if not isinstance(value, dict):
+        return [_without_defaults(item, holder) for item in value]
+    if not isinstance(value, dict) or holder == "params":  # an extension's are free-form
         return value
     kept = {}
     for key, item in value.items():
-        if _is_default(key, item):
-            continue
-        is_free_form = key in ("params", "scopes")
-        kept[key] = item if is_free_form else _without_defaults(item)
+        is_default = not item and key in _PLAIN_FIELDS.get(holder, ())
+        if item is not None and not is_default:
+            kept[key] = _without_defaults(item, f"{holder}.*" if holder in _MAPS else key)
     return kept
-
-
-def _is_default(key: str, item: Any) -> bool:
-    if key in _REQUIRED:
-        return False
-    return item in ("", [], ()) or (item is False and key == "pkceRequired")
 
 
 def _without_empties(value: Any) -> Any:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import (
     PublicFormat,
 )
 
-from a2a_core import CardSigner, Client, errors
+from a2a_core import CardSigner, Client, errors, signing
 
 from ..agents import full_agent
 from ..envs import SDK_03, SDK_1, python_with
@@ -58,6 +58,36 @@ def test_our_client_verifies_what_the_sdk_signs():
     assert Client(card=card, verify=key.public_key().verify).card() == card
     with pytest.raises(errors.InvalidAgentResponse, match="no signature"):
         Client(card=card | {"name": "Forged"}, verify=key.public_key().verify)
+
+
+PLAIN_FIELDS = """
+import json
+from a2a.types import a2a_pb2
+from google.api import field_behavior_pb2 as behavior
+
+def visit(message, holder):
+    for field in message.fields:
+        is_required = behavior.REQUIRED in field.GetOptions().Extensions[behavior.field_behavior]
+        if not (is_required or field.has_presence):
+            found.setdefault(holder, []).append(field.json_name)
+        inner, key = field.message_type, field.json_name
+        if inner and inner.GetOptions().map_entry:
+            inner, key = inner.fields_by_name["value"].message_type, f"{key}.*"
+        if inner and key not in ("params", "signatures"):
+            visit(inner, key)
+
+found = {}
+visit(a2a_pb2.AgentCard.DESCRIPTOR, "card")
+found["card"].remove("signatures")
+print(json.dumps(found))
+"""
+
+
+def test_the_fields_that_a_signature_leaves_out_are_those_of_the_proto_file():
+    found = json.loads(subprocess.check_output([python_with(*SDK_1), "-c", PLAIN_FIELDS]))
+    assert {holder: set(names) for holder, names in found.items()} == {
+        holder: set(names) for holder, names in signing._PLAIN_FIELDS.items()
+    }
 
 
 def test_the_old_sdk_reads_the_full_card():

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from a2a_core import Agent, ApiKeyAuth, BearerAuth, CardSigner, Extension
-from a2a_core.signing import canonical
+from a2a_core.signing import canonical, verified
 
 from ..agents import full_agent
 from ..wire import echo, omni, rpc, text_of, v03, v1
@@ -118,13 +118,57 @@ def test_optional_fields_and_schemes_in_both_generations():
     )
 
 
+def sign(data):
+    return hmac.digest(b"key", data, "sha256")
+
+
+def encode(data):
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+
+def scheme(kind, **fields):
+    return {"securitySchemes": {"params": {f"{kind}SecurityScheme": fields}}}
+
+
+FLAGS = {"streaming": False, "pushNotifications": False}
+BLANK_SKILL = {"id": "", "name": "", "description": "", "tags": []}
+FREE_FORM = {"skills": [{"examples": []}], "none": None}
+
+
+@pytest.mark.parametrize(
+    ("served", "signed"),
+    [
+        (
+            {"name": "Example Agent", "description": "", "capabilities": FLAGS | {"extensions": []}, "skills": []},
+            {"name": "Example Agent", "description": "", "capabilities": FLAGS, "skills": []},
+        ),
+        ({"iconUrl": "", "provider": None, "securitySchemes": {}}, {"iconUrl": ""}),
+        ({"skills": [BLANK_SKILL | {"examples": []}]}, {"skills": [BLANK_SKILL]}),
+        (
+            {"capabilities": {"extensions": [{"description": "", "required": False, "params": FREE_FORM}]}},
+            {"capabilities": {"extensions": [{"params": FREE_FORM}]}},
+        ),
+        (
+            {"securityRequirements": [{"schemes": {"list": {"list": []}}}, {"schemes": {}}]},
+            {"securityRequirements": [{"schemes": {"list": {}}}, {}]},
+        ),
+        (scheme("mtls", description=""), scheme("mtls")),
+        (
+            scheme("oauth2", flows={"authorizationCode": {"scopes": {}, "pkceRequired": False}}),
+            scheme("oauth2", flows={"authorizationCode": {"scopes": {}}}),
+        ),
+    ],
+    ids=["the specification's example", "optional", "required", "extension", "requirement", "scheme", "flow"],
+)
+def test_default_values_are_signed_by_rule_8_4_1(served, signed):
+    header = encode(b'{"alg":"HS256","kid":"k1","typ":"JOSE"}')
+    signature = {"protected": header, "signature": encode(sign(f"{header}.{encode(canonical(signed))}".encode()))}
+    card = served | {"signatures": [signature]}
+    assert verified(card, lambda signature, data: signature == sign(data)) == card
+    assert CardSigner(sign, "HS256", "k1").signatures(served)[0] == signature
+
+
 def test_a_signature_covers_the_1_0_fields_and_follows_the_registry():
-    def sign(data):
-        return hmac.digest(b"key", data, "sha256")
-
-    def encode(data):
-        return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
-
     agent = Agent("a", url="https://agent.test", signer=CardSigner(sign, "HS256", "k1"))
     for skill_id in ("one", "two"):
         agent.skill(echo, id=skill_id)
