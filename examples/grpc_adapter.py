@@ -23,11 +23,12 @@ from a2a_core import Agent, Request, Response, errors, jsonrpc, sse
 T = TypeVar("T")
 
 SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
-LARGE = 32 * 1024  # bytes; a larger message is converted on a thread
+LARGE = 32 * 1024  # bytes; a larger message is converted on a thread, and must be read in time
 # A client drops an error whose trailers are over 8 KiB. Encoded, these two come to 7,000 at most.
 MESSAGE_BYTES = 1000
 STATUS_BYTES = 3000
 KEEPALIVE_MS = 30_000
+MIN_PING_MS = 500  # a caller who keeps pinging more often is dropped
 FLUSH_SECONDS = 2  # for the last replies to leave, once the agent has closed
 
 BODY_HEADERS = ("content-type", "content-length", "content-encoding", "transfer-encoding")
@@ -39,7 +40,7 @@ BY_HTTP_STATUS = {
     429: grpc.StatusCode.RESOURCE_EXHAUSTED,
     503: grpc.StatusCode.UNAVAILABLE,
 }
-BY_REASON = {
+BY_REASON = {  # section 5.4 of specification 1.0.1
     "PARSE_ERROR": grpc.StatusCode.INVALID_ARGUMENT,
     "INVALID_REQUEST": grpc.StatusCode.INVALID_ARGUMENT,
     "INVALID_PARAMS": grpc.StatusCode.INVALID_ARGUMENT,
@@ -48,9 +49,9 @@ BY_REASON = {
     "TASK_NOT_CANCELABLE": grpc.StatusCode.FAILED_PRECONDITION,
     "EXTENDED_AGENT_CARD_NOT_CONFIGURED": grpc.StatusCode.FAILED_PRECONDITION,
     "EXTENSION_SUPPORT_REQUIRED": grpc.StatusCode.FAILED_PRECONDITION,
-    "PUSH_NOTIFICATION_NOT_SUPPORTED": grpc.StatusCode.UNIMPLEMENTED,
-    "UNSUPPORTED_OPERATION": grpc.StatusCode.UNIMPLEMENTED,
-    "VERSION_NOT_SUPPORTED": grpc.StatusCode.UNIMPLEMENTED,
+    "PUSH_NOTIFICATION_NOT_SUPPORTED": grpc.StatusCode.FAILED_PRECONDITION,
+    "UNSUPPORTED_OPERATION": grpc.StatusCode.FAILED_PRECONDITION,
+    "VERSION_NOT_SUPPORTED": grpc.StatusCode.FAILED_PRECONDITION,
     "PERMISSION_DENIED": grpc.StatusCode.PERMISSION_DENIED,
     "RATE_LIMITED": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "UNAVAILABLE": grpc.StatusCode.UNAVAILABLE,
@@ -78,6 +79,9 @@ async def serve_grpc(
     defaults = {
         "grpc.max_receive_message_length": min(int(agent.limits.body), 2**31 - 1),
         "grpc.keepalive_time_ms": KEEPALIVE_MS,  # frees the streams of a caller who has vanished
+        # By default gRPC drops a caller who pings a quiet connection more than once in 5 minutes.
+        "grpc.http2.min_ping_interval_without_data_ms": MIN_PING_MS,
+        "grpc.keepalive_permit_without_calls": 1,
         "grpc.so_reuseport": 0,  # or a second program on this port would take some of the calls
     }
     arguments = {**defaults, **(options or {})}
@@ -117,15 +121,16 @@ async def serve_call(
     request = Request("POST", agent.path or "/", request_headers(context))
     with closing(await agent.handle_async(request, read_body)) as response:
         try:
-            await write_response(method, response, context)
-        except grpc.aio.InternalError:  # the caller left during a write, which is no fault to log
+            await write_response(method, response, context, agent.limits.transfer_time)
+        except (grpc.aio.InternalError, TimeoutError):
+            # The caller left or stopped reading during a write, which is no fault to log.
             raise asyncio.CancelledError from None
 
 
 async def write_response(
-    method: MethodDescriptor, response: Response, context: grpc.aio.ServicerContext
+    method: MethodDescriptor, response: Response, context: grpc.aio.ServicerContext, patience: float
 ) -> None:
-    """Write each reply as a message, until the last or an error."""
+    """Write each reply, until the last or an error. A large one must be read within `patience`."""
     # An error that comes first has only trailers, which lets a client's retry policy act on it.
     unsent = [(name, value) for name, value in response.headers.items() if name in REPLY_HEADERS]
     async for text in replies(response):
@@ -137,7 +142,8 @@ async def write_response(
         if unsent:
             await context.send_initial_metadata(unsent)
             unsent = []
-        await context.write(reply)
+        async with asyncio.timeout(patience if len(reply) > LARGE else None):
+            await context.write(reply)
 
 
 def request_headers(context: grpc.aio.ServicerContext) -> list[tuple[str, str]]:
@@ -189,15 +195,20 @@ def with_integers(value: Any) -> Any:
     return value
 
 
+def exact_integer(digits: str) -> int | str:
+    """An integer that a float would round goes as text, as int64 does in protobuf's JSON."""
+    return int(digits) if abs(int(digits)) <= 2**53 else digits
+
+
 def from_jsonrpc(method: MethodDescriptor, text: str) -> bytes | dict[str, Any]:
     """A reply's result as the method's message, or else its error object."""
-    reply = json.loads(text)
+    reply = json.loads(text, parse_int=exact_integer)
     if "error" in reply:
         return dict(reply["error"])
     kind = message_factory.GetMessageClass(method.output_type)
     try:
         message = json_format.ParseDict(reply["result"] or {}, kind(), ignore_unknown_fields=True)
-    except (json_format.ParseError, OverflowError) as error:
+    except json_format.ParseError as error:
         failure = errors.InternalError(f"The reply has no protobuf form: {str(error)[:100]}")
         return from_jsonrpc(method, jsonrpc.failure(None, failure))
     return bytes(message.SerializeToString())

@@ -161,6 +161,13 @@ async def test_whole_numbers_reach_a_skill_as_integers():
 
 
 @on_loop
+async def test_an_integer_that_a_float_would_round_reaches_the_caller_as_text():
+    async with serving(lambda ctx: [2**53, -(2**53) - 1, 10**400]) as at:
+        reply = await at.stub.SendMessage(message())
+        assert MessageToDict(reply.task.artifacts[0].parts[0].data) == [2**53, "-9007199254740993", str(10**400)]
+
+
+@on_loop
 async def test_push_configs_and_their_notifications():
     with receiver() as hook:
         hook.is_up = True
@@ -260,10 +267,10 @@ async def test_errors_have_their_status_and_details():
             (stub.GetTask(pb.GetTaskRequest(id="none")), "NOT_FOUND", "TASK_NOT_FOUND"),
             (stub.SubscribeToTask(pb.SubscribeToTaskRequest(id="none")), "NOT_FOUND", "TASK_NOT_FOUND"),
             (stub.CancelTask(pb.CancelTaskRequest(id=done)), "FAILED_PRECONDITION", "TASK_NOT_CANCELABLE"),
-            (stub.SubscribeToTask(pb.SubscribeToTaskRequest(id=done)), "UNIMPLEMENTED", "UNSUPPORTED_OPERATION"),
-            (stub.CreateTaskPushNotificationConfig(hook), "UNIMPLEMENTED", "PUSH_NOTIFICATION_NOT_SUPPORTED"),
+            (stub.SubscribeToTask(pb.SubscribeToTaskRequest(id=done)), "FAILED_PRECONDITION", "UNSUPPORTED_OPERATION"),
+            (stub.CreateTaskPushNotificationConfig(hook), "FAILED_PRECONDITION", "PUSH_NOTIFICATION_NOT_SUPPORTED"),
             (stub.GetExtendedAgentCard(card), "FAILED_PRECONDITION", "EXTENDED_AGENT_CARD_NOT_CONFIGURED"),
-            (stub.SendMessage(message(), metadata=version), "UNIMPLEMENTED", "VERSION_NOT_SUPPORTED"),
+            (stub.SendMessage(message(), metadata=version), "FAILED_PRECONDITION", "VERSION_NOT_SUPPORTED"),
             (stub.SendMessage(message({"data": {}})), "INVALID_ARGUMENT", "CONTENT_TYPE_NOT_SUPPORTED"),
             (stub.SendMessage(pb.SendMessageRequest()), "INVALID_ARGUMENT", "INVALID_PARAMS"),
         ]:
@@ -328,9 +335,9 @@ async def test_a_message_that_has_no_json_form_is_refused():
             assert (error.code, error.reason) == (StatusCode.INVALID_ARGUMENT, "INVALID_PARAMS")
 
 
-@pytest.mark.parametrize("data", [[10**400], functools.reduce(lambda inner, _: {"a": inner}, range(60), 1)])
 @on_loop
-async def test_a_reply_that_has_no_protobuf_form_says_so(data):
+async def test_a_reply_that_has_no_protobuf_form_says_so():
+    data = functools.reduce(lambda inner, _: {"a": inner}, range(60), 1)
     async with serving(lambda ctx: {"data": data}) as at:
         error = await refusal(at.stub.SendMessage(message()))
         assert (error.code, "no protobuf form" in error.text) == (StatusCode.INTERNAL, True)
@@ -364,6 +371,36 @@ async def test_an_unread_reply_counts_until_its_caller_leaves():
             assert "Limits.transfer_bytes" in (await refusal(at.stub.GetTask(query))).text
         while await at.stub.GetTask(query).code() != StatusCode.OK:
             await asyncio.sleep(0.01)
+
+
+@on_loop
+async def test_a_reply_that_stays_unread_is_dropped():
+    limits = Limits(transfer_bytes=MIB, transfer_time=2)
+    async with serving(lambda ctx: Part(raw=bytes(12 * MIB)), limits=limits) as at:
+        query = pb.GetTaskRequest(id=(await at.agent.send_async("hi")).id)
+        arguments = [("grpc.http2.bdp_probe", 0), ("grpc.max_receive_message_length", -1)]
+        async with grpc.aio.insecure_channel(address_of(at.agent), arguments) as slow:
+            unread = slow.unary_stream(f"/{SERVICE.full_name}/GetTask")(query.SerializeToString())
+            await unread.initial_metadata()
+            assert await unread.code() == StatusCode.CANCELLED
+            assert await at.stub.GetTask(query).code() == StatusCode.OK
+
+
+@pytest.mark.parametrize("is_streaming", [True, False], ids=["a quiet stream", "no call"])
+@on_loop
+async def test_a_caller_with_keepalive_is_not_dropped(is_streaming):
+    keepalive = {
+        "grpc.keepalive_time_ms": 1000,
+        "grpc.keepalive_permit_without_calls": 1,
+        "grpc.http2.max_pings_without_data": 0,
+    }
+    async with serving(forever) as at, grpc.aio.insecure_channel(address_of(at.agent), [*keepalive.items()]) as channel:
+        await channel.channel_ready()
+        if is_streaming:
+            stream = a2a_pb2_grpc.A2AServiceStub(channel).SendStreamingMessage(message())
+            await stream.read()
+        await asyncio.sleep(6)  # gRPC's default drops the caller at the fourth ping
+        assert channel.get_state() == grpc.ChannelConnectivity.READY
 
 
 @on_loop
