@@ -24,7 +24,8 @@ from .session import RemoteCall
 from .timing import is_refusal
 
 RUNNING = ACTIVE | {UNKNOWN}  # more may follow a state that says nothing
-_TOOL_MARKS = ("function_call", "function_response")
+_TYPE_KEYS = ("adk_type", "kagent_type", "kagent.dev/a2a/part-type")
+_TOOL_TYPES = ("function_call", "function_response")
 _LONGEST_TOKEN = 4  # for a text without spaces: one word, or Chinese
 
 
@@ -89,11 +90,12 @@ def is_answered_in_status(task: Task) -> bool:
 
 
 def is_aside(content: Content) -> bool:
-    """Whether it has nothing but reasoning, and the tool calls and results that ADK relays."""
-    return all(
-        part.text == "" or part.is_thought or (part.metadata or {}).get("adk_type") in _TOOL_MARKS
-        for part in content.parts
-    )
+    """Whether it has nothing but reasoning, and the calls and results of tools."""
+    return all(part.text == "" or part.is_thought or _is_tool_use(part) for part in content.parts)
+
+
+def _is_tool_use(part: Part) -> bool:
+    return any((part.metadata or {}).get(key) in _TOOL_TYPES for key in _TYPE_KEYS)
 
 
 def may_be_answer(message: Message) -> bool:

@@ -19,6 +19,15 @@ from .structured_input import request_in
 T = TypeVar("T")
 JSONObject = dict[str, Any]
 COPY_MARK = "copy_of_data"
+_THOUGHT_MARKS = (
+    ("thought", True),
+    ("adk_thought", True),  # Google's ADK
+    ("adk_thought", "true"),
+    ("kagent_thought", True),
+    ("kagent.dev/a2a/thought", True),
+    ("type", "thinking"),  # Pydantic AI
+    ("agno_content_category", "reasoning"),
+)
 
 
 def new_id() -> str:
@@ -106,13 +115,18 @@ class Part:
 
     @property
     def is_thought(self) -> bool:
-        """Whether it is a model's reasoning, as Google's ADK marks it. That is no answer."""
-        return self.metadata is not None and self.metadata.get("adk_thought") in (True, "true")
+        """Whether a known framework has marked it as a model's reasoning. That is no answer."""
+        return self.metadata is not None and marks_thought(self.metadata)
 
     @property
     def is_copy(self) -> bool:
         """Whether it repeats the data part before it, for callers who read only text."""
         return self.metadata is not None and self.metadata.get(COPY_MARK) is True
+
+
+def marks_thought(metadata: JSONObject) -> bool:
+    """Whether this metadata says that its content is a model's reasoning."""
+    return any(metadata.get(key) == value for key, value in _THOUGHT_MARKS)
 
 
 def essence(media_type: str) -> str:

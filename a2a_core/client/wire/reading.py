@@ -12,6 +12,7 @@ from typing import Any
 
 from ...errors import InvalidParams, brief, invalid
 from ...model import ACTIVE, UNKNOWN, Artifact, JSONObject, Message, Part, Status, Task, TaskState
+from ...model.values import marks_thought
 from ...protocol.fields import Shape, anything, camel, each, read_time, strings
 from ...protocol.v03 import V03
 from ...protocol.v1 import STATE_NUMBERS, V1
@@ -67,7 +68,26 @@ def read_task(result: Any) -> Task:
     task = Task(**fields)
     for index, artifact in enumerate(task.artifacts):
         artifact.artifact_id = artifact.artifact_id or _artifact_id(index)
+    if _is_langgraph_receipt(task):
+        task.status.message = _last_reply(task.history)
     return task
+
+
+def _is_langgraph_receipt(task: Task) -> bool:
+    """LangGraph's server stores no artifact, and ends a task with a stock phrase or with none."""
+    has_its_id = task.id.startswith(f"{task.context_id}:")
+    is_silent = not task.artifacts and task.status.text in ("", "Task completed successfully")
+    return has_its_id and is_silent and task.state is TaskState.COMPLETED
+
+
+def _last_reply(history: list[Message]) -> Message | None:
+    """What LangGraph gives a send. Before it come the model's asides and its tools' results."""
+    for message in reversed(history):
+        if message.role != "agent":
+            break
+        if not (isinstance(message.data, dict) and "tool_results" in message.data):
+            return message
+    return None
 
 
 def _unwrap(result: JSONObject) -> tuple[str | None, JSONObject]:
@@ -96,8 +116,17 @@ def _mark_progress(status: Status) -> None:
             status.message.metadata = marks | (status.message.metadata or {})
 
 
+def _read_content(shape: Shape, value: Any, where: str) -> dict[str, Any]:
+    """The fields of a message or an artifact. If it is marked as reasoning, so is each part."""
+    fields = _read_with_parts(shape, value, where)
+    if marks_thought(fields.get("metadata", {})):
+        for part in fields["parts"]:
+            part.metadata = (part.metadata or {}) | {"thought": True}
+    return fields
+
+
 def _read_with_parts(shape: Shape, value: Any, where: str) -> dict[str, Any]:
-    """The fields of a message or an artifact. Content that is not in `parts` is never dropped."""
+    """The fields, with `parts`. Content that is not in `parts` is never dropped."""
     fields = shape.read(value, where)
     if fields.get("parts"):
         return fields
@@ -146,14 +175,14 @@ def _read_time(value: Any, where: str) -> float | None:
 
 
 def _read_message(value: Any, where: str, default_role: str = "agent") -> Message:
-    fields = _read_with_parts(_MESSAGE, value, where)
+    fields = _read_content(_MESSAGE, value, where)
     role = str(fields.pop("role", "")).upper().removeprefix("ROLE_")
     given = {name: item for name, item in fields.items() if item != ""}
     return Message(role=_ROLES.get(role, default_role), **given)
 
 
 def _read_artifact(value: Any, where: str) -> Artifact:
-    return Artifact(**_read_with_parts(_ARTIFACT, value, where))
+    return Artifact(**_read_content(_ARTIFACT, value, where))
 
 
 def _read_status(value: Any, where: str) -> Status:
