@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from math import inf
 from typing import Any
 
@@ -31,6 +31,7 @@ class Turn:
     defaults: JSONObject | None = None  # of the arguments, as the first run had them
     answers: str | None = None  # the checkpoint that asked. Then the earlier turn is replayed
     withheld: Message | None = None  # an answer that is never served: `messages` stands in for it
+    lacks_configuration: bool = field(default=False, compare=False)  # a caller's mark; not stored
 
 
 @dataclass(slots=True)

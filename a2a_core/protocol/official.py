@@ -121,6 +121,7 @@ class Official(Dialect):
         turn = Turn((fields["message"],), None, fields.get("metadata"))
         if not _PROTOCOL_PARAMS.issuperset(params):
             turn.params = {name: params[name] for name in params if name not in _PROTOCOL_PARAMS}
+        turn.lacks_configuration = "configuration" not in fields
         send = Send(turn, fields.get("skill") or None)
         if options := fields.get("configuration"):
             turn.output_modes = options.get("accepted_output_modes", ())

@@ -6,7 +6,7 @@ text that they see. What changes here is the reply to one caller, never the stor
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
 from typing import Literal, TypeVar
@@ -14,6 +14,7 @@ from typing import Literal, TypeVar
 from ..model import (
     ACTIVE,
     COMPLETED,
+    UNSUCCESSFUL,
     WAITING,
     WORKING,
     Artifact,
@@ -43,12 +44,13 @@ class Needs:
     progress_as_metadata: bool = False  # it takes a progress note for part of the answer
     # In the result of a send it skips the status, and takes the last message for a missing output.
     reason_as_artifact: bool = False
+    reason_as_chunk: bool = False  # in a stream it skips the last status
     knows_only_input_required: bool = False  # it shows nothing of a request to authorise
 
 
 NOTHING = Needs()
-# Strands reads only the last status, and cannot be told from other callers of 0.3.
-ANY_03_CALLER = Needs(stream_copy="status")
+_STRANDS = Needs(stream_copy="status")  # it reads only the last status
+_MASTRA = Needs(data_as_text=True, reason_as_chunk=True)
 _ADK = Needs(stream_copy="artifact", send_copy="artifact", reason_as_artifact=True)
 _CREWAI = Needs(
     stream_copy="status",
@@ -75,7 +77,10 @@ def identify(user_agent: str, turns: Iterable[Turn], dialect: str) -> Needs:
                 return _ADK
         if dialect == "0.3" and tuple(turn.output_modes) == ("application/json",):
             return _CREWAI
-    return ANY_03_CALLER if dialect == "0.3" else NOTHING
+        if product == "node" and turn.lacks_configuration:  # the JavaScript SDK always sends one
+            return _MASTRA
+    # Strands cannot be told from other users of the official Python SDK.
+    return _STRANDS if (product, dialect) == ("python-httpx", "0.3") else NOTHING
 
 
 def adapt_event(needs: Needs, event: Event) -> Event:
@@ -84,7 +89,7 @@ def adapt_event(needs: Needs, event: Event) -> Event:
         if needs.stream_copy == "artifact":  # it keeps each last chunk, and the copy is the last
             return replace(event, last_chunk=False)
         if needs.data_as_text:
-            return replace(event, parts=_with_data_as_text(event.parts))
+            return _with_data_as_text(event)
         if needs.data_once:
             return _without_copies(event)
     if (
@@ -107,6 +112,8 @@ def adapt_ending(needs: Needs, record: Record, last: Status) -> list[Event]:
     if needs.stream_copy == "artifact" and (last.state is COMPLETED or last.state in WAITING):
         turn = Record(record.head, record.log[last_turn(record.log) :])
         return [*_as_one_artifact(turn._view()), last]
+    if needs.reason_as_chunk and last.state in UNSUCCESSFUL:
+        return [_reason(last), last]
     return [last]
 
 
@@ -116,6 +123,8 @@ def adapt_task(needs: Needs, task: Task) -> Task:
         return task
     if needs.data_once:
         task = replace(task, artifacts=list(map(_without_copies, task.artifacts)))
+    if needs.data_as_text and not needs.send_copy:
+        task = replace(task, artifacts=list(map(_with_data_as_text, task.artifacts)))
     if task.state in WAITING:
         task = replace(task, status=_adapt_question(needs, task.status))
         if needs.send_copy == "artifact":  # it would read them in place of the question
@@ -126,9 +135,9 @@ def adapt_task(needs: Needs, task: Task) -> Task:
     if needs.reason_as_artifact:
         task = replace(task, history=[])
         if task.status.message:
-            task.artifacts = [*task.artifacts, Artifact(task.status.message.parts, "reason")]
+            task.artifacts = [*task.artifacts, _reason(task.status)]
     place = needs.send_copy
-    if needs is ANY_03_CALLER and not task.output:  # data alone: there is no text to double
+    if needs is _STRANDS and not task.output:  # data alone: there is no text to double
         place = "status"
     if place == "artifact":
         return replace(task, artifacts=_as_one_artifact(task))
@@ -148,9 +157,9 @@ def adapt_message(needs: Needs, message: Message) -> Message:
         return _without_copies(message)
     if not (needs.stream_copy or needs.data_as_text):
         return message
-    if needs is ANY_03_CALLER and message.text:  # most such callers read the data as well
+    if needs is _STRANDS and message.text:  # the SDK's other users read the data as well
         return message
-    return replace(message, parts=_with_data_as_text(message.parts))
+    return _with_data_as_text(message)
 
 
 def _adapt_question(needs: Needs, status: Status) -> Status:
@@ -159,6 +168,12 @@ def _adapt_question(needs: Needs, status: Status) -> Status:
     if needs.knows_only_input_required:
         status = replace(status, state=TaskState.INPUT_REQUIRED)
     return status
+
+
+def _reason(status: Status) -> Artifact:
+    """Why a task ended, for a caller who looks only at artifacts."""
+    parts = status.message.parts if status.message else [Part(f"The task was {status.state}")]
+    return Artifact(parts, "reason")
 
 
 def _answer_text(task: Task) -> str:
@@ -192,13 +207,13 @@ def _as_one_artifact(task: Task) -> list[Artifact]:
     return [replace(first, parts=parts or first.parts, append=False, last_chunk=True)]
 
 
-def _with_data_as_text(parts: Sequence[Part]) -> list[Part]:
+def _with_data_as_text(content: C) -> C:
     shown = []
-    for part, after in zip_longest(parts, parts[1:]):
+    for part, after in zip_longest(content.parts, content.parts[1:]):
         shown.append(part)
         if part.kind == "data" and not (is_for_programs(part) or (after and after.is_copy)):
             shown.append(Part(readable(part.data)))
-    return shown
+    return replace(content, parts=shown)
 
 
 def _without_copies(content: C) -> C:
