@@ -1,5 +1,6 @@
 """An agent that gives one answer in each of the ways that a skill can. The message names the way."""
 
+import time
 from dataclasses import dataclass
 
 from a2a_core import Agent, Artifact, AuthRequired, InputRequired, Metadata, Progress, SkillError
@@ -34,6 +35,11 @@ def artifacts():
     yield Artifact("2,")
 
 
+def slow():
+    time.sleep(7)  # longer than the official Python client's patience
+    return "0,1,2,"
+
+
 def failure():
     raise SkillError("No luck")
 
@@ -60,6 +66,7 @@ WAYS = {
     "choice": lambda: InputRequired({"pick": ["a"]}),
     "login": lambda: AuthRequired("Which?"),
     "draft": draft,
+    "slow": slow,
     "failure": failure,
     "broken": broken,
 }
