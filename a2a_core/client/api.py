@@ -278,7 +278,7 @@ class AsyncClient(BaseClient):
     async def list_push_configs(
         self, task: Task | str, **options: Unpack[CallOptions]
     ) -> builtins.list[Webhook]:
-        """All the push configs of `task`, from every page."""
+        """All the push configs of `task`. Raises `InvalidAgentResponse` if the pages never end."""
         call = self._call(options)
         wire = await _official_wire(call)
         params = wire.webhook_params(id_of(task), None)

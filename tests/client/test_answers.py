@@ -196,6 +196,58 @@ def test_the_answer_is_found_wherever_it_is(peer, cli, case):
     assert cli("send", url, "a") == cli("get", url, "t") == (0, "Yes\n", "")
 
 
+@pytest.mark.parametrize(
+    "mark",
+    [
+        {"thought": True},
+        {"adk_thought": "true"},
+        {"kagent_thought": True},
+        {"kagent.dev/a2a/thought": True},
+        {"type": "thinking"},
+    ],
+    ids=str,
+)
+def test_reasoning_is_left_out_whoever_marked_it(peer, mark):
+    thought = {"text": "Hmm. ", "metadata": mark}
+    answer = {"text": "Yes", "metadata": dict.fromkeys(mark, False)}
+    frames = chunk(thought), chunk(answer), status("completed")
+    client = Client(peer(*frames, stored=task("completed", thought, answer)))
+    assert client.send("a").text == read(client.stream("a")) == "Yes"
+
+
+def test_a_whole_artifact_or_message_may_be_marked_as_reasoning(peer):
+    mark = {"agno_content_category": "reasoning"}
+    stored = task(history=[ASKED, said("Hmm. ", **mark), said("Yes")])
+    stored["artifacts"] = [{"artifactId": "steps", "parts": parts("Hmm. "), "metadata": mark}]
+    result = Client(peer(stored=stored)).send("a")
+    assert (result.text, result.artifacts[0].parts[0].is_thought) == ("Yes", True)
+
+
+@pytest.mark.parametrize("key", ["adk_type", "kagent_type", "kagent.dev/a2a/part-type"])
+def test_a_tool_s_call_does_not_hide_the_answer(peer, key):
+    call = {"data": {"name": "look_up"}, "metadata": {key: "function_call"}}
+    assert Client(peer(stored=task("completed", call, history=[ASKED, said("Yes")]))).send("a").text == "Yes"
+
+
+STOCK_PHRASE = "Task completed successfully"
+TOOL_RESULTS = said({"data": {"tool_results": []}})
+
+
+@pytest.mark.parametrize(
+    ("task_id", "history", "answer"),
+    [
+        ("c:run", [ASKED, said("Let me look."), TOOL_RESULTS, said("Yes")], "Yes"),
+        ("c:run", [said("An earlier answer"), ASKED], ""),
+        ("t", [ASKED, said("A note")], STOCK_PHRASE),
+    ],
+    ids=["an answer", "no answer", "another server"],
+)
+def test_langgraph_s_stock_phrase_is_no_answer(peer, task_id, history, answer):
+    stored = task(id=task_id, message=said(STOCK_PHRASE), history=history) | {"contextId": "c"}
+    client = Client(peer(stored=stored))
+    assert client.get(task_id).text == client.wait(task_id).text == read(client.subscribe(task_id)) == answer
+
+
 @pytest.mark.parametrize("stored", [None, task()], ids=["no store", "no history"])
 def test_the_answer_in_the_last_working_status(peer, stored):
     notes = [said("Looking", percent=0), said("Yes"), said("Tidying", progress=True), ASKED]

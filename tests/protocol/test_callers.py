@@ -1,4 +1,4 @@
-"""What each known caller is sent. tests/interop/test_frameworks.py runs the callers themselves."""
+"""What each known caller is sent. tests/interop and tests/peers run the callers themselves."""
 
 import pytest
 
@@ -10,6 +10,9 @@ ADK_PARTS = [{"text": "hi", "metadata": {"is_user_input": True}}]
 CREWAI = {"acceptedOutputModes": ["application/json"]}
 LITELLM = {"user-agent": "litellm/1.115.1"}
 MICROSOFT = {"user-agent": "agent-framework-python/1.26.0"}
+STRANDS = {"user-agent": "python-httpx/0.28.1"}
+NODE = {"user-agent": "node"}  # Mastra, and with a configuration Gemini CLI
+GEMINI = {"blocking": True}
 
 
 def count(ctx):
@@ -43,14 +46,17 @@ def artifact_updates(host, params, **options):
 @pytest.mark.parametrize(
     ("params", "headers", "notes"),
     [
-        (v03(), {}, ["Looking", "0,1,2,"]),
+        (v03(), STRANDS, ["Looking", "0,1,2,"]),
+        (v03(), {}, ["Looking"]),
+        (v03(), NODE, ["Looking"]),
+        (v03(configuration=GEMINI), NODE, ["Looking"]),
         (v03(configuration=CREWAI), {}, ["0,1,2,"]),
         (v03(), LITELLM, []),
         (v03(), MICROSOFT, ["Looking"]),
         (v03(configuration=CREWAI), {"user-agent": "a2a-core/0.2"}, ["Looking"]),
     ],
 )
-def test_a_0_3_stream_ends_with_the_answer_unless_the_caller_would_double_it(serve, params, headers, notes):
+def test_a_0_3_stream_ends_with_a_copy_only_for_a_caller_that_needs_one(serve, params, headers, notes):
     assert stream_03(serve(count), params, headers=headers) == (["0,", "1,", "2,"], notes)
 
 
@@ -98,19 +104,20 @@ def test_a_stream_cannot_resume_between_the_copy_and_the_end(serve):
 def test_data_also_comes_as_text_where_only_text_is_read(serve):
     host = serve(data)
     text = '{"city": "Zürich"}'
-    assert stream_03(host) == ([], [text])
+    assert stream_03(host, headers=STRANDS) == ([], [text])
+    assert stream_03(host, v03(configuration=GEMINI), headers=NODE) == ([], [])
     assert stream_03(host, headers=LITELLM) == ([text], [])
-    assert texts(host.result("message/send", v03())["status"]["message"]) == [text]
+    assert texts(host.result("message/send", v03(), headers=STRANDS)["status"]["message"]) == [text]
     assert texts(host.send(v1(parts=ADK_PARTS))["artifacts"][0]) == [text]
     assert texts(host.send(v1())["artifacts"][0]) == []
     host.agent.skill(data, id="bare", task=False)
-    assert texts(host.result("message/send", v03(skill="bare"))) == [text]
+    assert texts(host.result("message/send", v03(skill="bare"), headers=STRANDS)) == [text]
     assert texts(host.result("SendMessage", v1(skill="bare"))["message"]) == []
 
 
 def test_the_result_of_a_send_has_the_answer_where_the_caller_looks(serve):
     host = serve(count)
-    assert "message" not in host.result("message/send", v03())["status"]
+    assert "message" not in host.result("message/send", v03(), headers=STRANDS)["status"]
     assert texts(host.result("message/send", v03(), headers=LITELLM)["status"]["message"]) == ["0,1,2,"]
     assert texts(host.result("message/send", v03(configuration=CREWAI))["history"][-1]) == ["0,1,2,"]
 
@@ -123,13 +130,30 @@ def test_microsoft_gets_a_failure_s_reason_and_not_its_own_message(serve):
     assert ([texts(artifact) for artifact in task["artifacts"]], task.get("history")) == ([["No luck"]], None)
 
 
+def test_mastra_gets_data_as_the_text_of_an_artifact(serve):
+    host = serve(data)
+    text = '{"city": "Zürich"}'
+    assert stream_03(host, headers=NODE) == ([text], [])
+    assert texts(host.result("message/send", v03(), headers=NODE)["artifacts"][0]) == [text]
+    assert texts(host.send(v1(), headers=NODE)["artifacts"][0]) == [text]
+
+
+def test_mastra_gets_a_failure_s_reason_as_a_chunk_and_gemini_does_not(serve):
+    def fail(ctx):
+        raise SkillError("No luck")
+
+    host = serve(fail)
+    assert stream_03(host, headers=NODE) == (["No luck"], ["No luck"])
+    assert stream_03(host, v03(configuration=GEMINI), headers=NODE) == ([], ["No luck"])
+
+
 def test_a_question_is_shown_in_a_form_that_the_caller_reads(serve):
     def ask(ctx):
         yield "Draft"
         yield AuthRequired({"at": 1})
 
     host = serve(ask)
-    assert stream_03(host) == (["Draft"], ['{"at": 1}'])
+    assert stream_03(host, headers=STRANDS) == (["Draft"], ['{"at": 1}'])
     assert "artifacts" not in host.send(v1(parts=ADK_PARTS))
     crew = host.result("message/send", v03(configuration=CREWAI))
     assert (crew["status"]["state"], texts(crew["history"][-1])) == ("input-required", ['{"at": 1}'])
@@ -139,7 +163,7 @@ def test_a_question_is_shown_in_a_form_that_the_caller_reads(serve):
 
 def test_the_task_itself_has_one_copy(serve):
     host = serve(count)
-    task_id = host.call("message/stream", v03()).results()[0]["id"]
+    task_id = host.call("message/stream", v03(), headers=STRANDS).results()[0]["id"]
     for reply in (host.call("tasks/get", {"id": task_id}, headers=LITELLM), host.call("GetTask", {"id": task_id})):
         assert reply.body.count(b"0,1,2,") == 1
     assert host.agent.tasks.get(task_id).status.message is None
