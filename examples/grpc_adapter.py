@@ -6,6 +6,7 @@ its messages is their params and results. So each call is handed to the agent as
 
 import asyncio
 import json
+from collections import ChainMap
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing
 from functools import partial
@@ -21,9 +22,10 @@ from google.rpc import error_details_pb2, status_pb2  # noqa: F401 (it registers
 from a2a_core import Agent, Request, Response, errors, jsonrpc, sse
 
 T = TypeVar("T")
+Trailers = list[tuple[str, str | bytes]]
 
 SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
-LARGE = 32 * 1024  # bytes; a larger message is converted on a thread, and must be read in time
+LARGE = 32 * 1024  # bytes; a larger message is converted on a thread
 # A client drops an error whose trailers are over 8 KiB. Encoded, these two come to 7,000 at most.
 MESSAGE_BYTES = 1000
 STATUS_BYTES = 3000
@@ -32,7 +34,7 @@ MIN_PING_MS = 500  # a caller who keeps pinging more often is dropped
 FLUSH_SECONDS = 2  # for the last replies to leave, once the agent has closed
 
 BODY_HEADERS = ("content-type", "content-length", "content-encoding", "transfer-encoding")
-REPLY_HEADERS = ("a2a-extensions", "x-a2a-extensions", "retry-after", "www-authenticate")
+REPLY_HEADERS = ("a2a-extensions", "x-a2a-extensions", "www-authenticate")
 BY_HTTP_STATUS = {
     401: grpc.StatusCode.UNAUTHENTICATED,
     403: grpc.StatusCode.PERMISSION_DENIED,
@@ -121,29 +123,26 @@ async def serve_call(
     request = Request("POST", agent.path or "/", request_headers(context))
     with closing(await agent.handle_async(request, read_body)) as response:
         try:
-            await write_response(method, response, context, agent.limits.transfer_time)
-        except (grpc.aio.InternalError, TimeoutError):
-            # The caller left or stopped reading during a write, which is no fault to log.
+            await write_response(method, response, context)
+        except grpc.aio.InternalError:  # the caller left during a write, which is no fault to log
             raise asyncio.CancelledError from None
 
 
 async def write_response(
-    method: MethodDescriptor, response: Response, context: grpc.aio.ServicerContext, patience: float
+    method: MethodDescriptor, response: Response, context: grpc.aio.ServicerContext
 ) -> None:
-    """Write each reply, until the last or an error. A large one must be read within `patience`."""
+    """Write each reply as a message, until the last or an error."""
     # An error that comes first has only trailers, which lets a client's retry policy act on it.
     unsent = [(name, value) for name, value in response.headers.items() if name in REPLY_HEADERS]
     async for text in replies(response):
         reply = await convert(from_jsonrpc, method, text)
         if isinstance(reply, dict):
-            code, status = to_status(reply, response.status)
-            details = ("grpc-status-details-bin", status.SerializeToString())
-            await context.abort(code, status.message, (*unsent, details))  # it raises
+            code, message, trailers = to_status(reply, response.status)
+            await context.abort(code, message, (*unsent, *trailers))  # it raises
         if unsent:
             await context.send_initial_metadata(unsent)
             unsent = []
-        async with asyncio.timeout(patience if len(reply) > LARGE else None):
-            await context.write(reply)
+        await context.write(reply)
 
 
 def request_headers(context: grpc.aio.ServicerContext) -> list[tuple[str, str]]:
@@ -157,13 +156,20 @@ def request_headers(context: grpc.aio.ServicerContext) -> list[tuple[str, str]]:
 
 async def replies(response: Response) -> AsyncIterator[str]:
     """The JSON-RPC replies in a response: its body, or each event of its stream."""
-    if response.headers.get("content-type") != sse.HEADERS["content-type"]:
-        yield b"".join([chunk async for chunk in response]).decode()
-        return
-    decoder = sse.Decoder(limit=2**31)  # the agent has bounded them already
-    async for chunk in response:
-        for event in decoder.feed(chunk):
-            yield event.data
+    # Nothing is read ahead: a large reply counts as unread by its caller only until the next read.
+    if not response.stream:
+        yield response.body.decode()
+    elif response.headers["content-type"] == sse.HEADERS["content-type"]:
+        decoder = sse.Decoder(limit=2**31)  # the agent has bounded them already
+        async for chunk in response:
+            for event in decoder.feed(chunk):
+                yield event.data
+    else:  # a slow send, whose reply comes after spaces and ends the line
+        line = bytearray()
+        async for chunk in response:
+            line += chunk
+            if line.endswith(b"\n"):
+                yield line.decode()
 
 
 async def convert(function: Callable[..., T], method: MethodDescriptor, source: bytes | str) -> T:
@@ -214,8 +220,8 @@ def from_jsonrpc(method: MethodDescriptor, text: str) -> bytes | dict[str, Any]:
     return bytes(message.SerializeToString())
 
 
-def to_status(error: dict[str, Any], http_status: int) -> tuple[grpc.StatusCode, status_pb2.Status]:
-    """A JSON-RPC error as a status code and a `google.rpc.Status`, cut to fit in the trailers."""
+def to_status(error: dict[str, Any], http_status: int) -> tuple[grpc.StatusCode, str, Trailers]:
+    """A JSON-RPC error as a status code, a message and trailers, cut to what clients accept."""
     details = error["data"]
     if isinstance(details, dict):  # a caller who names no version may get the form of 0.3
         details = [details]
@@ -225,9 +231,13 @@ def to_status(error: dict[str, Any], http_status: int) -> tuple[grpc.StatusCode,
     code = BY_HTTP_STATUS.get(http_status, by_reason)
     message = error["message"].encode()[:MESSAGE_BYTES].decode(errors="ignore")
     fields = {"code": code.value[0], "message": message, "details": details}
-    violations = details[-1].get("fieldViolations")
+    found = ChainMap(*details)
     while True:
         status = json_format.ParseDict(fields, status_pb2.Status(), ignore_unknown_fields=True)
-        if status.ByteSize() <= STATUS_BYTES or not violations:
-            return code, status
-        violations.pop()
+        if status.ByteSize() <= STATUS_BYTES or not found.get("fieldViolations"):
+            break
+        found["fieldViolations"].pop()
+    trailers: Trailers = [("grpc-status-details-bin", status.SerializeToString())]
+    if "retryDelay" in found:  # not from the header, which an error that comes late lacks
+        trailers.append(("retry-after", found["retryDelay"].removesuffix("s")))
+    return code, message, trailers

@@ -41,7 +41,7 @@ class ErrorReply:
 
 
 class SlowReply:
-    """The reply to a slow send. White space, which JSON allows before it, keeps it alive."""
+    """The reply to a slow send: spaces that keep it alive, then its JSON and a line feed."""
 
     def __init__(self, call: Call, dialect: Dialect, send: SlowSend, exchange: Exchange) -> None:
         self._call = call
@@ -59,10 +59,10 @@ class SlowReply:
         while record is None:
             yield b" "
             record = await self._send.watch.outcome(self._exchange.patience)
-        yield self._dialect.success(self._call, self._send.result(record)).encode()
+        yield self._dialect.success(self._call, self._send.result(record)).encode() + b"\n"
 
     def _refuse(self, error: A2AError) -> bytes:
-        return ErrorReply(self._call, error, self._dialect).text.encode()
+        return ErrorReply(self._call, error, self._dialect).text.encode() + b"\n"
 
 
 def parse(body: bytes, limits: Limits) -> Call | list[Call]:

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import hmac
+import json
 import uuid
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
@@ -32,8 +33,10 @@ from a2a_core import (
     Push,
     RateLimited,
     SkillError,
+    jsonrpc,
 )
-from examples.grpc_adapter import SERVICE, serve_grpc
+from a2a_core.errors import Unavailable
+from examples.grpc_adapter import SERVICE, STATUS_BYTES, serve_grpc, to_status
 
 from ..processes import free_port
 from ..receiver import receiver
@@ -297,6 +300,28 @@ async def test_a_caller_who_must_wait_is_told_how_long():
         assert off.trailers["retry-after"] == "1"
 
 
+@on_loop
+async def test_a_slow_send_is_told_how_long_too():
+    async def slow(ctx):
+        await asyncio.sleep(0.1)
+        raise RateLimited("Later", retry_after=20)
+
+    async with serving(slow, limits=Limits(heartbeat=0.01)) as at:
+        late = await refusal(at.stub.SendMessage(message()))
+        assert (late.code, late.trailers["retry-after"]) == (StatusCode.RESOURCE_EXHAUSTED, "20")
+        assert late.details[-1]["retryDelay"] == "20s"
+
+
+@on_loop
+async def test_a_send_outlasts_several_heartbeats():
+    async def slow(ctx):
+        await asyncio.sleep(7)
+        return "done"
+
+    async with serving(slow) as at:
+        assert text_of(await at.stub.SendMessage(message())) == "done"
+
+
 @pytest.mark.parametrize(
     ("error", "code"), [(SkillError("No luck"), "INTERNAL"), (RateLimited("No luck"), "RESOURCE_EXHAUSTED")]
 )
@@ -321,6 +346,13 @@ async def test_a_long_error_is_cut_to_what_clients_accept():
         error = await refusal(at.stub.SendMessage(message({"data": {"numbers": ["😀" * 90] * 50}})))
         assert (error.code, error.reason) == (StatusCode.INVALID_ARGUMENT, "INVALID_PARAMS")
         assert error.details[1]["fieldViolations"][0]["field"] == "/numbers/0"
+
+
+def test_violations_are_cut_though_other_details_follow_them():
+    error = Unavailable("Later")
+    error.violations = [("field", "x" * 100)] * 100
+    _, _, trailers = to_status(json.loads(jsonrpc.failure(None, error))["error"], 200)
+    assert len(dict(trailers)["grpc-status-details-bin"]) <= STATUS_BYTES
 
 
 @on_loop
@@ -374,16 +406,19 @@ async def test_an_unread_reply_counts_until_its_caller_leaves():
 
 
 @on_loop
-async def test_a_reply_that_stays_unread_is_dropped():
-    limits = Limits(transfer_bytes=MIB, transfer_time=2)
-    async with serving(lambda ctx: Part(raw=bytes(12 * MIB)), limits=limits) as at:
-        query = pb.GetTaskRequest(id=(await at.agent.send_async("hi")).id)
+async def test_the_unread_reply_to_a_slow_send_counts_too():
+    async def slow(ctx):
+        await asyncio.sleep(0.1)
+        return Part(raw=bytes(12 * MIB))
+
+    async with serving(slow, limits=Limits(transfer_bytes=MIB, heartbeat=0.01)) as at:
         arguments = [("grpc.http2.bdp_probe", 0), ("grpc.max_receive_message_length", -1)]
-        async with grpc.aio.insecure_channel(address_of(at.agent), arguments) as slow:
-            unread = slow.unary_stream(f"/{SERVICE.full_name}/GetTask")(query.SerializeToString())
+        async with grpc.aio.insecure_channel(address_of(at.agent), arguments) as idle:
+            unread = idle.unary_stream(f"/{SERVICE.full_name}/SendMessage")(message().SerializeToString())
             await unread.initial_metadata()
-            assert await unread.code() == StatusCode.CANCELLED
-            assert await at.stub.GetTask(query).code() == StatusCode.OK
+            late = await refusal(at.stub.SendMessage(message()))
+            assert (late.code, late.trailers["retry-after"]) == (StatusCode.UNAVAILABLE, "1")
+            assert "Your message was taken" in late.text
 
 
 @pytest.mark.parametrize("is_streaming", [True, False], ids=["a quiet stream", "no call"])
