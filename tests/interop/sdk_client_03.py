@@ -46,6 +46,7 @@ async def main():
         await connect(streaming=False, polling=True),
     )
     silent = asyncio.create_task(send(client, "awake", skill="stream", delay=7))
+    slow = asyncio.create_task(send(waiting, "late", skill="stream", delay=7))
 
     assert outcome(await send(waiting, "héllo")) == ("completed", ["héllo"])
     assert outcome(await send(client, "a b c", skill="stream", delay=0)) == ("completed", ["a", " b", " c"])
@@ -65,6 +66,7 @@ async def main():
     assert outcome(await send(client, "Ada", task_id=task.id)) == ("completed", ["Hello, Ada!"])
 
     assert outcome(await silent) == ("completed", ["awake"])
+    assert outcome(await slow) == ("completed", ["late"])
     print("ok")
 
 

@@ -62,6 +62,8 @@ async def main():
         await connect(streaming=False, polling=True),
     )
     silent = asyncio.create_task(send(client, "awake", skill="stream", delay=7))
+    seconds = 0 if BINDING == "HTTP+JSON" else 7  # there a send is not kept alive
+    slow = asyncio.create_task(send(waiting, "late", skill="stream", delay=seconds))
 
     (reply,) = await send(waiting, "héllo")
     assert (reply.task.status.state, reply.task.artifacts[0].parts[0].text) == (TaskState.TASK_STATE_COMPLETED, "héllo")
@@ -89,6 +91,7 @@ async def main():
     assert [(task.id, len(task.artifacts)) for task in page.tasks] == [(question.task_id, 1)]
 
     assert chunks(await silent) == ["awake"]
+    assert (await slow)[0].task.artifacts[0].parts[0].text == "late"
     print("ok")
 
 

@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from collections import ChainMap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -61,16 +63,18 @@ def read(tmp_path_factory):
         "frameworks_03.py": python_with(*FRAMEWORKS_03),
         "released_client.py": sys.executable,
     }
-    ways = [*EXPECTED, "broken", "choice", "login", DATA]
-    results = {}
-    with example("a2a_core", "serve", "tests.interop.answers_app:agent") as server:
-        for script, python in scripts.items():
-            command = [python, Path(__file__).with_name(script), server.url, *ways]
-            env = environment(HOME=str(home), PYTHONPATH=str(home), **QUIET)
-            done = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, timeout=600)
-            assert done.returncode == 0, done.stderr
-            results |= json.loads(done.stdout.splitlines()[-1])
-    return results
+    ways = [*EXPECTED, "broken", "choice", "login", "slow", DATA]
+
+    def run(script):
+        command = [scripts[script], Path(__file__).with_name(script), server.url, *ways]
+        env = environment(HOME=str(home), PYTHONPATH=str(home), **QUIET)
+        done = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, timeout=600)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout.splitlines()[-1])
+
+    # Side by side, since each caller waits 7 s for the slow answer.
+    with example("a2a_core", "serve", "tests.interop.answers_app:agent") as server, ThreadPoolExecutor() as pool:
+        return ChainMap(*pool.map(run, scripts))
 
 
 def compact(text):
@@ -80,7 +84,7 @@ def compact(text):
 
 @pytest.mark.parametrize("caller", CALLERS)
 def test_text_arrives_exactly(read, caller):
-    assert {read[caller][way] for way in ("yielded", "returned", "mixed", "progress")} == {ANSWER}
+    assert {read[caller][way] for way in ("yielded", "returned", "mixed", "progress", "slow")} == {ANSWER}
 
 
 @pytest.mark.parametrize("way", ["artifacts", "data", "both", "failure"])

@@ -8,7 +8,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -94,18 +95,37 @@ def test_sigterm_gives_grace_and_ends_every_stream_with_a_state(host, name):
         assert b"Traceback" not in server.process.stderr.read()
 
 
-def test_nginx_in_front_with_a_prefix(host, tmp_path):
+@contextmanager
+def behind_nginx(host, folder, read_timeout=None):
+    """The FastAPI recipe behind the manual's `location`."""
     nginx, port = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin"), free_port()
     assert nginx, "This test needs nginx"
     with host(f"{UVICORN} --root-path /agents") as behind:
         location = re.search(r"```nginx\n(.*?)```", MANUAL, re.DOTALL)[1].replace("8000", str(behind.port))
+        if read_timeout:
+            location = f"proxy_read_timeout {read_timeout};" + re.sub(r"proxy_read_timeout \w+;", "", location)
         folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         server = f"server {{ listen 127.0.0.1:{port};\n{location} }}"
         config = f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {server} }}"
-        (tmp_path / "nginx.conf").write_text(config)
-        with listening(nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr", port=port) as front:
+        (folder / "nginx.conf").write_text(config)
+        with listening(nginx, "-p", folder, "-c", "nginx.conf", "-e", "stderr", port=port) as front:
             front.prefix, front.url = "/agents", front.url + "/agents"
-            assert (exercise(front), exercise(front, "/billing")) == ("Desk", "Billing")
+            yield front
+
+
+def test_nginx_in_front_with_a_prefix(host, tmp_path):
+    with behind_nginx(host, tmp_path) as front:
+        assert (exercise(front), exercise(front, "/billing")) == ("Desk", "Billing")
+
+
+def test_a_slow_send_outlasts_the_patience_of_nginx_and_of_its_caller(host, tmp_path):
+    def send(dialect, timeout):
+        return Client(front.url, headers=login(front, "al"), dialect=dialect, timeout=timeout).send("7").text
+
+    with behind_nginx(host, tmp_path, read_timeout="5s") as front, ThreadPoolExecutor() as pool:
+        silent = pool.submit(send, "1.0-rest", 20)  # it is not kept alive, which shows that the limit holds
+        assert list(pool.map(send, ["1.0", "0.3"], [5, 5])) == ["Hello, al"] * 2
+        assert silent.exception().status == 504
 
 
 @pytest.mark.parametrize("name", COMMANDS)

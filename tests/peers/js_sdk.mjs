@@ -1,5 +1,5 @@
 // The official JavaScript SDK: URL BINDING MODE WAY... -> JSON of the text and data that it gets.
-// The mode is `send` or `stream`.
+// The mode is `send` or `stream`, or `list` for the number of the caller's tasks.
 
 import { SendMessageRequest, TaskState } from "@a2a-js/sdk";
 import { ClientFactory, ClientFactoryOptions } from "@a2a-js/sdk/client";
@@ -35,7 +35,11 @@ async function ask(text, taskId) {
   return turn.output + shown(turn.status.message) + (isWaiting ? await ask("Those", turn.taskId) : "");
 }
 
+async function list() {
+  const serviceParameters = { Authorization: "Bearer s3cret" };
+  return (await client.listTasks({ pageSize: 1 }, { serviceParameters })).totalSize;
+}
+
 const read = {};
-for (const way of ways) read[way] = await ask(way);
-read.listed = (await client.listTasks({ pageSize: 1 })).tasks.length;
+for (const way of ways) read[way] = await (mode === "list" ? list() : ask(way));
 console.log(JSON.stringify(read));

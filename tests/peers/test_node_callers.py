@@ -44,7 +44,7 @@ CALLERS = {
 # Where a caller shows something else, by the start of its name. docs/callers.md lists these limits.
 EXCEPTIONS = {
     "gemini": {DATA: DATA * 2, "broken": "Noluck0,"},
-    "gemini stream": {"progress": "LookingDone" + ANSWER},
+    "gemini stream": {"progress": "LookingWorkingDone" + ANSWER},
     "mastra parent": {"question": ""},  # the parent's run is suspended, for its user to answer
     "sdk": {DATA: DATA * 2},  # the script prints both the data and the text
 }
@@ -78,14 +78,16 @@ def test_each_way_of_answering_is_read_once(call, caller):
     assert all(ANSWER in read[way] for way in ("yielded", "returned", "mixed", "progress"))
 
 
-@pytest.mark.parametrize("caller", [name for name in CALLERS if name.endswith("send")])
-def test_a_send_outlasts_several_heartbeats(call, caller):
+@pytest.mark.parametrize("caller", CALLERS)
+def test_a_call_outlasts_several_heartbeats(call, caller):
     assert bare(call(caller, "slow")["slow"]) == ANSWER
 
 
-@pytest.mark.parametrize("caller", ["sdk stream", "sdk rest stream"])
-def test_the_sdk_lists_tasks_with_no_filter(call, caller):
-    assert call(caller, *EXPECTED)["listed"] == 1
+@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
+def test_the_sdk_lists_tasks_with_no_filter(run_node, binding):
+    with example("a2a_core", "serve", env={"A2A_API_KEY": "s3cret"}) as server:
+        Client(server.url, token="s3cret").send("hi")
+        assert run_node(JS_SDK, "js_sdk.mjs", server.url, binding, "list", "all") == {"all": 1}
 
 
 def test_the_sdk_and_our_client_verify_each_others_signatures(run_node):
