@@ -128,6 +128,16 @@ def test_a_slow_send_outlasts_the_patience_of_nginx_and_of_its_caller(host, tmp_
         assert silent.exception().status == 504
 
 
+def test_an_offer_of_h2c_gets_an_error_whose_cure_works(host):
+    def post(command):
+        with host(command) as server:
+            offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+            return server.call("SendMessage", v1("0"), headers=offer | login(server, "al")).json
+
+    assert "--http h11" in post(UVICORN)["error"]["message"]
+    assert text_of(post(f"{UVICORN} --http h11")["result"]["task"]) == "Hello, al"
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_chunked_body_is_served_within_the_limit(host, name):
     def post(*pieces):

@@ -1,4 +1,4 @@
-"""A graph for LangGraph's server. Its stub model reasons, calls a tool that does what the message names, and answers."""
+"""A graph for LangGraph's server. Its stub model calls a tool that does what the message names, and answers."""
 
 import time
 

@@ -45,7 +45,9 @@ def test_bad_requests(serve, verb, path, body, headers, status, code, cause):
 
 
 @pytest.mark.parametrize("host_kind", [AsgiHost])
-@pytest.mark.parametrize("framing", [{"Content-Length": "130"}, {"Content-Length": None, "Transfer-Encoding": "chunked"}])
+@pytest.mark.parametrize(
+    "framing", [{"Content-Length": "130"}, {"Content-Length": None, "Transfer-Encoding": "chunked"}]
+)
 def test_a_body_that_the_server_dropped_at_an_upgrade(serve, framing):
     host = serve(echo)
     upgrade = {"Upgrade": "h2c"}
