@@ -2,6 +2,15 @@
 
 The methods of the gRPC service have the names of 1.0's JSON-RPC methods, and protobuf's JSON for
 its messages is their params and results. So each call is handed to the agent as JSON-RPC.
+
+Some limits differ from those over HTTP:
+
+- `Limits.body` applies to a message and to its JSON form, in which a file is a third larger.
+  `Limits.values` is checked only after that conversion.
+- `transfer_bytes` and `transfer_time` do not limit uploads: gRPC receives a whole message first.
+- A large reply counts against `transfer_bytes` until its caller reads it or leaves. There is no
+  time limit, since gRPC would keep the bytes after one.
+- Protobuf's parsers refuse objects that are nested about 32 levels deep.
 """
 
 import asyncio

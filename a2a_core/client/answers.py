@@ -1,4 +1,21 @@
-"""Finding the answer of a turn, which agents put in an artifact, a status or the history."""
+"""Finding the answer of a turn. It is the first of these that the turn has.
+
+1. The artifacts. Those of the completed task win over what was streamed. If a stream completes
+   with no text in any artifact, the task is fetched.
+2. The message of the last status. After a question, a task may still hold artifacts of earlier
+   turns. If the new turn adds no text to them, `text` is this message and `output` has them.
+3. All that the agent said after the caller's message, in working statuses or in the history. It is
+   joined into `status.message`. A separator may be guessed wrongly, but no text is dropped.
+
+The caller's own words, reasoning and progress are never the answer. Progress has `progress` or
+`percent` in the metadata of the message or of its status event. Only a stream sees the event's, so
+a send takes a note that was marked only there for an answer. In the completed status, a mark counts
+only if `progress` is true or the number is short of the end: 100, or 1 for `progress`.
+
+With no answer to give, the client raises InvalidAgentResponse in two cases. The whole reply is one
+message that is no answer. Or part of an answer was seen before a dropped connection or between
+polls, and the task completed with none stored.
+"""
 
 from __future__ import annotations
 

@@ -40,7 +40,11 @@ _MAX_PAGES = 100  # of push configs; a faulty agent may name a next page for eve
 
 
 class AsyncClient(BaseClient):
-    """Calls one agent from async code. It has the arguments and methods of `Client`."""
+    """Calls one agent from async code. It has the arguments and methods of `Client`.
+
+    Each call in progress does its I/O on a thread, so it never blocks the event loop. Cancelling
+    the asyncio task closes the connection, but the remote task goes on.
+    """
 
     _waits = ON_LOOP
 
@@ -67,6 +71,8 @@ class AsyncClient(BaseClient):
 
     async def schema(self, skill: str, **options: Unpack[CallOptions]) -> SkillSchema:
         """The JSON Schemas of a skill's `input` and `output`, as the agent's card publishes them.
+
+        A schema of which the card gives only the URL comes as a `$ref`. It is not fetched.
 
         Args:
             skill: Its id. If the public card lacks it, the extended card is asked.
@@ -147,6 +153,9 @@ class AsyncClient(BaseClient):
     ) -> Result:
         """Answer a task that waits for input.
 
+        To tell this turn's output from the earlier, it may get the task first. Pass its result, not
+        the id, to `get` or `wait`, so that they can tell too.
+
         Args:
             task: The task or its id. Given the task, the answer counts only for that question.
             content: Text, a `Part`, a `Message`, or any value that fits `task.schema`.
@@ -192,7 +201,8 @@ class AsyncClient(BaseClient):
 
         Args:
             task: The task or its id.
-            timeout: The most seconds to wait, or None for no limit. With 0 it asks once.
+            timeout: The most seconds to wait, or None for no limit. With 0 it asks once, within
+                the client's own `timeout`.
             headers: More headers for each request.
 
         Returns:
@@ -314,7 +324,8 @@ class Client(BaseClient):
     """Calls one agent. Threads and forked processes may share it.
 
     Every call takes `headers` and `timeout`, and raises an `A2AError` if it is refused or gets no
-    answer. `__init__` describes the options.
+    answer. `__init__` describes the options. Each process has its own connections, and reuses one
+    only if it has been idle for less than 4 seconds.
     """
 
     _waits = ON_THREAD

@@ -70,18 +70,20 @@ class BaseClient:
             card: A card that you hold, so that none is fetched.
             endpoint: The URL to call, in place of the one that the card names.
             token: A bearer token or API key, or a sync or async function that gives one.
-            headers: More headers, or such a function. They are guarded as credentials.
+            headers: More headers, or such a function. They are guarded as credentials. Unless they
+                have a `User-Agent`, it is `a2a-core/` and the version.
             tracer: A function from a `Span` to a context manager, which is held for that request.
             dialect: "1.0", "1.0-rest", "0.3" or "omniroute". By default the card decides.
             extensions: The URIs of the extensions to activate.
             verify: Checks the card's signature, as `verify(signature, data)`. It refuses by
-                raising or by returning False.
+                raising or by returning False. For several keys, try each in it. It checks the
+                extended card too, and `card()` then gives only the signed fields.
             trusted_origins: Other origins that a card or a redirect may send credentials to.
             ssl_context: For TLS, in place of the system's trust.
             timeout: The seconds that the agent may be silent, or None for no limit.
             connect_timeout: The seconds for connecting.
             patience: The seconds for which a stream or `wait` retries an unreachable agent.
-            max_reply: The most bytes in one reply or event.
+            max_reply: The most bytes in one reply or event. A stream may have four times as many.
 
         Raises:
             TypeError, ValueError: An option is not valid, or there is no address.

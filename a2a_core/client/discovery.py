@@ -1,4 +1,16 @@
-"""Finding the card from the URL that the user gave: the agent's base, its card or its endpoint."""
+"""Finding the card from the URL that the user gave: the agent's base, its card or its endpoint.
+
+A URL that ends in `.json` is the card. For any other, these places are tried in turn:
+
+1. `/.well-known/agent-card.json` and `/.well-known/agent.json` under the URL.
+2. The URL itself. A document with no address, or with only a name and an address, is used only if
+   step 3 finds nothing.
+3. The same two paths under the URL's parent, and then at its origin. A card there counts only if
+   one of its endpoints has the URL's path.
+
+If a card from step 2 or 3 has an endpoint with the URL's path, the client calls the URL's own host.
+The URL's query goes with each of these requests, and with calls to an endpoint at the same origin.
+"""
 
 from __future__ import annotations
 

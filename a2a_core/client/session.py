@@ -39,7 +39,12 @@ _CARD_HEADERS = {"Accept": "application/json", **Wire1.headers}
 
 
 class CallOptions(TypedDict, total=False):
-    """What every call takes: more headers, and the seconds that the whole call may take."""
+    """What every call takes: more headers, and the seconds that the whole call may take.
+
+    That time includes fetching the card, looking up the host, and the user's `token`, `headers`
+    and `verify`. A sync one runs on another thread, and is left to finish there if time runs out.
+    An async one that blocks the caller's event loop cannot be interrupted.
+    """
 
     headers: Mapping[str, str] | None
     timeout: float | None

@@ -20,7 +20,8 @@ class Update:
     Attributes:
         task_id: The task's id, or None if the skill makes no task.
         state: The task's state after this step.
-        text: What it adds to the answer. It is often empty.
+        text: What it adds to the answer. It is often empty. A line feed marks a move to another
+            artifact, and text that is sent again unchanged is left out.
         artifact: The new output, if this step has any.
         status: The new status, with its progress note, question or reason.
         message: The whole answer of a skill that makes no task.

@@ -90,6 +90,9 @@ class Proxy:
 def proxy_for(origin: WebOrigin) -> Proxy | None:
     """None means a direct connection. To a proxy, loopback would mean its own machine.
 
+    The variables are read as urllib reads them: a proxy is `http://host:port`, perhaps with
+    `user:password@`, and `NO_PROXY` takes hosts and domains, not networks. HTTPS is tunnelled.
+
     Raises:
         ValueError: The variable names no HTTP proxy.
     """

@@ -41,7 +41,11 @@ _ERRORS = {
 
 
 class OmniRouteWire(Wire):
-    """OmniRoute's private dialect."""
+    """OmniRoute's private dialect.
+
+    It returns less than the others: there is one artifact, a file arrives as data, streamed data
+    arrives as JSON text, and only a send gives a `context_id`.
+    """
 
     name = "omniroute"
     methods = {operation: method for method, operation in methods.Messages.methods.items()}
