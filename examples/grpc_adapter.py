@@ -2,10 +2,20 @@
 
 The methods of the gRPC service have the names of 1.0's JSON-RPC methods, and protobuf's JSON for
 its messages is their params and results. So each call is handed to the agent as JSON-RPC.
+
+Some limits differ from those over HTTP:
+
+- `Limits.body` applies to a message and to its JSON form, in which a file is a third larger.
+  `Limits.values` is checked only after that conversion.
+- `transfer_bytes` and `transfer_time` do not limit uploads: gRPC receives a whole message first.
+- A large reply counts against `transfer_bytes` until its caller reads it or leaves. There is no
+  time limit, since gRPC would keep the bytes after one.
+- Protobuf's parsers refuse objects that are nested about 32 levels deep.
 """
 
 import asyncio
 import json
+from collections import ChainMap
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing
 from functools import partial
@@ -21,6 +31,7 @@ from google.rpc import error_details_pb2, status_pb2  # noqa: F401 (it registers
 from a2a_core import Agent, Request, Response, errors, jsonrpc, sse
 
 T = TypeVar("T")
+Trailers = list[tuple[str, str | bytes]]
 
 SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
 LARGE = 32 * 1024  # bytes; a larger message is converted on a thread
@@ -28,10 +39,11 @@ LARGE = 32 * 1024  # bytes; a larger message is converted on a thread
 MESSAGE_BYTES = 1000
 STATUS_BYTES = 3000
 KEEPALIVE_MS = 30_000
+MIN_PING_MS = 500  # a caller who keeps pinging more often is dropped
 FLUSH_SECONDS = 2  # for the last replies to leave, once the agent has closed
 
 BODY_HEADERS = ("content-type", "content-length", "content-encoding", "transfer-encoding")
-REPLY_HEADERS = ("a2a-extensions", "x-a2a-extensions", "retry-after", "www-authenticate")
+REPLY_HEADERS = ("a2a-extensions", "x-a2a-extensions", "www-authenticate")
 BY_HTTP_STATUS = {
     401: grpc.StatusCode.UNAUTHENTICATED,
     403: grpc.StatusCode.PERMISSION_DENIED,
@@ -39,7 +51,7 @@ BY_HTTP_STATUS = {
     429: grpc.StatusCode.RESOURCE_EXHAUSTED,
     503: grpc.StatusCode.UNAVAILABLE,
 }
-BY_REASON = {
+BY_REASON = {  # section 5.4 of specification 1.0.1
     "PARSE_ERROR": grpc.StatusCode.INVALID_ARGUMENT,
     "INVALID_REQUEST": grpc.StatusCode.INVALID_ARGUMENT,
     "INVALID_PARAMS": grpc.StatusCode.INVALID_ARGUMENT,
@@ -48,9 +60,9 @@ BY_REASON = {
     "TASK_NOT_CANCELABLE": grpc.StatusCode.FAILED_PRECONDITION,
     "EXTENDED_AGENT_CARD_NOT_CONFIGURED": grpc.StatusCode.FAILED_PRECONDITION,
     "EXTENSION_SUPPORT_REQUIRED": grpc.StatusCode.FAILED_PRECONDITION,
-    "PUSH_NOTIFICATION_NOT_SUPPORTED": grpc.StatusCode.UNIMPLEMENTED,
-    "UNSUPPORTED_OPERATION": grpc.StatusCode.UNIMPLEMENTED,
-    "VERSION_NOT_SUPPORTED": grpc.StatusCode.UNIMPLEMENTED,
+    "PUSH_NOTIFICATION_NOT_SUPPORTED": grpc.StatusCode.FAILED_PRECONDITION,
+    "UNSUPPORTED_OPERATION": grpc.StatusCode.FAILED_PRECONDITION,
+    "VERSION_NOT_SUPPORTED": grpc.StatusCode.FAILED_PRECONDITION,
     "PERMISSION_DENIED": grpc.StatusCode.PERMISSION_DENIED,
     "RATE_LIMITED": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "UNAVAILABLE": grpc.StatusCode.UNAVAILABLE,
@@ -78,6 +90,9 @@ async def serve_grpc(
     defaults = {
         "grpc.max_receive_message_length": min(int(agent.limits.body), 2**31 - 1),
         "grpc.keepalive_time_ms": KEEPALIVE_MS,  # frees the streams of a caller who has vanished
+        # By default gRPC drops a caller who pings a quiet connection more than once in 5 minutes.
+        "grpc.http2.min_ping_interval_without_data_ms": MIN_PING_MS,
+        "grpc.keepalive_permit_without_calls": 1,
         "grpc.so_reuseport": 0,  # or a second program on this port would take some of the calls
     }
     arguments = {**defaults, **(options or {})}
@@ -131,9 +146,8 @@ async def write_response(
     async for text in replies(response):
         reply = await convert(from_jsonrpc, method, text)
         if isinstance(reply, dict):
-            code, status = to_status(reply, response.status)
-            details = ("grpc-status-details-bin", status.SerializeToString())
-            await context.abort(code, status.message, (*unsent, details))  # it raises
+            code, message, trailers = to_status(reply, response.status)
+            await context.abort(code, message, (*unsent, *trailers))  # it raises
         if unsent:
             await context.send_initial_metadata(unsent)
             unsent = []
@@ -151,13 +165,20 @@ def request_headers(context: grpc.aio.ServicerContext) -> list[tuple[str, str]]:
 
 async def replies(response: Response) -> AsyncIterator[str]:
     """The JSON-RPC replies in a response: its body, or each event of its stream."""
-    if response.headers.get("content-type") != sse.HEADERS["content-type"]:
-        yield b"".join([chunk async for chunk in response]).decode()
-        return
-    decoder = sse.Decoder(limit=2**31)  # the agent has bounded them already
-    async for chunk in response:
-        for event in decoder.feed(chunk):
-            yield event.data
+    # Nothing is read ahead: a large reply counts as unread by its caller only until the next read.
+    if not response.stream:
+        yield response.body.decode()
+    elif response.headers["content-type"] == sse.HEADERS["content-type"]:
+        decoder = sse.Decoder(limit=2**31)  # the agent has bounded them already
+        async for chunk in response:
+            for event in decoder.feed(chunk):
+                yield event.data
+    else:  # a slow send, whose reply comes after spaces and ends the line
+        line = bytearray()
+        async for chunk in response:
+            line += chunk
+            if line.endswith(b"\n"):
+                yield line.decode()
 
 
 async def convert(function: Callable[..., T], method: MethodDescriptor, source: bytes | str) -> T:
@@ -189,22 +210,27 @@ def with_integers(value: Any) -> Any:
     return value
 
 
+def exact_integer(digits: str) -> int | str:
+    """An integer that a float would round goes as text, as int64 does in protobuf's JSON."""
+    return int(digits) if abs(int(digits)) <= 2**53 else digits
+
+
 def from_jsonrpc(method: MethodDescriptor, text: str) -> bytes | dict[str, Any]:
     """A reply's result as the method's message, or else its error object."""
-    reply = json.loads(text)
+    reply = json.loads(text, parse_int=exact_integer)
     if "error" in reply:
         return dict(reply["error"])
     kind = message_factory.GetMessageClass(method.output_type)
     try:
         message = json_format.ParseDict(reply["result"] or {}, kind(), ignore_unknown_fields=True)
-    except (json_format.ParseError, OverflowError) as error:
+    except json_format.ParseError as error:
         failure = errors.InternalError(f"The reply has no protobuf form: {str(error)[:100]}")
         return from_jsonrpc(method, jsonrpc.failure(None, failure))
     return bytes(message.SerializeToString())
 
 
-def to_status(error: dict[str, Any], http_status: int) -> tuple[grpc.StatusCode, status_pb2.Status]:
-    """A JSON-RPC error as a status code and a `google.rpc.Status`, cut to fit in the trailers."""
+def to_status(error: dict[str, Any], http_status: int) -> tuple[grpc.StatusCode, str, Trailers]:
+    """A JSON-RPC error as a status code, a message and trailers, cut to what clients accept."""
     details = error["data"]
     if isinstance(details, dict):  # a caller who names no version may get the form of 0.3
         details = [details]
@@ -214,9 +240,13 @@ def to_status(error: dict[str, Any], http_status: int) -> tuple[grpc.StatusCode,
     code = BY_HTTP_STATUS.get(http_status, by_reason)
     message = error["message"].encode()[:MESSAGE_BYTES].decode(errors="ignore")
     fields = {"code": code.value[0], "message": message, "details": details}
-    violations = details[-1].get("fieldViolations")
+    found = ChainMap(*details)
     while True:
         status = json_format.ParseDict(fields, status_pb2.Status(), ignore_unknown_fields=True)
-        if status.ByteSize() <= STATUS_BYTES or not violations:
-            return code, status
-        violations.pop()
+        if status.ByteSize() <= STATUS_BYTES or not found.get("fieldViolations"):
+            break
+        found["fieldViolations"].pop()
+    trailers: Trailers = [("grpc-status-details-bin", status.SerializeToString())]
+    if "retryDelay" in found:  # not from the header, which an error that comes late lacks
+        trailers.append(("retry-after", found["retryDelay"].removesuffix("s")))
+    return code, message, trailers

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import hmac
+import json
 import uuid
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
@@ -32,8 +33,10 @@ from a2a_core import (
     Push,
     RateLimited,
     SkillError,
+    jsonrpc,
 )
-from examples.grpc_adapter import SERVICE, serve_grpc
+from a2a_core.errors import Unavailable
+from examples.grpc_adapter import SERVICE, STATUS_BYTES, serve_grpc, to_status
 
 from ..processes import free_port
 from ..receiver import receiver
@@ -161,6 +164,13 @@ async def test_whole_numbers_reach_a_skill_as_integers():
 
 
 @on_loop
+async def test_an_integer_that_a_float_would_round_reaches_the_caller_as_text():
+    async with serving(lambda ctx: [2**53, -(2**53) - 1, 10**400]) as at:
+        reply = await at.stub.SendMessage(message())
+        assert MessageToDict(reply.task.artifacts[0].parts[0].data) == [2**53, "-9007199254740993", str(10**400)]
+
+
+@on_loop
 async def test_push_configs_and_their_notifications():
     with receiver() as hook:
         hook.is_up = True
@@ -260,10 +270,10 @@ async def test_errors_have_their_status_and_details():
             (stub.GetTask(pb.GetTaskRequest(id="none")), "NOT_FOUND", "TASK_NOT_FOUND"),
             (stub.SubscribeToTask(pb.SubscribeToTaskRequest(id="none")), "NOT_FOUND", "TASK_NOT_FOUND"),
             (stub.CancelTask(pb.CancelTaskRequest(id=done)), "FAILED_PRECONDITION", "TASK_NOT_CANCELABLE"),
-            (stub.SubscribeToTask(pb.SubscribeToTaskRequest(id=done)), "UNIMPLEMENTED", "UNSUPPORTED_OPERATION"),
-            (stub.CreateTaskPushNotificationConfig(hook), "UNIMPLEMENTED", "PUSH_NOTIFICATION_NOT_SUPPORTED"),
+            (stub.SubscribeToTask(pb.SubscribeToTaskRequest(id=done)), "FAILED_PRECONDITION", "UNSUPPORTED_OPERATION"),
+            (stub.CreateTaskPushNotificationConfig(hook), "FAILED_PRECONDITION", "PUSH_NOTIFICATION_NOT_SUPPORTED"),
             (stub.GetExtendedAgentCard(card), "FAILED_PRECONDITION", "EXTENDED_AGENT_CARD_NOT_CONFIGURED"),
-            (stub.SendMessage(message(), metadata=version), "UNIMPLEMENTED", "VERSION_NOT_SUPPORTED"),
+            (stub.SendMessage(message(), metadata=version), "FAILED_PRECONDITION", "VERSION_NOT_SUPPORTED"),
             (stub.SendMessage(message({"data": {}})), "INVALID_ARGUMENT", "CONTENT_TYPE_NOT_SUPPORTED"),
             (stub.SendMessage(pb.SendMessageRequest()), "INVALID_ARGUMENT", "INVALID_PARAMS"),
         ]:
@@ -288,6 +298,28 @@ async def test_a_caller_who_must_wait_is_told_how_long():
         assert (fast.code, off.code) == (StatusCode.RESOURCE_EXHAUSTED, StatusCode.UNAVAILABLE)
         assert int(fast.trailers["retry-after"]) > 1
         assert off.trailers["retry-after"] == "1"
+
+
+@on_loop
+async def test_a_slow_send_is_told_how_long_too():
+    async def slow(ctx):
+        await asyncio.sleep(0.1)
+        raise RateLimited("Later", retry_after=20)
+
+    async with serving(slow, limits=Limits(heartbeat=0.01)) as at:
+        late = await refusal(at.stub.SendMessage(message()))
+        assert (late.code, late.trailers["retry-after"]) == (StatusCode.RESOURCE_EXHAUSTED, "20")
+        assert late.details[-1]["retryDelay"] == "20s"
+
+
+@on_loop
+async def test_a_send_outlasts_several_heartbeats():
+    async def slow(ctx):
+        await asyncio.sleep(7)
+        return "done"
+
+    async with serving(slow) as at:
+        assert text_of(await at.stub.SendMessage(message())) == "done"
 
 
 @pytest.mark.parametrize(
@@ -316,6 +348,13 @@ async def test_a_long_error_is_cut_to_what_clients_accept():
         assert error.details[1]["fieldViolations"][0]["field"] == "/numbers/0"
 
 
+def test_violations_are_cut_though_other_details_follow_them():
+    error = Unavailable("Later")
+    error.violations = [("field", "x" * 100)] * 100
+    _, _, trailers = to_status(json.loads(jsonrpc.failure(None, error))["error"], 200)
+    assert len(dict(trailers)["grpc-status-details-bin"]) <= STATUS_BYTES
+
+
 @on_loop
 async def test_a_message_that_has_no_json_form_is_refused():
     not_a_number = message({"data": 0})
@@ -328,9 +367,9 @@ async def test_a_message_that_has_no_json_form_is_refused():
             assert (error.code, error.reason) == (StatusCode.INVALID_ARGUMENT, "INVALID_PARAMS")
 
 
-@pytest.mark.parametrize("data", [[10**400], functools.reduce(lambda inner, _: {"a": inner}, range(60), 1)])
 @on_loop
-async def test_a_reply_that_has_no_protobuf_form_says_so(data):
+async def test_a_reply_that_has_no_protobuf_form_says_so():
+    data = functools.reduce(lambda inner, _: {"a": inner}, range(60), 1)
     async with serving(lambda ctx: {"data": data}) as at:
         error = await refusal(at.stub.SendMessage(message()))
         assert (error.code, "no protobuf form" in error.text) == (StatusCode.INTERNAL, True)
@@ -364,6 +403,39 @@ async def test_an_unread_reply_counts_until_its_caller_leaves():
             assert "Limits.transfer_bytes" in (await refusal(at.stub.GetTask(query))).text
         while await at.stub.GetTask(query).code() != StatusCode.OK:
             await asyncio.sleep(0.01)
+
+
+@on_loop
+async def test_the_unread_reply_to_a_slow_send_counts_too():
+    async def slow(ctx):
+        await asyncio.sleep(0.1)
+        return Part(raw=bytes(12 * MIB))
+
+    async with serving(slow, limits=Limits(transfer_bytes=MIB, heartbeat=0.01)) as at:
+        arguments = [("grpc.http2.bdp_probe", 0), ("grpc.max_receive_message_length", -1)]
+        async with grpc.aio.insecure_channel(address_of(at.agent), arguments) as idle:
+            unread = idle.unary_stream(f"/{SERVICE.full_name}/SendMessage")(message().SerializeToString())
+            await unread.initial_metadata()
+            late = await refusal(at.stub.SendMessage(message()))
+            assert (late.code, late.trailers["retry-after"]) == (StatusCode.UNAVAILABLE, "1")
+            assert "Your message was taken" in late.text
+
+
+@pytest.mark.parametrize("is_streaming", [True, False], ids=["a quiet stream", "no call"])
+@on_loop
+async def test_a_caller_with_keepalive_is_not_dropped(is_streaming):
+    keepalive = {
+        "grpc.keepalive_time_ms": 1000,
+        "grpc.keepalive_permit_without_calls": 1,
+        "grpc.http2.max_pings_without_data": 0,
+    }
+    async with serving(forever) as at, grpc.aio.insecure_channel(address_of(at.agent), [*keepalive.items()]) as channel:
+        await channel.channel_ready()
+        if is_streaming:
+            stream = a2a_pb2_grpc.A2AServiceStub(channel).SendStreamingMessage(message())
+            await stream.read()
+        await asyncio.sleep(6)  # gRPC's default drops the caller at the fourth ping
+        assert channel.get_state() == grpc.ChannelConnectivity.READY
 
 
 @on_loop
