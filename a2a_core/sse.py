@@ -95,8 +95,9 @@ class Decoder:
     def __init__(self, limit: int = 64 * 1024 * 1024) -> None:
         self.retry: int | None = None
         self._limit = limit
-        self._line = bytearray()
-        self._data = bytearray()
+        self._rest = bytearray()  # of a line that has not ended
+        self._data: list[bytes] = []
+        self._size = 0
         self._event = ""
         self._id: str | None = None
         self._at_start = True
@@ -105,49 +106,49 @@ class Decoder:
     def feed(self, chunk: bytes) -> list[Event]:
         """The events that `chunk` completes. Raises ValueError for one that is over the limit."""
         events = []
-        for piece in chunk.splitlines(keepends=True):
-            ends_split_crlf = self._after_cr and piece == b"\n"
-            self._after_cr = piece.endswith(b"\r")
-            if ends_split_crlf:
-                continue
-            self._line += piece
-            if len(self._line) + len(self._data) > self._limit:
-                raise ValueError(f"an event is larger than {self._limit} bytes")
-            if not piece.endswith((b"\r", b"\n")):
-                continue
-            line = self._pop_line()
-            if line:
+        for line in self._lines(chunk):
+            if line.startswith(b"data:") or line == b"data":
+                self._data.append(line[5:].removeprefix(b" "))
+                self._size += len(line)
+                self._check_size(self._size)
+            elif line:
                 self._take_field(line)
-            elif event := self._pop_event():
-                events.append(event)
+            else:  # the end of an event. One without data is dropped
+                if self._data:
+                    data = b"\n".join(self._data).decode("utf-8", "replace")
+                    events.append(Event(data, self._event or "message", self._id))
+                self._data = []
+                self._size = 0
+                self._event = ""
+        self._check_size(self._size + len(self._rest))
         return events
 
-    def _pop_line(self) -> bytearray:
-        line = self._line.rstrip(b"\r\n")
-        self._line = bytearray()
-        if self._at_start:
+    def _lines(self, chunk: bytes) -> list[bytes]:
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        *lines, rest = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+        if lines and self._rest:
+            lines[0] = bytes(self._rest) + lines[0]
+            self._rest.clear()
+        self._rest += rest
+        if lines and self._at_start:
+            lines[0] = lines[0].removeprefix(_BYTE_ORDER_MARK)
             self._at_start = False
-            return line.removeprefix(_BYTE_ORDER_MARK)
-        return line
+        return lines
 
-    def _pop_event(self) -> Event | None:
-        """A blank line ends an event. One without data is dropped."""
-        event = None
-        if self._data:
-            data = self._data[:-1].decode("utf-8", "replace")
-            event = Event(data, self._event or "message", self._id)
-        self._data = bytearray()
-        self._event = ""
-        return event
+    def _check_size(self, size: int) -> None:
+        if size > self._limit:
+            raise ValueError(f"an event is larger than {self._limit} bytes")
 
-    def _take_field(self, line: bytearray) -> None:
+    def _take_field(self, line: bytes) -> None:
         name, _, value = line.partition(b":")
         value = value.removeprefix(b" ")
-        if name == b"data":
-            self._data += value + b"\n"
+        if name == b"id" and b"\0" not in value:
+            self._id = value.decode("utf-8", "replace") or None
         elif name == b"event":
             self._event = value.decode("utf-8", "replace")
-        elif name == b"id" and b"\0" not in value:
-            self._id = value.decode("utf-8", "replace") or None
         elif name == b"retry" and value.isdigit() and len(value) < 19:
             self.retry = int(value)

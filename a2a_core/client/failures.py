@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from ..errors import A2AError, InvalidAgentResponse, InvalidParams, ParseError, brief
 
@@ -26,13 +25,17 @@ class UntrustedOrigin(A2AError):
     """A card or a redirect points where the client will not go unasked."""
 
 
-@contextmanager
-def parsing(problem: str = "The agent's reply is malformed") -> Iterator[None]:
-    """Turn what a malformed value makes a reader raise into InvalidAgentResponse."""
-    try:
-        yield
-    except (InvalidParams, ParseError, ValueError) as error:
-        cause = str(error).removeprefix("Invalid params: ")
-        raise InvalidAgentResponse(f"{problem}: {brief(cause)}") from error
-    except (AttributeError, LookupError, TypeError) as error:
-        raise InvalidAgentResponse(f"{problem}: {brief(repr(error))}") from error
+class parsing(AbstractContextManager["parsing"]):
+    """Turns what a malformed value makes a reader raise into InvalidAgentResponse."""
+
+    def __init__(self, problem: str = "The agent's reply is malformed") -> None:
+        self._problem = problem
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        if isinstance(error, InvalidParams | ParseError | ValueError):
+            cause = str(error).removeprefix("Invalid params: ")
+            raise InvalidAgentResponse(f"{self._problem}: {brief(cause)}") from error
+        if isinstance(error, AttributeError | LookupError | TypeError):
+            raise InvalidAgentResponse(f"{self._problem}: {brief(repr(error))}") from error

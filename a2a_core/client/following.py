@@ -295,13 +295,13 @@ class RemoteUpdates(Updates):
 
     def _take_snapshot(self, snapshot: Task) -> None:
         """Queue what `snapshot` adds to the task as it is known, except a status that ends it."""
+        if self._task:
+            check_same_task(self._task.id, snapshot)
+            if isinstance(snapshot, Mention):  # before `result`, which joins all the chunks so far
+                return
         is_running = snapshot.state in ACTIVE
         known = self.result
-        if isinstance(known, Task):
-            check_same_task(known.id, snapshot)
-            if isinstance(snapshot, Mention):
-                return
-        else:
+        if not isinstance(known, Task):
             opening = snapshot.status if is_running else Status(WORKING)
             context_id = snapshot.context_id or self._context_id
             known = Task(snapshot.id, context_id, opening, list(self._earlier))

@@ -1,18 +1,20 @@
-"""One HTTP request and its reply, on `http.client`."""
+"""One HTTP request and its reply.
+
+`http.client` writes the request and parses the reply, but only to and from memory. The bytes move
+here, so one path serves a thread, which blocks, and an event loop, which waits for the socket.
+"""
 
 from __future__ import annotations
 
-import socket
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http.client import HTTPException, HTTPMessage, HTTPResponse
 from time import time
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
 from ..errors import A2AError, HTTPError, InvalidAgentResponse
@@ -50,57 +52,47 @@ class RoundTrip:
 
     status: int
     headers: HTTPMessage
+    is_stream: bool  # whether the reply is a stream of events
+    _response: HTTPResponse
 
     def __init__(self, network: Network, origin: WebOrigin, url: str, deadline: Deadline) -> None:
         self.url = url
         self.network = network
         self._origin = origin
         self._deadline = deadline
-        # A socket's timeout binds neither a name lookup nor a reply that comes byte by byte.
-        self._needs_thread = deadline.seconds is not None
-        self._busy = threading.Lock()
+        self._busy = threading.Lock()  # while a step uses the socket, no other thread closes it
         self._closed = False
         self._connection: Connection | None = None
-        self._socket: socket.socket | None = None
-        self._response: HTTPResponse | None = None
-
-    @property
-    def is_stream(self) -> bool:
-        """Whether the reply is a stream of events."""
-        return self.status == 200 and self.headers.get_content_type() == "text/event-stream"
 
     async def open(
         self, waits: Waits, verb: str, headers: dict[str, str], body: bytes | None, repeatable: bool
     ) -> None:
         """Send the request, and read the reply's status and headers."""
-        await self._step(waits, self._send, verb, headers, body, repeatable)
+        await self._step(self._send(waits, verb, headers, body, repeatable))
 
     async def read_some(self, waits: Waits) -> bytes:
         """What has arrived, or nothing at the end."""
-        return await self._step(waits, self._read_block)
+        return await self._step(self._read_block(waits))
 
     async def read_all(self, waits: Waits) -> bytes:
         """The whole body."""
-        return await self._step(waits, self._read_rest, self.network.max_reply)
+        return await self._step(self._read_rest(waits, self.network.max_reply))
 
     async def finish(self, waits: Waits) -> None:
         """Keep the connection if the stream's end follows at once, as it should."""
-        if self._socket:
+        if self._connection:
             self._deadline = Deadline(0.05)
             with suppress(A2AError):
-                await self._step(waits, self._read_rest, _BLOCK)
+                await self._step(self._read_rest(waits, _BLOCK))
 
     def close(self) -> None:
         """Drop the connection, unless the reply has been read to its end."""
         self._closed = True
-        if self._socket:
-            cut(self._socket)
-        if self._busy.acquire(blocking=False):  # or else the step that is under way does this
-            if self._response:
-                self._response.close()
-            if self._connection:
-                self._connection.http.close()
-            self._busy.release()
+        if connection := self._connection:
+            cut(connection.socket)
+            if self._busy.acquire(blocking=False):  # or else the step that is under way does this
+                connection.close()
+                self._busy.release()
 
     def describe(self, error: A2AError) -> A2AError:
         """Add to a refusal what the reply's status and headers say."""
@@ -115,57 +107,65 @@ class RoundTrip:
             error.headers = {name: self.headers[name] for name in names}
         return error
 
-    async def _step(self, waits: Waits, work: Callable[..., T], *args: Any) -> T:
-        try:
-            if waits.on_loop or self._needs_thread:
-                step: Future[T] = self.network.threads.get().future(self._guarded, work, *args)
-                return await self._deadline.result(waits, step)
-            return self._guarded(work, *args)
-        except BaseException:
-            self.close()
-            raise
-
-    def _guarded(self, work: Callable[..., T], *args: Any) -> T:
+    async def _step(self, work: Awaitable[T]) -> T:
         try:
             with self._busy:
-                return work(*args)
-        except TimeoutError as error:
-            if self._deadline.seconds is not None:
-                raise self._deadline.error() from None
-            silence = f"{self._origin} was silent for {self.network.timeout} s"
-            raise ConnectionLost(f"{silence}; it may still be working on the request") from error
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            broken = f"The connection to {self._origin} broke ({cause})"
-            raise ConnectionLost(f"{broken}; the request may have arrived") from error
+                return await work
+        except BaseException as error:
+            self._closed = True
+            if isinstance(error, OSError | HTTPException):
+                raise self._lost(error) from error
+            raise
         finally:
             if self._closed:
                 self.close()
 
-    def _send(
-        self, verb: str, headers: dict[str, str], body: bytes | None, repeatable: bool
+    def _lost(self, error: Exception) -> A2AError:
+        if not isinstance(error, TimeoutError):
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            broken = f"The connection to {self._origin} broke ({cause})"
+            return ConnectionLost(f"{broken}; the request may have arrived")
+        if self._deadline.seconds is not None:
+            return self._deadline.error()
+        silence = f"{self._origin} was silent for {self.network.timeout} s"
+        return ConnectionLost(f"{silence}; it may still be working on the request")
+
+    async def _send(
+        self, waits: Waits, verb: str, headers: dict[str, str], body: bytes | None, repeatable: bool
     ) -> None:
         idle = self.network.idle.get().take(self._origin)
         try:
-            self._send_on(idle or self._connect(), verb, headers, body)
+            await self._send_on(waits, idle or await self._connect(waits), verb, headers, body)
         except ConnectionError:
             if not (idle and repeatable) or self._closed:
                 raise
-            idle.http.close()  # the server closed it just as it was taken up again
-            self._send_on(self._connect(), verb, headers, body)
+            idle.close()  # the server closed it just as it was taken up again
+            await self._send_on(waits, await self._connect(waits), verb, headers, body)
 
-    def _connect(self) -> Connection:
+    async def _connect(self, waits: Waits) -> Connection:
         timeout = self.network.connect_timeout
         left = self._deadline.timeout(None)
         if left is not None:
             timeout = min(left, timeout or left)
-        return connect(self._origin, timeout, self.network.tls)
+        elif not waits.on_loop:
+            return connect(self._origin, timeout, self.network.tls)
+        # A name lookup blocks, and no timeout binds it.
+        made = self.network.threads.get().future(connect, self._origin, timeout, self.network.tls)
+        try:
+            return await self._deadline.result(waits, made)
+        except BaseException:
+            made.add_done_callback(lambda _: None if made.exception() else made.result().close())
+            raise
 
-    def _send_on(
-        self, connection: Connection, verb: str, headers: dict[str, str], body: bytes | None
+    async def _send_on(
+        self,
+        waits: Waits,
+        connection: Connection,
+        verb: str,
+        headers: dict[str, str],
+        body: bytes | None,
     ) -> None:
         self._connection = connection
-        self._socket = connection.http.sock
         if self._closed:
             raise ConnectionAbortedError
         parts = urlsplit(self.url)
@@ -175,34 +175,42 @@ class RoundTrip:
         if connection.forwarder:
             target = f"http://{parts.netloc.encode('idna').decode()}{target}"
             headers = headers | connection.forwarder.headers
-        self._set_timeout()
+        connection.http.request(verb, target, body, headers)
+        unsent = memoryview(connection.buffers.take_sent())
         # A refusal may have come before the body was out.
         with suppress(BrokenPipeError, ConnectionResetError):
-            connection.http.request(verb, target, body, headers)
-        self._set_timeout()
-        self._response = connection.http.getresponse()
-        self.status = self._response.status
-        self.headers = self._response.headers
+            while unsent:
+                unsent = unsent[await connection.send(waits, unsent, self._timeout()) :]
+        while not (response := connection.buffers.attempt(connection.http.getresponse)):
+            await connection.receive(waits, self._timeout())
+        self._response = response
+        self.status = response.status
+        self.headers = response.headers
+        self.is_stream = (
+            self.status == 200 and self.headers.get_content_type() == "text/event-stream"
+        )
 
-    def _set_timeout(self) -> None:
-        assert self._socket
-        self._socket.settimeout(self._deadline.timeout(self.network.timeout))
+    def _timeout(self) -> float | None:
+        return self._deadline.timeout(self.network.timeout)
 
-    def _read_block(self) -> bytes:
-        assert self._response
-        if self._response.isclosed():  # and so may its socket be
-            return b""
-        self._set_timeout()
-        return self._response.read1(_BLOCK)
-
-    def _read_rest(self, limit: int) -> bytes:
+    async def _read_block(self, waits: Waits) -> bytes:
         response = self._response
-        assert response
+        connection = self._connection
+        if connection is None:
+            return b""
+        chunk_left = response.chunk_left
+        while (block := connection.buffers.attempt(response.read1, _BLOCK)) is None:
+            response.chunk_left = chunk_left
+            await connection.receive(waits, self._timeout())
+        return block
+
+    async def _read_rest(self, waits: Waits, limit: int) -> bytes:
+        response = self._response
         body = bytearray()
         while True:
             if len(body) + (response.length or 0) > limit:
                 raise InvalidAgentResponse(f"The reply is larger than {limit} bytes (max_reply)")
-            block = self._read_block()
+            block = await self._read_block(waits)
             if not block:
                 break
             body += block
@@ -215,12 +223,11 @@ class RoundTrip:
     def _release(self) -> None:
         connection = self._connection
         assert connection
-        self._socket = None
         self._connection = None
-        if connection.http.sock and not self._closed:
-            self.network.idle.get().keep(connection)
+        if self._closed or self._response.will_close or connection.buffers.has_unread:
+            connection.close()
         else:
-            connection.http.close()
+            self.network.idle.get().keep(connection)
 
 
 def _seconds_until(retry_after: str) -> float | None:

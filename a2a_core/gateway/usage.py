@@ -171,11 +171,14 @@ class Delta:
 class LenientDecoder(sse.Decoder):
     """It also reads llama.cpp's field `error:`, which the standard would drop."""
 
-    def _take_field(self, line: bytearray) -> None:
-        if line.startswith(b"error:"):
-            super()._take_field(bytearray(b"event: error"))
-            line = line.replace(b"error:", b"data:", 1)
-        super()._take_field(line)
+    def _lines(self, chunk: bytes) -> list[bytes]:
+        lines = []
+        for line in super()._lines(chunk):
+            if line.startswith(b"error:"):
+                lines.append(b"event: error")
+                line = line.replace(b"error:", b"data:", 1)
+            lines.append(line)
+        return lines
 
 
 def read_chunk(event: sse.Event) -> Delta:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
-from uuid import uuid4
 
 from .. import sse
 from ..errors import A2AError, Unavailable
@@ -82,7 +82,7 @@ class EventStream(TaskStream):
 
     def _make_template(self, artifact_id: str, seq: int) -> None:
         """Render one chunk with placeholders: an artifact's chunks differ only in text and id."""
-        placeholder = uuid4().int
+        placeholder = int.from_bytes(os.urandom(16))
         chunk = Chunk(artifact_id, str(placeholder))
         template = self._frames(chunk, seq, last=False, event_id=placeholder)
         template = template.replace(b"%", b"%%")

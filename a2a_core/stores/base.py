@@ -187,6 +187,10 @@ class Store(ABC):
     def purge(self, before: float) -> None:
         """Delete tasks that finished `before` a time and have no notification to send."""
 
+    def find_each(self, queries: Sequence[Query]) -> list[list[Record | A2AError]]:
+        """What `find` gives for each of the `queries`. A distant store can save round trips."""
+        return [self.find(query) for query in queries]
+
     def renew(self, leases: Mapping[str, str], until: float) -> None:
         """Extend each lease that its task still has, and end its grace. Only if `shared`.
 

@@ -11,7 +11,7 @@ import marshal
 import os
 import threading
 from collections import Counter, OrderedDict, deque
-from collections.abc import Iterable, Mapping, Reversible, Sequence
+from collections.abc import Mapping, Reversible, Sequence
 from dataclasses import replace
 from heapq import nlargest
 from itertools import chain
@@ -395,11 +395,9 @@ class _Shards(Generic[T]):
 class _Contexts:
     """The ids of each context's tasks, oldest first."""
 
-    def __init__(self, rows: Iterable[Row]) -> None:
+    def __init__(self) -> None:
         # Most contexts have one task, and a bare id is smaller than a collection.
         self.shards = _Shards[str | dict[str, None]]()
-        for row in rows:
-            self.add(row[CONTEXT], row[ID])
 
     def tasks(self, context_id: str) -> Reversible[str]:
         ids = self.shards.of(context_id).get(context_id, ())
@@ -431,7 +429,7 @@ class Table:
         self._unpacked: dict[str, Record] = {}
         self._packed = _Shards[Row]()
         self._recent: deque[str] = deque()
-        self._contexts: _Contexts | None = None  # many agents never look a context up
+        self._contexts = _Contexts()
         self._by_key: dict[str, str] = {}
 
     def head(self, task_id: str) -> Head | None:
@@ -462,12 +460,7 @@ class Table:
         if context_id is None:
             packed = chain.from_iterable(map(dict.values, self._packed.all))
             return [*packed, *map(self.row, self._unpacked)]
-        return list(map(self.row, self._context_index().tasks(context_id)))
-
-    def _context_index(self) -> _Contexts:
-        if self._contexts is None:  # once: a tenth of a second, if the store is full by now
-            self._contexts = _Contexts(sorted(self.rows(), key=itemgetter(CREATED)))
-        return self._contexts
+        return list(map(self.row, self._contexts.tasks(context_id)))
 
     @staticmethod
     def head_of(row: Row) -> Head:
@@ -494,7 +487,7 @@ class Table:
 
     def last_created(self, owner: str | None, context_id: str) -> float:
         """When an owner's last task in a context was created."""
-        rows = map(self.row, reversed(self._context_index().tasks(context_id)))
+        rows = map(self.row, reversed(self._contexts.tasks(context_id)))
         return next((row[CREATED] for row in rows if row[OWNER] == owner), -inf)
 
     def add(self, head: Head, events: Sequence[Event]) -> None:
@@ -502,8 +495,7 @@ class Table:
         self._unpacked[head.id] = Record(head, list(events))
         self.count += 1
         self.size += head.size
-        if self._contexts:
-            self._contexts.add(head.context_id, head.id)
+        self._contexts.add(head.context_id, head.id)
         if head.once_key:
             self._by_key[head.once_key] = head.id
 
@@ -532,14 +524,12 @@ class Table:
         self.count -= 1
         self.size -= row[SIZE]
         self._by_key.pop(row[ONCE_KEY], None)
-        if self._contexts:
-            self._contexts.remove(row[CONTEXT], task_id)
+        self._contexts.remove(row[CONTEXT], task_id)
 
     def shrink(self) -> None:
         """Free the dicts that are empty: until it is cleared, a dict keeps its largest table."""
         tables: list[dict[str, Any]] = [self._unpacked, self._by_key, *self._packed.all]
-        if self._contexts:
-            tables += self._contexts.shards.all
+        tables += self._contexts.shards.all
         for table in tables:
             if not table:
                 table.clear()

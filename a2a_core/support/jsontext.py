@@ -1,10 +1,12 @@
 """Strict, bounded JSON."""
 
 import base64
+import binascii
 import json
 import math
 import pickle
 import re
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from ..errors import ParseError, brief
@@ -27,7 +29,7 @@ _SURROGATES = re.compile(r"((?:\\\\|\\ud[89ab]..\\ud[c-f]..)++)|\\ud[89a-f]..")
 def dumps(value: Any) -> JSONText:
     """JSON for other programs. A lone surrogate, which strict readers refuse, becomes U+FFFD."""
     text = dumps_exact(value)
-    if r"\ud" not in text:
+    if "\\" not in text or r"\ud" not in text:  # the first is far quicker on a file's base64
         return text
     return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
 
@@ -52,9 +54,7 @@ def loads(body: bytes | str, max_depth: int = 100, max_values: int | None = None
     except ValueError as error:
         problem = str(error).partition(";")[0] if body.strip() else "the body is empty"
         raise ParseError(f"Parse error: {problem}") from None
-    # Most bodies are too short, or have too few brackets, to be deep. They need no walk.
-    may_be_deep = len(text) > 2 * max_depth and text.count("{") + text.count("[") > max_depth
-    if may_be_deep and _deeper_than(value, max_depth):
+    if _may_be_deep(text, max_depth) and _deeper_than(value, max_depth):
         raise _too_deep(max_depth)
     return value
 
@@ -81,6 +81,8 @@ def check_depth(value: Any, max_depth: int = 100) -> None:
 
 def from_base64(text: str) -> bytes:
     """Base64 as protobuf's JSON allows it: either alphabet, padded or not, in lines or not."""
+    with suppress(ValueError):  # the usual form needs no copies
+        return binascii.a2b_base64(text, strict_mode=True)
     text = "".join(str.split(text)).rstrip("=")
     return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
 
@@ -97,12 +99,18 @@ def footprint(value: Any) -> int:
     return len(text) + 64 * (text.count("{") + text.count("[")) + 32 * text.count(",")
 
 
+def _may_be_deep(text: str, max_depth: int) -> bool:
+    """A short body with few brackets needs no walk. In a long one, to count them costs more."""
+    return len(text) > 10_000 or text.count("{") + text.count("[") > max_depth
+
+
 def _check_cost(text: str, max_values: int) -> None:
     """Refuse JSON that would take long to handle, with passes that run at the speed of a copy."""
     unescaped = text.replace("\\\\", "").replace('\\"', "") if "\\" in text else text
-    if unescaped.count('"') // 4 > max_values:  # a member has at most two strings
+    pieces = unescaped.split('"', 4 * max_values + 4)
+    if len(pieces) > 4 * max_values + 4:  # a member has at most two strings
         raise _too_many(max_values)
-    outside_strings = "".join(unescaped.split('"')[::2]).encode("ascii", "ignore")
+    outside_strings = "".join(pieces[::2]).encode("ascii", "ignore")
     digits = outside_strings.translate(_DIGITS_AS_ZEROS, b"+-")
     containers = digits.count(b"[") + digits.count(b"{")
     extreme_floats = digits.count(b"e000")

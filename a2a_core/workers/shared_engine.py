@@ -31,11 +31,14 @@ class _SharedConversations(Conversations):
     _journal: SharedJournal
 
     async def read_ahead(self, waits: Waits, runs: Sequence[Run]) -> None:
-        """An async skill could not wait for the store in `ctx.conversation`."""
+        """An async skill cannot await `ctx.conversation`, so it is read before the skill runs.
+
+        That stops for a skill that has done without. If it reads after all, it blocks that once.
+        """
         calls = self._journal.calls
         runs = [run for run in runs if run.skill.is_async]
-        queries = [self._query(run) for run in runs]
-        readings = [calls.begin_read(calls.store.find, query) for query in queries]
+        runs = [run for run in runs if self.is_read_by.get(run.skill.id, True)]
+        readings = [calls.begin_find(self._query(run)) for run in runs]
         for run, reading in zip(runs, readings, strict=True):
             run.other_tasks = self._messages(run, await calls.result(waits, reading))
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from math import inf
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
@@ -14,12 +16,12 @@ from ..model.events import Event, Head
 from ..model.limits import MIB
 from ..model.snapshots import Record
 from ..stores import codec
-from ..stores.base import Store
+from ..stores.base import Query, Store
 from ..support.logs import logger
 from ..support.threads import Threads
 from ..support.waiting import Waits
 from ..tasks.feeds import Feed, Feeds
-from ..tasks.journal import StoreCalls, store_down
+from ..tasks.journal import StoreCalls, out_of_threads, store_down
 
 T = TypeVar("T")
 STORE_TIMEOUT = 8.0  # seconds for which a caller waits on a store that answers nothing at all
@@ -27,6 +29,7 @@ _LONGEST_READ = 300.0  # and on one read, such as that of a large task, while ot
 _LARGEST_PROBE = MIB // 4
 _FRESH_SECONDS = 1  # for which one answer serves everyone
 _PATIENCE_SECONDS = 2
+_SEARCHES_AT_ONCE = 8
 
 
 class WatchedCalls(StoreCalls):
@@ -37,6 +40,7 @@ class WatchedCalls(StoreCalls):
         self.refused_bytes = 0  # the size of the last write, if that failed
         self.written_at = -inf  # when one last succeeded
         self._readers = threads.pool("reader", limit=4)
+        self._searches: deque[tuple[Query, Future[list[Record | A2AError]]]] = deque()
         self._unanswered_since: float | None = None
 
     @property
@@ -73,6 +77,35 @@ class WatchedCalls(StoreCalls):
     def begin_read(self, method: Callable[..., T], *args: Any) -> Future[T]:
         """Start a read on another thread. `result` waits for it."""
         return self._begin(self._readers, method, args)
+
+    def begin_find(self, query: Query) -> Future[list[Record | A2AError]]:
+        """Start a search. While every reader is busy, those that gather share a round trip."""
+        found: Future[list[Record | A2AError]] = Future()
+        self._searches.append((query, found))
+        try:
+            self._readers.submit(self._find_some)
+        except RuntimeError as error:
+            found.cancel()
+            raise out_of_threads() from error
+        return found
+
+    def _find_some(self) -> None:
+        batch: list[tuple[Query, Future[list[Record | A2AError]]]] = []
+        with suppress(IndexError):
+            while len(batch) < _SEARCHES_AT_ONCE:
+                query, found = self._searches.popleft()
+                if found.set_running_or_notify_cancel():
+                    batch.append((query, found))
+        if not batch:
+            return
+        try:
+            results = self.call(self.store.find_each, [query for query, _ in batch])
+        except A2AError as error:
+            for _, found in batch:
+                found.set_exception(type(error)(error.message))
+        else:
+            for (_, found), result in zip(batch, results, strict=True):
+                found.set_result(result)
 
     async def result(self, waits: Waits, read: Future[T]) -> T:
         """What a read gives. It may take long, for as long as the store answers other calls."""

@@ -73,6 +73,7 @@ async def main(name, url):
         "a send of 64 KB": await cost(send, LONG_TEXT, LONG_TEXT, 100),
         "a stream of one piece": await cost(stream, "hello", "hello", 300),
         "a chunk": await cost(stream, f"count {CHUNKS} 0.001", counted, 1) / CHUNKS,
+        "a chunk in a burst": await cost(stream, f"count {CHUNKS} turn", counted, 5) / CHUNKS,
     }
 
 

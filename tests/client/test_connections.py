@@ -1,16 +1,20 @@
 """The client's connections: after a fork, after a long pause, and through a proxy."""
 
+import asyncio
 import base64
 import gc
+import json
 import os
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import pytest
 
-from a2a_core import Client, Limits
-from a2a_core.client import Unreachable, sockets
+from a2a_core import AsyncClient, Client, Limits
+from a2a_core.client import ConnectionLost, Unreachable, sockets
 from a2a_core.support.outbound import origin_of, proxy_for
 
 from ..agents import make_agent, served
@@ -67,8 +71,8 @@ def test_a_connection_that_has_long_been_idle_is_not_used(mock, monkeypatch):
     monkeypatch.setattr(sockets, "monotonic", lambda: later)
     assert client.send("b").text == "b"
     kept = client._session.transport.network.idle.get().take(origin_of(server.url))
-    assert kept.http.sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
-    kept.http.close()
+    assert kept.socket.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+    kept.close()
 
 
 @pytest.fixture
@@ -136,3 +140,52 @@ def test_an_abandoned_stream_lets_its_connection_go():
             eventually(lambda: agent.stats()["active_streams"] == 0)
     finally:
         gc.enable()
+
+
+def test_a_reply_may_come_a_byte_at_a_time(mock):
+    def script(handler):
+        frame = {"id": handler.call["id"], "result": {"message": {"role": "ROLE_AGENT", "parts": [{"text": "hi"}]}}}
+        event = f"data: {json.dumps(frame)}\n\n"
+        chunks = "".join(f"{len(piece):x};x=1\r\n{piece}\r\n" for piece in (event[:20], event[20:]))
+        head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+        for byte in f"HTTP/1.1 100 Continue\r\n\r\n{head}{chunks}0\r\nTrailer: 1\r\n\r\n".encode():
+            handler.wfile.write(bytes([byte]))
+            time.sleep(0.0002)
+
+    server = mock(lambda handler: script(handler) if handler.rpc else handler.relay(make_agent()))
+
+    async def read(client):
+        return [update.text async for update in client.stream("hi")]
+
+    assert [update.text for update in Client(server.url).stream("hi")] == ["hi"]
+    assert asyncio.run(read(AsyncClient(server.url))) == ["hi"]
+
+
+def test_endless_headers_are_refused(mock):
+    def script(handler):
+        with suppress(OSError):
+            for _ in range(100):
+                handler.wfile.write(b"HTTP/1.1 100 Continue\r\n" + b"X: " + b"x" * 50_000 + b"\r\n\r\n")
+
+    with pytest.raises(ConnectionLost, match="LineTooLong"):
+        Client(mock(script).url).card()
+
+
+class LoopWithoutReaders(asyncio.SelectorEventLoop):
+    """As the usual loop on Windows."""
+
+    def add_reader(self, *arguments):
+        raise NotImplementedError
+
+    add_writer = add_reader
+
+
+@pytest.mark.parametrize("loop", [asyncio.SelectorEventLoop, LoopWithoutReaders])
+@pytest.mark.parametrize("is_secure", [False, True])
+def test_a_large_exchange_on_a_loop(mock, tls, loop, is_secure):
+    agent = make_agent()
+    server = mock(lambda handler: handler.relay(agent), tls.server if is_secure else None)
+    client = AsyncClient(server.url, endpoint=f"{server.url}/a2a", ssl_context=tls.trusting)
+    text = "x" * 6_000_000
+    with asyncio.Runner(loop_factory=loop) as runner:
+        assert runner.run(client.send(text)).text == text

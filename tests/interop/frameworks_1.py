@@ -134,4 +134,5 @@ async def main(url, *ways):
     print(json.dumps(results))
 
 
-asyncio.run(main(*sys.argv[1:]))
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))

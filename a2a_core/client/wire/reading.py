@@ -119,7 +119,7 @@ def _mark_progress(status: Status) -> None:
 def _read_content(shape: Shape, value: Any, where: str) -> dict[str, Any]:
     """The fields of a message or an artifact. If it is marked as reasoning, so is each part."""
     fields = _read_with_parts(shape, value, where)
-    if marks_thought(fields.get("metadata", {})):
+    if "metadata" in fields and marks_thought(fields["metadata"]):
         for part in fields["parts"]:
             part.metadata = (part.metadata or {}) | {"thought": True}
     return fields

@@ -150,15 +150,26 @@ class SQLStore(Store):
         return found
 
     def find(self, query: Query) -> list[Record | A2AError]:
-        where, values = self._where(query)
-        column = "created" if query.order == "created" else "updated"
-        if query.before:
-            where += f" AND ({column}, id) < (?, ?)"
-            values += [query.before[0], key(query.before[1])]
-        values = [query.log_bytes > 0, query.log_bytes, *values, query.limit, query.offset]
-        rows = self._select(_FIND.format(where=where, order=f"{column} DESC, id DESC"), *values)
+        return self.find_each([query])[0]
+
+    def find_each(self, queries: Sequence[Query]) -> list[list[Record | A2AError]]:
+        selects = []
+        values: list[Any] = []
+        for number, query in enumerate(queries):
+            where, filters = self._where(query)
+            column = "created" if query.order == "created" else "updated"
+            if query.before:
+                where += f" AND ({column}, id) < (?, ?)"
+                filters += [query.before[0], key(query.before[1])]
+            values += [query.log_bytes > 0, query.log_bytes, *filters, query.limit, query.offset]
+            one = _FIND.format(where=where, order=f"{column} DESC, id DESC")
+            selects.append(f"SELECT {number}, found.* FROM ({one}) AS found")
+        rows: list[list[Any]] = [[] for _ in queries]
+        for number, *row in self._select(" UNION ALL ".join(selects), *values):
+            rows[number].append(row)
         return [
-            self._record(name, head, log, 0 if log else None) for name, head, log in _by_task(rows)
+            [self._record(name, head, log, 0 if log else None) for name, head, log in _by_task(own)]
+            for own in rows
         ]
 
     def census(self, query: Query | None = None) -> Census:
