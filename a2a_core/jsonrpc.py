@@ -171,7 +171,7 @@ def unknown_method(method: str) -> MethodNotFound:
 
 
 def public(error: Exception) -> A2AError:
-    """What a caller may see of `error`. An unexpected one is logged, and its text withheld."""
+    """The `error` as a caller may see it. An unexpected one is logged, and its text withheld."""
     if isinstance(error, A2AError):
         # Its frames hold the request and the reply, in a cycle that only a full collection frees.
         error.__traceback__ = error.__context__ = error.__cause__ = None

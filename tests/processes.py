@@ -80,9 +80,7 @@ def example(module, *arguments, python=(sys.executable, "-S"), **options):
         assert greeting, process.stderr.read()
         remote = Remote(int(re.search(r"http://127\.0\.0\.1:(\d+)", greeting)[1]), process)
         remote.has_console = greeting.startswith("Console: ")
-        if remote.has_console:
-            process.stdout.readline()
-        remote.curl = process.stdout.readline()
+        remote.curl = next(line for line in process.stdout if line.startswith("curl"))
         yield remote
 
 

@@ -196,6 +196,8 @@ def test_a_row_names_the_methods_and_properties_of_its_class(rows):
     missing = []
     for name, row in rows.items():
         listed = named(row)
+        if isinstance(NAMES.get(name), type) and issubclass(NAMES[name], a2a_core.A2AError):
+            listed |= named(rows["A2AError"])
         for other in re.findall(r"members of `([\w.]+)`", row):
             listed |= named(rows[other])
         missing += [f"{name}.{member}" for member in members(NAMES.get(name)) if member not in listed]

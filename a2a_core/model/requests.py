@@ -69,7 +69,7 @@ class Send:
 
     @classmethod
     def answer(cls, task: Task, content: Input, by_person: bool = False) -> Send:
-        """`content` as the answer to the question that `task` shows. A later one refuses it.
+        """The answer, `content`, to the question that `task` shows. A later one refuses it.
 
         With `by_person`, it says that a person gave it.
         """

@@ -188,7 +188,7 @@ class Store(ABC):
         """Delete tasks that finished `before` a time and have no notification to send."""
 
     def find_each(self, queries: Sequence[Query]) -> list[list[Record | A2AError]]:
-        """What `find` gives for each of the `queries`. A distant store can save round trips."""
+        """The result of `find` for each of the `queries`. A distant store can save round trips."""
         return [self.find(query) for query in queries]
 
     def renew(self, leases: Mapping[str, str], until: float) -> None:

@@ -184,6 +184,8 @@ class StoreContract:
             for log_bytes, lengths in [(1, [2, 0, 0]), (40, [2, 2, 0]), (60, [2, 2, 2])]:
                 found = store.find(Query(None, log_bytes=log_bytes))
                 assert [len(r.log) for r in found if isinstance(r, Record)] == lengths
+            queries = [Query(None, log_bytes=40), Query("nobody"), Query(None, offset=1)]
+            assert store.find_each(queries) == list(map(store.find, queries))
 
     def test_what_is_due_and_what_is_purged(self) -> None:
         with self._opened() as store:

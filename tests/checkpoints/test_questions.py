@@ -42,7 +42,7 @@ def tagged(data, **marks):
 
 def marks_of(task):
     parts = task["status"]["message"]["parts"]
-    return [part["metadata"][URI] for part in parts if "metadata" in part]
+    return [part["metadata"][URI] for part in parts if URI in part.get("metadata", ())]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ async def send(client, data, media_type):
 async def sdk(config):
     async with httpx.AsyncClient() as http:
         card = await A2ACardResolver(http, URL).get_agent_card()
-    published, hints = (MessageToDict(extension.params) for extension in card.capabilities.extensions)
+    published, hints = (MessageToDict(one.params) for one in card.capabilities.extensions if "a2a-protocol" in one.uri)
     schemas = {entry["mediaType"]: entry["schema"] for entry in published["schemas"]}
     book, double = hints["skills"]
     client = await create_client(URL, config)

@@ -96,6 +96,20 @@ def test_a_restart_runs_on_the_loop_that_serves_requests(serve, orphan):
     assert text_of(host.task(orphan, "completed")) == "True"
 
 
+def test_a_conversation_is_read_ahead_only_for_a_skill_that_needs_it(serve, monkeypatch):
+    async def chat(ctx):
+        return recall(ctx) if ctx.text == "recall" else "ok"
+
+    host = serve(chat)
+    context_id = host.send(v1("a"))["contextId"]
+    store, searches = host.agent.tasks.store, []
+    find_each = store.find_each
+    monkeypatch.setattr(store, "find_each", lambda queries: searches.append(queries) or find_each(queries))
+    answers = [text_of(host.send(v1(text, contextId=context_id))) for text in ("b", "recall", "c")]
+    assert answers[1] == "user:a|agent:ok|user:b|agent:ok"
+    assert len(searches) == 2  # late for the first that needed it, and from then on ahead
+
+
 def test_a_program_without_a_host_restarts_tasks_once_it_has_run_for_a_while(serve, orphan):
     clock = later(100)
     agent = serve(clock=clock).agent

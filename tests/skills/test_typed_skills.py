@@ -565,7 +565,7 @@ def test_a_result_is_data_and_text_and_reads_back(annotation, value, data, text)
 )
 def test_a_mismatch_fails_the_task_and_is_logged_with_its_path(annotation, value, logged, caplog):
     task = returning(annotation, value)
-    assert (task.state, task.artifacts, task.status.error_code) == ("failed", [], None)
+    assert (task.state, task.artifacts, task.status.error_code) == ("failed", [], -32603)
     assert "the server's log has the cause" in task.status.text
     assert logged in caplog.text
 
