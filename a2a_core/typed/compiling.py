@@ -170,7 +170,7 @@ class Compiler:
     def _named_tuple(self, kind: Any, types: dict[str, Any]) -> Plan:
         items = [self._field_plan(kind, name, types) for name in kind._fields]
         self.has_defaults |= bool(kind._field_defaults)
-        return TupleOf(items, lambda values: kind(*values), len(kind._field_defaults))
+        return TupleOf(items, lambda values: kind(*values), len(kind._field_defaults), kind._fields)
 
     def _field_plan(self, kind: type, name: str, types: dict[str, Any]) -> Plan:
         with blaming(f"{kind.__name__}.{name}"):

@@ -80,12 +80,17 @@ class TupleOf(Plan):
     """A tuple with a type for each place. A caller may leave out the last `optional` places."""
 
     def __init__(
-        self, items: Sequence[Plan], make: Callable[[list[Any]], Any] = tuple, optional: int = 0
+        self,
+        items: Sequence[Plan],
+        make: Callable[[list[Any]], Any] = tuple,
+        optional: int = 0,
+        names: Sequence[str] = (),
     ) -> None:
         self.expected = f"a list of {len(items)} items"
         self._items = items
         self._make = make
         self._required = len(items) - optional
+        self._names = names
 
     def read(self, value: Any, walk: Walk) -> Any:
         self._check_length(value, self._required)
@@ -100,8 +105,11 @@ class TupleOf(Plan):
         length = len(self._items)
         least = length if definitions.for_output else self._required
         schema = {"type": "array", "minItems": least, "maxItems": length}
-        if self._items:
-            schema["prefixItems"] = [item.schema(definitions) for item in self._items]
+        places = [item.schema(definitions) for item in self._items]
+        for place, name in zip(places, self._names, strict=False):
+            place["title"] = name
+        if places:
+            schema["prefixItems"] = places
         return schema
 
     def _check_length(self, value: Any, least: int) -> None:

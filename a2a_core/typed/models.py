@@ -16,6 +16,7 @@ from ..support import jsontext
 from ..support.functions import is_model
 from . import hints
 from .plans import MAX_FAULTS, Definitions, Fault, Mismatch, Plan, Schema, Walk, WrongType, mismatch
+from .publishing import member_titles
 
 _ENCODED = ("password", "binary", "base64", "base64url")  # formats of another length than the value
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "none"}
@@ -157,7 +158,7 @@ def schema_generator() -> type:
         def enum_schema(self, schema: Schema) -> Any:
             if issubclass(schema["cls"], Flag):  # pydantic would list none of its combinations
                 return {"type": "integer"}
-            return super().enum_schema(schema)
+            return super().enum_schema(schema) | member_titles(schema["members"])
 
         def generate_inner(self, schema: Schema) -> Any:
             generated = super().generate_inner(schema)

@@ -1,9 +1,10 @@
-"""What is taken out of a schema before anyone sees it, whether we or pydantic wrote it."""
+"""What is changed in a schema before anyone sees it, whether we or pydantic wrote it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from enum import Enum
 from itertools import chain, repeat
 from typing import Any
 
@@ -39,6 +40,13 @@ def allow_naive(schema: Schema) -> None:
     if schema.get("format") in _LOOSER:
         words = f"An ISO 8601 {_LOOSER[schema.pop('format')]}."
         schema["$comment"] = f"{words} {schema.get('$comment', '')}".rstrip()
+
+
+def member_titles(members: Collection[Any]) -> Schema:
+    """The names of an enum's members if their values are integers, which say nothing alone."""
+    if not all(isinstance(one, Enum) and type(one.value) is int for one in members):
+        return {}
+    return {"anyOf": [{"const": one.value, "title": one.name or "none"} for one in members]}
 
 
 def _schemas_in(node: Any) -> Iterator[Schema]:

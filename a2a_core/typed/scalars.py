@@ -17,7 +17,7 @@ from uuid import UUID
 from ..errors import brief
 from ..support.jsontext import dumps_exact, from_base64
 from .plans import Definitions, Plan, Schema, Walk, WrongType, mismatch, show
-from .publishing import INTEGER_KEY
+from .publishing import INTEGER_KEY, member_titles
 
 _EXACT_FLOATS = 2**53  # from here on, one float stands for several integers
 _DIGITS = "[0-9]{1,100}"
@@ -194,7 +194,7 @@ class Choice(Plan):
         types = {_JSON_TYPES[type(value)] for value in self.values}
         if len(types) == 1:
             schema["type"] = types.pop()
-        return schema
+        return schema | member_titles(self._members.values())
 
     def key_schema(self) -> Schema:
         return {"enum": list(self._by_text)}

@@ -280,6 +280,15 @@ def test_the_schemas_of_a_dataclass():
     }
 
 
+def test_names_that_the_json_lacks_are_titles():
+    places = plan_for(Point).document(for_output=False)["prefixItems"]
+    assert places == [{"type": "integer", "title": "x"}, {"type": "number", "title": "y"}]
+    titled = [{"const": 1, "title": "LOW"}, {"const": 2, "title": "HIGH"}]
+    schema = plan_for(enum.Enum("Urgency", "LOW HIGH")).document(for_output=False)
+    assert schema == {"type": "integer", "enum": [1, 2], "anyOf": titled}
+    assert "anyOf" not in plan_for(Cabin).document(for_output=False)
+
+
 def test_two_recursive_classes_of_one_name_keep_their_own_schemas():
     @dataclass
     class Tree:

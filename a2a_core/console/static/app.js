@@ -8,7 +8,9 @@ import { Conversation } from "./conversation.js";
 import { byId, oncePerFrame, setText } from "./dom.js";
 import { Follower } from "./following.js";
 import { Inspector } from "./inspector.js";
+import { isSame } from "./json.js";
 import { showView } from "./layout.js";
+import { asAnswer } from "./question.js";
 import { Recent } from "./recent.js";
 import { Sidebar } from "./sidebar.js";
 import { SignIn } from "./signin.js";
@@ -20,39 +22,42 @@ const NO_EXTENDED_CARD = -32007;
 
 /** The page, once the card is known. Throws if the console cannot speak to the agent. */
 export class App {
+  #card = null; // the one that is shown, which may be the extended one
+  #skills = [];
   #tasks = []; // all that are known
-  #open = []; // those of the conversation on the page, oldest first
+  #open = []; // those of the conversation on the page
   #shown = null; // the one whose details are shown
   #states = new WeakMap(); // of each task, at its last change
   #redraw = oncePerFrame(() => this.#draw());
 
   constructor(card) {
-    this.signIn = new SignIn(card);
-    this.client = new Client(card, this.signIn);
-    this.recent = new Recent(this.client);
-    this.follower = new Follower(this.client, (task) => this.#changed(task));
-    this.composer = new Composer((parts) => this.#send(parts));
-    this.inspector = new Inspector(this.client);
+    this.signIn = new SignIn((token) => {
+      this.#begin(this.client.card, token);
+      this.connect();
+    });
+    this.composer = new Composer((parts, skill, question) => this.#send(parts, skill, question));
+    this.inspector = new Inspector();
     this.sidebar = new Sidebar({
-      use: (skill) => this.#write(() => this.composer.use(skill)),
-      open: (task) => this.#openTask(task),
+      use: (skill) => this.#write(() => this.composer.choose(skill)),
+      open: (task) => this.#inSidebar(() => this.#goTo(task)),
     });
     this.conversation = new Conversation({
       inspect: (task) => this.#inspect(task),
-      answer: (task) => this.#write(() => this.composer.answer(task)),
+      answer: (task) => this.#write(() => this.composer.choose(this.composer.skill, task.question)),
+      isAnswered: (task) => this.composer.question?.task === task,
       canCancel: (task) => this.follower.canCancel(task),
-      cancel: (task) => this.#write(() => this.follower.cancel(task)),
+      cancel: (task) => this.#write(() => this.#cancel(task)),
       retry: (task) => this.follower.reopen(task),
     });
     byId("skip").onclick = () => this.#write();
-    byId("new-conversation").onclick = () => this.#write(() => this.#setConversation([]));
+    byId("new-conversation").onclick = () => this.#write(() => this.#leaveConversation());
     byId("older-tasks").onclick = () => this.#inSidebar(() => this.#loadTasks());
-    byId("token").onclick = () => (this.signIn.scheme ? this.#signOut() : this.connect());
+    byId("sign-out").onclick = () => this.#signOut();
     byId("open-task").onsubmit = (event) => {
       event.preventDefault();
       this.#inSidebar(() => this.#openById(byId("task-id").value.trim()));
     };
-    this.#useCard(card);
+    this.#begin(card, null);
   }
 
   /** Get what may need a token: the earlier tasks, and the extended card. */
@@ -60,46 +65,71 @@ export class App {
     return this.#inSidebar(async () => {
       const lastShown = this.recent.lastShown;
       await this.#loadTasks();
-      const task = this.#tasks.find((other) => other.id === lastShown);
-      if (task && this.#open.length === 0) this.#openTask(task);
-      if (hasExtendedCard(this.client.card)) await this.#loadExtendedCard();
+      this.#useCard(await this.#fullCard());
       if (document.activeElement === document.body) this.composer.focus();
+      const task = this.#tasks.find((other) => other.id === lastShown);
+      if (task && this.#open.length === 0) await this.#openTask(task);
     });
   }
 
-  async #loadExtendedCard() {
-    try {
-      this.#useCard(await this.client.call("extendedCard", {}));
-    } catch (error) {
-      if (error.code !== NO_EXTENDED_CARD) throw error;
-    }
+  /** Catch up with an agent that has restarted or changed, and now has this public card. */
+  refresh(card) {
+    return this.#inSidebar(async () => {
+      this.client.setCard(card);
+      if (this.client.isRefused) return this.#useCard(card); // a call would bring the dialog back
+      if (!this.recent.hasLoaded) await this.#loadTasks();
+      for (const task of this.#tasks) this.follower.recheck(task);
+      this.#useCard(await this.#fullCard());
+    });
   }
 
-  #useCard(card) {
-    const listed = skills(card);
-    if (listed.length !== 1) listed.push(ANY_SKILL);
-    showCard(card);
-    this.sidebar.setSkills(listed);
-    const { skill, asker } = this.composer;
-    this.composer.use(listed.find(({ id }) => id === skill?.id) ?? listed[0]);
-    this.composer.answer(asker);
-    this.skills = listed;
-    this.#redraw();
+  /** Each token may be another user's, so all but the drafts begins anew with it. */
+  #begin(card, token) {
+    this.client?.close();
+    const client = new Client(card, token, (error) => this.signIn.refused(error));
+    this.client = client;
+    this.recent = new Recent(client);
+    this.follower = new Follower(client, (task) => client.isClosed || this.#changed(task));
+    this.#tasks = [];
+    this.#open = [];
+    this.#shown = null;
+    this.#useCard(card);
+    if (this.composer.question) this.composer.release();
+    this.#draw();
   }
 
-  /** A reload drops the token, and all that was read with it. */
+  /** A reload drops the token, and all that was read or written with it. */
   #signOut() {
     this.recent.forget();
     location.reload();
   }
 
+  async #fullCard() {
+    try {
+      if (hasExtendedCard(this.client.card)) return await this.client.call("extendedCard", {});
+    } catch (error) {
+      if (error.code !== NO_EXTENDED_CARD) throw error;
+    }
+    return this.client.card;
+  }
+
+  #useCard(card) {
+    if (isSame(card, this.#card)) return;
+    this.#card = card;
+    this.#skills = skills(card);
+    if (this.#skills.length !== 1) this.#skills.push(ANY_SKILL);
+    showCard(card);
+    this.signIn.setCard(this.client.card);
+    this.sidebar.setSkills(this.#skills);
+    this.composer.setSkills(this.#skills);
+  }
+
   async #loadTasks() {
     for (const summary of await this.recent.load()) {
       const task = this.#know(summary);
-      // The state that the tab kept of a running task is out of date.
-      if (!this.recent.isListed && !isSettled(task.state)) this.follower.reopen(task);
+      // One that this tab has started is followed, so that the list shows its end.
+      if (summary.began && !isSettled(task.state)) this.follower.reopen(task);
     }
-    byId("older-tasks").hidden = !this.recent.hasOlder;
   }
 
   #know(summary) {
@@ -112,46 +142,61 @@ export class App {
     if (!id) return;
     const frame = await this.client.taskFrame("get", id);
     byId("task-id").value = "";
-    this.#openTask(this.#know(summaryOf(frame.update.task)));
+    await this.#goTo(this.#know(summaryOf(frame.update.task)));
   }
 
   /** Do something whose failure belongs under the list of tasks. */
   async #inSidebar(action) {
+    const client = this.client;
     setText(byId("tasks-problem"), "");
     try {
       await action();
     } catch (error) {
-      const isSignedOut = error.status === 401;
-      setText(byId("tasks-problem"), isSignedOut ? "Sign in to see your tasks." : error.message);
+      const problem = error.status === 401 ? "Sign in to see your tasks." : error.message;
+      if (!client.isClosed) setText(byId("tasks-problem"), problem);
     }
     this.#redraw();
   }
 
-  /** Show a task in its conversation. */
-  #openTask(task) {
-    if (!this.#open.includes(task)) {
-      const related = this.#tasks.filter((other) => other.contextId === task.contextId);
-      this.#setConversation(related.sort((a, b) => a.time - b.time));
-      this.composer.use(this.skills.find(({ id }) => id === task.skill) ?? this.composer.skill);
-    }
-    for (const other of this.#open) {
-      if (other.turns.length === 0) this.follower.reopen(other);
-    }
-    if (task.isWaiting && task.turns.length) this.composer.answer(task);
-    this.#show(task);
-    this.#write();
-    this.conversation.reveal(task);
+  /** Open a task that the user has picked. */
+  #goTo(task) {
+    this.#write(() => this.composer.release());
+    return this.#openTask(task);
   }
 
-  #setConversation(tasks) {
-    this.#open = tasks;
-    this.composer.answer(null);
+  /** Show a task in its conversation. */
+  async #openTask(task) {
+    const isElsewhere = !this.#open.includes(task);
+    const skill = isElsewhere && this.#skills.find(({ id }) => id === task.skill);
+    if (isElsewhere) this.#open = [];
+    this.#addRelated(task);
+    this.composer.offer(skill || this.composer.skill, task.question);
+    this.#show(task);
+    this.#draw();
+    this.conversation.reveal(task);
+    if (!isElsewhere) return;
+    for (const summary of await this.recent.inContext(task.contextId)) this.#know(summary);
+    if (this.#open.includes(task)) this.#addRelated(task);
+  }
+
+  #addRelated({ contextId }) {
+    const related = this.#tasks.filter((task) => task.contextId === contextId);
+    // Lists have the newest first, which settles the order within a millisecond.
+    this.#open = [...new Set([...related.reverse(), ...this.#open])];
+    for (const task of related) {
+      if (task.turns.length === 0) this.follower.reopen(task);
+    }
+  }
+
+  #leaveConversation() {
+    this.#open = [];
+    this.composer.release();
     this.#show(null);
   }
 
   #show(task) {
     this.#shown = task;
-    this.#save();
+    this.recent.save(this.#tasks, task);
   }
 
   #inspect(task) {
@@ -159,6 +204,11 @@ export class App {
     showView("details");
     this.#draw();
     byId("panel").focus();
+  }
+
+  #cancel(task) {
+    if (this.composer.question?.task === task) this.composer.release();
+    this.follower.cancel(task);
   }
 
   /** Do something, and then go to the composer. */
@@ -169,31 +219,39 @@ export class App {
     this.composer.focus();
   }
 
-  async #send(parts) {
-    const { asker, skill } = this.composer;
-    const message = { messageId: newId(), role: "ROLE_USER", parts };
-    const contextId = this.#open.find((task) => task.contextId)?.contextId;
-    if (contextId) message.contextId = contextId;
-    if (asker) message.taskId = asker.id;
+  async #send(parts, skill, question) {
+    const task = question?.task ?? this.#newTask(parts, skill);
+    const message = { messageId: newId(), role: "ROLE_USER", parts, contextId: task.contextId };
+    if (question) Object.assign(message, asAnswer(question));
     // In the message, the skill's name stays in the task's history.
     else if (skill.id) message.metadata = { skill: skill.id };
 
-    const task = asker ?? new Task({ skill: skill.id, title: gist(parts), contextId });
     const before = this.#shown;
-    if (!asker) this.#open.push(task);
-    this.#shown = task;
     const accepted = this.follower.send(task, message);
+    if (!question) this.#open.push(task);
+    this.#shown = task;
     this.#draw();
     this.conversation.reveal(task);
     try {
       await accepted;
     } catch (error) {
-      if (!asker) this.#open = this.#open.filter((other) => other !== task);
+      if (!question) this.#open = this.#open.filter((other) => other !== task);
       if (this.#shown === task) this.#show(before);
       this.#redraw();
       throw error;
     }
-    if (!this.recent.hasLoaded) this.connect(); // the token was given only now
+  }
+
+  #newTask(parts, skill) {
+    return new Task({
+      skill: skill.id,
+      title: gist(parts),
+      // The page names the context, so that a message need not wait for the reply to the last.
+      contextId: this.#open[0]?.contextId ?? newId(),
+      isFirst: this.#open.length === 0,
+      // It comes last even if the agent's clock is ahead.
+      began: Math.max(Date.now(), ...this.#open.map((task) => task.began + 1)),
+    });
   }
 
   #changed(task) {
@@ -201,31 +259,21 @@ export class App {
     if (task.isLoading || task.state === this.#states.get(task)) return;
     this.#states.set(task, task.state);
     if (task.id && !this.#tasks.includes(task)) this.#tasks.push(task);
-    this.#save();
+    this.recent.save(this.#tasks, this.#shown);
     if (!task.isReplay) setText(byId("announcer"), `${task.title}: ${stateName(task.state)}`);
 
     // The composer turns to the question of the task that is shown, and back when that is over.
-    const asker = this.composer.asker;
-    const asks = task.isWaiting && task === this.#shown && task.turns.length > 0;
-    const isOver = task === asker && !task.isWaiting && task.state !== "sending";
-    if (!isOver && !(asks && task !== asker)) return;
-    const hadFocus = byId("composer").contains(document.activeElement);
-    this.composer.answer(isOver ? null : task);
-    if (hadFocus) this.composer.focus();
-  }
-
-  #save() {
-    this.recent.save(this.#newestFirst(), this.#shown);
-  }
-
-  #newestFirst() {
-    return this.#tasks.toSorted((a, b) => b.time - a.time);
+    const { skill, question } = this.composer;
+    if (task === (question?.task ?? this.#shown)) this.composer.offer(skill, task.question);
   }
 
   #draw() {
-    this.sidebar.update(this.#newestFirst(), this.composer.skill, this.#shown);
-    this.conversation.update(this.#open, this.#shown);
-    this.inspector.update(this.#shown);
+    const newestFirst = this.#tasks.toSorted((a, b) => b.time - a.time);
+    byId("older-tasks").hidden = !this.recent.hasOlder;
+    this.composer.update();
+    this.sidebar.update(newestFirst, this.composer.skill, this.#shown);
+    this.conversation.update(this.#open.toSorted((a, b) => a.began - b.began), this.#shown);
+    this.inspector.update(this.#shown, this.client);
   }
 }
 

@@ -1,7 +1,7 @@
 // The files that will go with the next message: chosen, dropped or pasted.
 
 import { Unreadable } from "./controls.js";
-import { button, byId, el, fill, icon } from "./dom.js";
+import { button, byId, el, fill, icon, reportInput } from "./dom.js";
 import { size, visible } from "./words.js";
 
 // An agent takes 10 MiB by default. Far past that, the browser would run out of memory first.
@@ -15,13 +15,13 @@ export class Attachments {
     const picker = byId("files");
     byId("attach").onclick = () => picker.click();
     picker.onchange = () => {
-      this.set([...this.files, ...picker.files]);
+      this.#change([...this.files, ...picker.files]);
       picker.value = "";
     };
     const take = (event, { files }) => {
       if (files.length === 0) return;
       event.preventDefault(); // or the browser would open a dropped file in place of this page
-      this.set([...this.files, ...files]);
+      this.#change([...this.files, ...files]);
     };
     document.addEventListener("dragover", (event) => event.preventDefault());
     document.addEventListener("drop", (event) => take(event, event.dataTransfer));
@@ -32,30 +32,35 @@ export class Attachments {
   }
 
   /** Replace the files. */
-  set(files) {
+  show(files) {
     this.files = files;
     fill(byId("attachments"), files.map((file) => this.#chip(file)));
   }
 
-  /** The files as parts. Throws `Unreadable`. */
-  async parts() {
-    const total = this.files.reduce((sum, file) => sum + file.size, 0);
-    if (total > MOST_BYTES) {
-      throw new Unreadable(`The files have ${size(total)}. The most is ${size(MOST_BYTES)}.`);
-    }
-    return Promise.all(this.files.map(asPart));
+  #change(files) {
+    this.show(files);
+    reportInput(byId("attachments"));
   }
 
   #chip(file) {
     const name = visible(file.name);
     const remove = () => {
-      this.set(this.files.filter((other) => other !== file));
+      this.#change(this.files.filter((other) => other !== file));
       byId("attach").focus();
     };
     const attributes = { "aria-label": `Remove ${name}`, class: "quiet small square" };
     const words = [el("span", {}, name), el("small", {}, size(file.size))];
     return el("li", {}, icon("file"), words, button(icon("remove"), remove, attributes));
   }
+}
+
+/** Files as parts. Throws `Unreadable`. */
+export function asParts(files) {
+  const total = files.reduce((sum, file) => sum + file.size, 0);
+  if (total > MOST_BYTES) {
+    throw new Unreadable(`The files have ${size(total)}. The most is ${size(MOST_BYTES)}.`);
+  }
+  return Promise.all(files.map(asPart));
 }
 
 function asPart(file) {

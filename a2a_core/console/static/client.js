@@ -34,18 +34,33 @@ export function unreachable() {
   return new CallError({ message: "The agent cannot be reached. Is its server running?" }, 0);
 }
 
-/** The public card, as it is now. */
+/** The public card as it is now, and a `stamp` that changes with it and at a restart. */
 export async function fetchCard() {
-  const response = await reach(`${BASE}.well-known/agent-card.json`, { cache: "no-cache" });
-  return read(await response.text(), response.status);
+  const response = await reach(fetch(`${BASE}.well-known/agent-card.json`, { cache: "no-store" }));
+  const text = await reach(response.text());
+  return { card: read(text, response.status), stamp: response.headers.get("Last-Modified") + text };
 }
 
-/** Calls in the newest version that a card offers. `signIn` has the token, or asks for one. */
+/**
+ * One caller's calls, in the newest version that a card offers.
+ *
+ * `token` is null or `{header, prefix, secret}`. `onRefused` gets the error of a 401 or 403.
+ */
 export class Client {
-  #signIn;
+  isRefused = false; // its last call got a 401
+  #token;
+  #onRefused;
+  #life = new AbortController();
   #lastId = 0;
 
-  constructor(card, signIn) {
+  constructor(card, token, onRefused) {
+    this.#token = token;
+    this.#onRefused = onRefused;
+    this.setCard(card);
+  }
+
+  /** Go by this public card. */
+  setCard(card) {
     const [version] = versions(card);
     if (!version) throw new Error("The console speaks A2A 1.0 and 0.3. This agent serves neither.");
     this.card = card;
@@ -53,12 +68,21 @@ export class Client {
     this.extensions = requiredExtensions(card);
     this.headers = { "Content-Type": "application/json", "A2A-Version": version };
     if (this.extensions.length) this.headers["A2A-Extensions"] = this.extensions.join(", ");
-    this.#signIn = signIn;
   }
 
   /** How the token is sent, if there is one. */
   get tokenScheme() {
-    return this.#signIn.scheme;
+    return this.#token && { header: this.#token.header, prefix: this.#token.prefix };
+  }
+
+  /** Whether `close` was called. */
+  get isClosed() {
+    return this.#life.signal.aborted;
+  }
+
+  /** End all calls, and fail any later one. */
+  close() {
+    this.#life.abort();
   }
 
   /** The body of a call. `operation` is a key of the dialect's `methods`. */
@@ -76,13 +100,13 @@ export class Client {
   /** The result of a call. */
   async call(operation, params) {
     const response = await this.#post(this.request(operation, params));
-    return read(await response.text(), response.status).result;
+    return read(await reach(response.text()), response.status).result;
   }
 
   /** Get or cancel a task, and give the reply as a frame. */
   async taskFrame(operation, id) {
     const response = await this.#post(this.request(operation, { id }));
-    const data = await response.text();
+    const data = await reach(response.text());
     const task = this.dialect.readTask(read(data, response.status).result);
     return { id: null, data, update: { task } };
   }
@@ -90,12 +114,12 @@ export class Client {
   /**
    * The frames of a stream, or a plain reply as the only one. Each is `{id, data, update}`.
    *
-   * `after` is the id of the frame to go on from, and `onOpen` is called when the reply begins.
+   * `after` is the id of the frame to go on from, and `onOpen` is called when a stream begins.
    */
   async *frames(request, { after, signal, onOpen }) {
     const response = await this.#post(request, after && { "Last-Event-ID": after }, signal);
-    onOpen?.();
     const isStream = response.headers.get("Content-Type")?.startsWith("text/event-stream");
+    if (isStream) onOpen();
     try {
       const source = isStream ? events(response.body) : [{ id: null, data: await response.text() }];
       for await (const { id, data } of source) {
@@ -106,28 +130,33 @@ export class Client {
     }
   }
 
-  async #post(request, more, signal) {
+  /** A refused call is never repeated with the next token, which may be another user's. */
+  async #post(request, more, ownSignal) {
+    const token = this.#token;
+    const credentials = token && { [token.header]: token.prefix + token.secret };
+    const headers = { ...this.headers, ...more, ...credentials };
+    const signal = AbortSignal.any([this.#life.signal, ownSignal].filter(Boolean));
     const body = JSON.stringify(request);
-    while (true) {
-      const credentials = this.#signIn.headers();
-      const headers = { ...this.headers, ...more, ...credentials };
-      const response = await reach(ENDPOINT, { method: "POST", headers, body, signal });
-      if (response.status !== 401 || !(await this.#signIn.ask(credentials))) return response;
-    }
+    const response = await reach(fetch(ENDPOINT, { method: "POST", headers, body, signal }));
+    this.isRefused = response.status === 401;
+    if (![401, 403].includes(response.status)) return response;
+    const error = errorIn(tryParse(await reach(response.text())), response.status);
+    this.#onRefused(error);
+    throw error;
   }
 }
 
-async function reach(url, options) {
-  try {
-    return await fetch(url, options);
-  } catch {
-    throw unreachable();
-  }
+function reach(promise) {
+  return promise.catch(() => Promise.reject(unreachable()));
 }
 
 function read(text, status) {
   const reply = status === 200 ? parse(text) : tryParse(text);
   if (status === 200 && !reply.error) return reply;
+  throw errorIn(reply, status);
+}
+
+function errorIn(reply, status) {
   const isOurs = typeof reply?.error?.message === "string"; // a proxy has error pages of its own
-  throw new CallError(isOurs ? reply.error : { message: `The reply was HTTP ${status}.` }, status);
+  return new CallError(isOurs ? reply.error : { message: `The reply was HTTP ${status}.` }, status);
 }

@@ -29,6 +29,11 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
+/** Tell the elements around a node that the user has changed it, as a control would. */
+export function reportInput(node) {
+  node.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
 /** A small button that submits no form. */
 export function button(label, click, attributes = {}) {
   return el("button", { type: "button", class: "quiet small", click, ...attributes }, label);
@@ -105,4 +110,9 @@ export function oncePerFrame(draw) {
       draw();
     });
   };
+}
+
+/** A promise for the end of a pause. */
+export function sleep(ms) {
+  return new Promise((resolve) => setTimeout(resolve, ms));
 }

@@ -1,10 +1,12 @@
 // Keeping tasks up to date: by a stream where it can, and otherwise by polling.
 
 import { CallError, NOT_CANCELABLE, NOT_FOUND, unreachable, UNSUPPORTED } from "./client.js";
+import { sleep } from "./dom.js";
 import { isFinished, isSettled, stateOf, summaryOf } from "./task.js";
 
 // A browser opens six connections to a host, and a cancel must always find one free.
 const MOST_STREAMS = 3;
+const MOST_REPLIES = 5; // a skill that makes no task holds its connection without a stream too
 const POLL_MS = { least: 200, most: 3000 };
 // After one of these, a task is not as the page shows it: it has expired, or another caller acted.
 const OUT_OF_DATE = [NOT_FOUND, NOT_CANCELABLE, UNSUPPORTED];
@@ -26,8 +28,13 @@ export class Follower {
    * Send a message as a task's next turn, and follow the task until it settles.
    *
    * The promise is fulfilled as soon as the agent accepts the message, and rejected if it refuses.
+   * Throws if no connection is free.
    */
   send(task, message) {
+    const held = [...this.#streams.keys()].filter((other) => !other.past?.isBrief);
+    if (held.length >= MOST_REPLIES) {
+      throw new Error("The browser has no connection left. Wait for a reply, or cancel a task.");
+    }
     const request = this.#client.messageRequest(message, this.#mayStream());
     const before = task.state;
     task.isReplay = false;
@@ -58,6 +65,19 @@ export class Follower {
     task.isLoading = task.turns.length === 0;
     this.#follow(task, () => task.isLoading && this.#load(task));
     this.#onChange(task);
+  }
+
+  /** After a restart of the agent: go on with a task that was lost, and see if others are gone. */
+  async recheck(task) {
+    if (task.isLost) return this.reopen(task);
+    if (isFinished(task.state) || task.state === "gone") return;
+    try {
+      await this.#client.call("get", { id: task.id });
+    } catch (error) {
+      if (error.code !== NOT_FOUND) return;
+      Object.assign(task, { state: "gone", problem: error });
+      this.#onChange(task);
+    }
   }
 
   /** Whether `cancel` would do anything yet. */
@@ -97,12 +117,13 @@ export class Follower {
     do {
       try {
         await step();
-        failures = 0;
       } catch (error) {
+        if (!task.isLost) failures = 0; // the agent has been heard since the last
         task.problem = error;
+        task.isLost = error.code !== NOT_FOUND;
         if (!(error instanceof CallError)) reportError(error);
         if (error.code === NOT_FOUND) task.state = "gone";
-        const canGoOn = task.id !== null && !task.isLoading;
+        const canGoOn = task.id !== null && !task.isLoading && !this.#client.isClosed;
         if (!error.isPassing || !canGoOn || failures === RETRY_MS.length) break;
         task.problem = { message: "The connection was lost. Reconnecting…", isRetried: true };
         this.#onChange(task);
@@ -134,6 +155,7 @@ export class Follower {
     const stream = new AbortController();
     const onOpen = () => {
       stream.isOpen = true;
+      task.heard();
       this.#onChange(task);
     };
     const options = { after, onOpen, signal: stream.signal };
@@ -151,7 +173,7 @@ export class Follower {
   }
 
   #apply(task, frame) {
-    task.problem = null;
+    task.heard();
     task.apply(frame);
     // A stream has no frame for the caller's answers, so a replay takes them from the history.
     const answer = task.past?.answers.get(frame.update.statusUpdate?.status.message?.messageId);
@@ -171,7 +193,7 @@ export class Follower {
     const isBrief = isSettled(state) && this.#client.card.capabilities.streaming;
     if (isBrief || this.#mayStream()) {
       const answers = history.slice(1).map((next, index) => [history[index].messageId, next]);
-      task.past = { answers: new Map(answers), hasFinished: isFinished(state) };
+      task.past = { answers: new Map(answers), hasFinished: isFinished(state), isBrief };
       task.lastEventId = "0";
       this.#restoreTurn(task, history.find(isFromUser) ?? history[0]);
       return;
@@ -179,7 +201,7 @@ export class Follower {
     for (const message of history) {
       if (isFromUser(message) || task.turns.length === 0) this.#restoreTurn(task, message);
       else if (message.messageId !== snapshot.status.message?.messageId) {
-        task.addEnding("input-required", message.parts);
+        task.addEnding("input-required", message);
       }
     }
     this.#apply(task, frame);
@@ -201,8 +223,4 @@ function isUpToDate(task) {
 
 function isFromUser(message) {
   return message.role === "ROLE_USER";
-}
-
-function sleep(ms) {
-  return new Promise((resolve) => setTimeout(resolve, ms));
 }

@@ -5,7 +5,7 @@ import { stateBadge } from "./conversation.js";
 import { byId, copyButton, el, fill, growingList, setText } from "./dom.js";
 import { parse } from "./json.js";
 import { curl, httpHead, python, TASK_VARIABLE } from "./snippets.js";
-import { brief, clock, count, duration, gist, stateName } from "./words.js";
+import { brief, clock, count, duration, stateName } from "./words.js";
 
 // Each tab's view, from the task and the client.
 const TABS = {
@@ -19,14 +19,13 @@ const ARROWS = { ArrowLeft: -1, ArrowRight: 1 };
 
 /** The pane beside the conversation. */
 export class Inspector {
-  #client;
+  #client = null;
   #task = null;
   #tab = "Timeline";
   #drawn = []; // what the views were made for
   #views = [];
 
-  constructor(client) {
-    this.#client = client;
+  constructor() {
     const names = Object.keys(TABS);
     const tabs = names.map((name) => {
       const click = () => this.#open(name);
@@ -42,14 +41,21 @@ export class Inspector {
     this.#open(this.#tab);
   }
 
-  /** Show a task, or with null the empty state. */
-  update(task) {
+  /** Show a task of a client, or with null the empty state. */
+  update(task, client) {
     this.#task = task;
+    this.#client = client;
     const isShown = Boolean(task?.turns.length);
     byId("no-task").hidden = isShown;
     byId("task-details").hidden = !isShown;
-    if (!isShown) return;
-    const subject = [task, task.id, task.turns.at(-1), this.#tab];
+    if (!isShown) {
+      this.#drawn = [];
+      for (const id of ["task-head", "panel"]) fill(byId(id));
+      return;
+    }
+    // The Python prints the kinds of output that the task has ended with.
+    const state = this.#tab === "Python" && task.state;
+    const subject = [task, task.id, task.turns.at(-1), this.#tab, state];
     if (subject.some((item, index) => item !== this.#drawn[index])) {
       this.#drawn = subject;
       this.#views = [headView(task), TABS[this.#tab](task, this.#client)];
@@ -67,7 +73,7 @@ export class Inspector {
       tab.tabIndex = isOpen ? 0 : -1;
     }
     byId("panel").setAttribute("aria-labelledby", `tab-${name}`);
-    this.update(this.#task);
+    this.update(this.#task, this.#client);
   }
 }
 
@@ -107,7 +113,7 @@ function eventView(event, task) {
     const { artifact, chunks, time, end } = event;
     const span = end > time ? ` in ${duration(end - time)}` : "";
     setText(label, brief(artifact.name ?? "Output"));
-    setText(detail, chunks > 1 ? count(chunks, "chunk") + span : gist(artifact.parts));
+    setText(detail, chunks > 1 ? count(chunks, "chunk") + span : event.detail);
   }
   return { node, update };
 }
@@ -120,7 +126,7 @@ function requestView(task, client) {
 
 function curlView(task, client) {
   const blocks = task.turns.map((turn, index) => {
-    return codeBlock(turnName(index), curl(client, turn.request), "shell");
+    return codeBlock(turnName(index), curl(client, task, turn.request), "shell");
   });
   const advice = `Before an answer, set ${TASK_VARIABLE} to the task's id in the first reply.`;
   const notes = [skillNote(task, client), blocks.length > 1 && el("p", { class: "hint" }, advice)];

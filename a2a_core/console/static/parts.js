@@ -1,7 +1,8 @@
-// Views of text, data and files. None of them is ever interpreted, fetched or opened.
+// Views of text, data and files. None of them is ever run, fetched or opened.
 
 import { codeBlock, jsonBlock } from "./code.js";
-import { button, copyButton, el, growingList, icon } from "./dom.js";
+import { button, copyButton, el, fill, growingList, icon } from "./dom.js";
+import { isMarkdown, markdownView } from "./markdown.js";
 import { size, visible } from "./words.js";
 
 // Long text is cut into blocks, so that a new chunk makes the browser lay out only the last.
@@ -10,19 +11,35 @@ const LONGEST_BLOCK = 8_000;
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"]; // SVG can hold scripts
 const TEXTS = /^text\/|[/+](json|xml)$/;
 
-/** A view of a list of parts, which may grow. */
-export function partsView(parts) {
-  return growingList(parts, partView, "parts");
+/** A view of a list of parts, which may grow. Text is Markdown while `isRaw()` is false. */
+export function partsView(parts, isRaw) {
+  return growingList(parts, (part) => partView(part, isRaw), "parts");
 }
 
-function partView(part) {
-  if ("text" in part) return textView(part);
+function partView(part, isRaw) {
+  if ("text" in part) return textView(part, isRaw);
   if ("data" in part) return { node: jsonBlock("Data", part.data) };
   return { node: fileView(part) };
 }
 
-function textView(part) {
+function textView(part, isRaw) {
   const node = el("div", { class: "text" });
+  let kind;
+  let view;
+  function update() {
+    const wanted = !isRaw() && isMarkdown(part.text) ? markdownView : rawView;
+    if (kind !== wanted) {
+      kind = wanted;
+      view = kind(part);
+      fill(node, view.node);
+    }
+    view.update();
+  }
+  return { node, update };
+}
+
+function rawView(part) {
+  const node = el("div", { class: "raw" });
   let start = 0; // of the last block
   let shown = 0;
   const newBlock = () => node.appendChild(el("div", { dir: "auto" }, new Text()));
@@ -33,7 +50,6 @@ function textView(part) {
     if (shown === text.length) return;
     for (let end = blockEnd(text, start); end; end = blockEnd(text, start)) {
       block.textContent = text.slice(start, end);
-      block.className = "full";
       block = newBlock();
       start = shown = end;
     }

@@ -1,6 +1,7 @@
-// Reading the JSON Schema of a typed skill's arguments.
+// Reading the JSON Schema of a typed skill's arguments, or of an answer.
 
 import { isObject, isSame, tryParse, typeOf } from "./json.js";
+import { plain } from "./words.js";
 
 const BOUNDS = {
   minimum: "at least #",
@@ -18,9 +19,19 @@ const BOUNDS = {
 export function resolve(schema, root) {
   if (!isObject(schema)) return {};
   const { $ref, ...own } = schema;
-  if (!$ref) return schema;
-  const target = steps($ref.slice(1)).reduce((inner, step) => inner?.[step], root);
-  return { ...(isObject(target) ? target : {}), ...own };
+  const target = $ref && steps($ref.slice(1)).reduce((inner, step) => inner?.[step], root);
+  return withExactDecimal({ ...(isObject(target) ? target : {}), ...own });
+}
+
+/** Pydantic's Decimal is a number or a string, and only the string arrives with all its digits. */
+function withExactDecimal(schema) {
+  const { anyOf = [], ...own } = schema;
+  const text = anyOf.find((member) => member.format === "decimal");
+  const number = anyOf.find((member) => member.type === "number");
+  if (!text || !number) return schema;
+  const exact = { ...number, ...text }; // the number has the bounds
+  const others = anyOf.filter((member) => member !== text && member !== number);
+  return others.length ? { ...own, anyOf: [exact, ...others] } : { ...exact, ...own };
 }
 
 /** The names and indexes in a JSON Pointer. */
@@ -30,6 +41,7 @@ export function steps(pointer) {
 
 /** The members of a union, or nothing for another schema. */
 export function members(schema, root) {
+  if (schema.enum) return undefined; // its `anyOf` only names the values
   return (schema.anyOf ?? schema.oneOf)?.map((member) => resolve(member, root));
 }
 
@@ -40,25 +52,69 @@ export function choices(schema) {
   return schema.enum ?? (schema.type === "boolean" ? [true, false] : undefined);
 }
 
+/** What to call one of a schema's choices: the name of an enum's member, if it has one. */
+export function choiceName(schema, value) {
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  const title = schema.anyOf?.find((member) => isSame(member.const, value))?.title;
+  return title ?? (plain(value) || '""');
+}
+
+/** What to call a member of a union. */
+export function memberName(schema) {
+  return choices(schema)?.map((value) => choiceName(schema, value)).join(", ") ?? typeName(schema);
+}
+
+/** The place of the member that a value is meant for, or -1. The agent takes "2" for 2. */
+export function memberFor(all, value) {
+  if (value === undefined) return -1;
+  const tests = [
+    (member) => fits(member, value),
+    (member) => typeof value === "string" && fits(member, tryParse(value)),
+    (member) => !choices(member) && hasShape(member, value),
+  ];
+  return tests.map((test) => all.findIndex(test)).find((place) => place !== -1) ?? -1;
+}
+
 /** Whether a value is of this schema's kind, which is enough to pick a union's member. */
 export function fits(schema, value) {
   if (choices(schema)) return choices(schema).some((choice) => isSame(choice, value));
   if (schema.type === "integer") return /^-?\d+$/.test(JSON.stringify(value));
   if (typeOf(value) !== schema.type) return !schema.type;
-  return Object.entries(schema.properties ?? {}).every(([name, inner]) => {
-    const given = valueIn(value, name);
-    if (given === undefined) return !schema.required?.includes(name);
-    return !choices(inner) || fits(inner, given);
-  });
+  if (!schema.properties) return hasShape(schema, value) && (value !== "" || isText(schema));
+  const names = Object.keys(schema.properties);
+  const keys = names.map((name) => keyIn(value, name));
+  const fitsField = (name, index) => {
+    const inner = schema.properties[name];
+    if (keys[index] === undefined) return !schema.required?.includes(name);
+    return !choices(inner) || fits(inner, value[keys[index]]);
+  };
+  return Object.keys(value).every((key) => keys.includes(key)) && names.every(fitsField);
 }
 
-/** What an object gives for a property. As for the agent, camelCase and snake_case both do. */
-export function valueIn(object, name) {
+/** Whether the control for a schema can hold a value, right or wrong. */
+export function hasShape(schema, value) {
+  const type = typeOf(value);
+  if (value === undefined) return true;
+  if (schema.properties) return type === "object";
+  if (schema.prefixItems) return type === "array" && value.length <= schema.prefixItems.length;
+  if (schema.format === "date") return new Date(plain(value)).toJSON()?.slice(0, 10) === value;
+  const isNumeric = ["integer", "number"].includes(schema.type) || schema.format === "decimal";
+  return isNumeric ? ["number", "string"].includes(type) : type === schema.type;
+}
+
+/** Whether an object for the `chosen` member of a union is just as good for its `rival`. */
+export function takesAlike(rival, chosen, value) {
+  if (!rival.properties || !chosen.properties || !isObject(value)) return false;
+  const isShared = (key) => isSame(rival.properties[key], chosen.properties[key]);
+  return fits(rival, value) && Object.keys(value).every(isShared);
+}
+
+/** An object's key for a property, if it has one. As for the agent, camelCase or snake_case. */
+export function keyIn(object, name) {
   if (!isObject(object)) return undefined;
   const snake = name.replace(/(?<=[a-z\d])[A-Z]+/g, (capitals) => `_${capitals.toLowerCase()}`);
   const camel = name.replace(/(?<=[^_])_([^_])/g, (_, letter) => letter.toUpperCase());
-  const key = [name, camel, snake].find((spelling) => Object.hasOwn(object, spelling));
-  return key === undefined ? undefined : object[key];
+  return [name, camel, snake].find((spelling) => Object.hasOwn(object, spelling));
 }
 
 /** The arguments that the agent would read from an example, or null if it gives none. */
@@ -67,7 +123,7 @@ export function exampleArguments({ properties, required = [] }, example) {
   if (isObject(values)) {
     // The fields of the only argument may come without its name.
     const [only, ...others] = Object.keys(properties);
-    const isBare = only && others.length === 0 && valueIn(values, only) === undefined;
+    const isBare = only && others.length === 0 && keyIn(values, only) === undefined;
     const takesFields = isBare && (properties[only].type ?? "object") === "object";
     return takesFields ? { [only]: values } : values;
   }
@@ -100,6 +156,7 @@ export function onlyText(schema) {
   return schema.required?.length && others.length === 0 && isText(only) ? only : null;
 }
 
-function isText(schema) {
+/** Whether a schema takes any text. */
+export function isText(schema) {
   return schema.type === "string" && typeName(schema) === "string" && !choices(schema);
 }

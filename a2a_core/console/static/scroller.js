@@ -4,16 +4,22 @@ const NEAR_THE_END = 40; // pixels
 const ROUNDING = 2; // pixels, on a zoomed page
 const UPWARD_KEYS = ["ArrowUp", "PageUp", "Home"];
 
-/** A pane that scrolls, and the content that grows in it. */
+/** A pane that scrolls, the content that grows in it, and a button that leads to the end. */
 export class Scroller {
   #pane;
   #content;
+  #button;
   #followsEnd = true;
   #lastTop = 0;
 
-  constructor(pane, content) {
+  constructor(pane, content, button) {
     this.#pane = pane;
     this.#content = content;
+    this.#button = button;
+    button.onclick = () => {
+      pane.focus();
+      this.#toEnd();
+    };
     pane.addEventListener("scroll", () => this.#scrolled());
     // The browser animates these, and the next chunk would stop that before it had moved.
     pane.addEventListener("wheel", ({ deltaY }) => deltaY < 0 && this.#leave(), { passive: true });
@@ -38,9 +44,13 @@ export class Scroller {
       this.#pane.scrollTop = 0;
     } else if (event.key === "End") {
       event.preventDefault();
-      this.#followsEnd = true;
-      this.#follow();
+      this.#toEnd();
     }
+  }
+
+  #toEnd() {
+    this.#followsEnd = true;
+    this.#follow();
   }
 
   #leave() {
@@ -54,11 +64,20 @@ export class Scroller {
     if (scrollTop < this.#lastTop && below > ROUNDING) this.#followsEnd = false;
     if (scrollTop > this.#lastTop && below < NEAR_THE_END) this.#followsEnd = true;
     this.#lastTop = scrollTop;
+    this.#offerEnd();
   }
 
   #follow() {
-    if (!this.#followsEnd || !this.#content.hasChildNodes()) return;
-    this.#pane.scrollTop = this.#pane.scrollHeight;
-    this.#lastTop = this.#pane.scrollTop;
+    if (this.#followsEnd && this.#content.hasChildNodes()) {
+      this.#pane.scrollTop = this.#pane.scrollHeight;
+      this.#lastTop = this.#pane.scrollTop;
+    }
+    this.#offerEnd();
+  }
+
+  #offerEnd() {
+    const { scrollTop, scrollHeight, clientHeight } = this.#pane;
+    const isNear = scrollHeight - scrollTop - clientHeight < NEAR_THE_END;
+    this.#button.hidden = this.#followsEnd || isNear;
   }
 }

@@ -7,7 +7,7 @@ import { stateName, when } from "./words.js";
 export class Sidebar {
   #actions;
   #skills = new Map(); // the button of each
-  #tasks = new Map(); // the view of each
+  #tasks = new WeakMap(); // the view of each
 
   constructor(actions) {
     this.#actions = actions;
@@ -21,7 +21,7 @@ export class Sidebar {
 
   /** List these tasks, and mark the skill and the task that are in use. */
   update(tasks, usedSkill, shownTask) {
-    for (const [skill, node] of this.#skills) node.ariaCurrent = String(skill === usedSkill);
+    for (const [skill, node] of this.#skills) node.ariaCurrent = String(skill.id === usedSkill.id);
     byId("no-tasks").hidden = tasks.length > 0;
     const list = byId("tasks");
     tasks.forEach((task, index) => {
@@ -31,6 +31,7 @@ export class Sidebar {
       if (list.children[index] !== view.node) list.insertBefore(view.node, list.children[index]);
       view.update(task === shownTask);
     });
+    while (list.children.length > tasks.length) list.lastChild.remove();
   }
 
   #skillButton(skill) {
@@ -46,10 +47,10 @@ export class Sidebar {
     const click = () => this.#actions.open(task);
     const entry = el("button", { type: "button", class: "entry", click }, title, facts);
     function update(isShown) {
-      entry.dataset.state = task.state;
+      entry.dataset.state = task.shownState;
       entry.ariaCurrent = String(isShown);
       setText(title, task.title || task.id);
-      const words = [task.skill, stateName(task.state), when(task.time)];
+      const words = [task.skill, stateName(task.shownState), when(task.time)];
       setText(facts, words.filter(Boolean).join(" · "));
     }
     return { node: el("li", {}, entry), update };

@@ -1,66 +1,59 @@
-// Asking for a token. It is kept in this object alone: in no URL, and in no storage.
+// Asking for a token. It goes to the page's client alone: into no URL, and no storage.
 
 import { tokenSchemes } from "./card.js";
 import { byId, el, fill } from "./dom.js";
-import { isSame } from "./json.js";
 
 const PRINTABLE_ASCII = /^[ -~]+$/;
 
-/** The token, and the dialog that asks for it. */
+/** The dialog and its button. `onToken` gets each new `{header, prefix, secret}`. */
 export class SignIn {
-  scheme = null; // how the token is sent, while there is one
-  #token = null;
-  #schemes;
-  #asking = null;
+  #onToken;
+  #schemes = [];
+  #hasToken = false;
 
-  constructor(card) {
+  constructor(onToken) {
+    this.#onToken = onToken;
+    byId("token").onclick = () => this.#ask("");
+    byId("sign-in-form").onsubmit = (event) => this.#submit(event);
+    byId("not-now").onclick = () => byId("sign-in").close();
+    byId("sign-in").onclose = () => (byId("secret").value = "");
+  }
+
+  /** Offer the ways to send a token that a card names. */
+  setCard(card) {
     this.#schemes = tokenSchemes(card);
     const options = this.#schemes.map(({ header, prefix }) => `${header}: ${prefix}…`);
     fill(byId("scheme"), options.map((label) => el("option", {}, label)));
     byId("scheme").hidden = options.length === 1;
-    byId("sign-in-form").onsubmit = (event) => this.#submit(event);
-    byId("not-now").onclick = () => byId("sign-in").close();
   }
 
-  /** The header that carries the token, if there is one. */
-  headers() {
-    return this.scheme && { [this.scheme.header]: this.scheme.prefix + this.#token };
+  /** After a 401, ask for a token. After a 403 this one may do for other things, so only offer. */
+  refused({ status, message }) {
+    byId("token").hidden = false;
+    if (status !== 401) return;
+    this.#ask(this.#hasToken ? `The agent refused that token.\n${message}` : message);
   }
 
-  /** Ask for a token after these headers were refused, and tell whether there is a new one. */
-  async ask(refused) {
-    if (this.scheme && !isSame(refused, this.headers())) return true; // given since that call
-    // Calls share the dialog.
-    this.#asking ??= new Promise((resolve) => {
-      byId("sign-in-fault").textContent = this.scheme ? "The agent refused that token." : "";
-      this.#set(null, null);
-      byId("sign-in").onclose = () => {
-        byId("secret").value = "";
-        this.#asking = null;
-        resolve(this.scheme !== null);
-      };
-      byId("sign-in").showModal();
-    });
-    return this.#asking;
+  #ask(reason) {
+    byId("sign-in-fault").textContent = reason;
+    byId("sign-in-fault").className = this.#hasToken ? "fault" : "hint";
+    byId("sign-in").showModal();
   }
 
   #submit(event) {
     event.preventDefault();
     const scheme = this.#schemes[byId("scheme").selectedIndex];
-    let token = byId("secret").value.trim();
-    if (scheme.prefix) token = token.replace(/^bearer\s+/i, ""); // it is often pasted with that
-    if (!PRINTABLE_ASCII.test(token)) {
+    let secret = byId("secret").value.trim();
+    if (scheme.prefix) secret = secret.replace(/^bearer\s+/i, ""); // it is often pasted with that
+    if (!PRINTABLE_ASCII.test(secret)) {
       byId("sign-in-fault").textContent = "A token has only printable ASCII characters.";
+      byId("sign-in-fault").className = "fault";
       return;
     }
-    this.#set(scheme, token);
+    this.#hasToken = true;
+    byId("token").textContent = "Change token";
+    byId("sign-out").hidden = false;
     byId("sign-in").close();
-  }
-
-  #set(scheme, token) {
-    this.scheme = scheme;
-    this.#token = token;
-    byId("token").textContent = scheme ? "Sign out" : "Sign in";
-    byId("token").hidden = false;
+    this.#onToken({ ...scheme, secret });
   }
 }

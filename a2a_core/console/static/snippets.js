@@ -3,6 +3,7 @@
 import { address } from "./card.js";
 import { ENDPOINT } from "./client.js";
 import { pretty, typeOf } from "./json.js";
+import { marksOf, STRUCTURED_INPUT } from "./question.js";
 import { visible } from "./words.js";
 
 const TOKEN_VARIABLE = "A2A_API_KEY";
@@ -19,15 +20,15 @@ export function httpHead(client) {
   return [`POST ${ENDPOINT}`, ...headers].join("\n");
 }
 
-/** A request as a command for a POSIX shell. */
-export function curl(client, request) {
+/** A request of a task as a command for a POSIX shell. */
+export function curl(client, task, request) {
   const words = [`curl -gN ${quoted(ENDPOINT)}`];
   for (const [name, value] of Object.entries(client.headers)) {
     words.push(`-H ${quoted(`${name}: ${value}`)}`);
   }
   const scheme = client.tokenScheme;
   if (scheme) words.push(`-H ${quoted(`${scheme.header}: ${scheme.prefix}`)}"$${TOKEN_VARIABLE}"`);
-  const body = shellBody(request);
+  const body = shellBody(request, task);
   const isLong = body.length > LONGEST_ARGUMENT;
   words.push(isLong ? "--data-binary @-" : `-d ${body}`);
   const command = words.join(" \\\n  ");
@@ -35,15 +36,24 @@ export function curl(client, request) {
   return isLong ? `printf %s ${body} |\n${command}` : command;
 }
 
-/** An answer is for the task that the first command makes, and not for the page's. */
-function shellBody(request) {
+/** The command waits where the page polls. An answer is for the task that the first one makes. */
+function shellBody(request, task) {
   const word = (json) => quoted(visible(json)); // its escapes are those of JSON too
-  const { taskId, contextId, ...rest } = request.params.message;
-  if (!taskId) return word(JSON.stringify(request));
-  const params = { ...request.params, message: { taskId: "", ...rest } };
-  const json = JSON.stringify({ ...request, params });
+  const { taskId, contextId, ...message } = request.params.message;
+  if (marksOf(message).id) {
+    const { id, ...marks } = marksOf(message); // that task's question has another id
+    message.metadata = { ...message.metadata, [STRUCTURED_INPUT]: marks };
+  }
+  const target = taskId ? { taskId: "" } : { contextId: contextOf(task) };
+  const json = JSON.stringify({ ...request, params: { message: { ...target, ...message } } });
+  if (!taskId) return word(json);
   const place = json.indexOf('"taskId":"') + '"taskId":"'.length;
   return `${word(json.slice(0, place))}"\${${TASK_VARIABLE}:?}"${word(json.slice(place))}`;
+}
+
+/** A copy of a conversation's first message begins one of its own. */
+function contextOf(task) {
+  return task.isFirst ? undefined : task.contextId;
 }
 
 function quoted(text) {
@@ -64,17 +74,33 @@ export function python(client, task) {
   ];
   const calls = messages.map((message, index) => {
     const given = [...content(message, task), ...keywords({ metadata: ownMetadata(message) })];
-    if (index) return call("task = client.answer", ["task", ...given]);
-    const options = keywords({ skill: task.skill || undefined, context_id: message.contextId });
+    const answerer = keywords({ answered_by: marksOf(message).answered_by });
+    if (index) return call("task = client.answer", ["task", ...given, ...answerer]);
+    const options = keywords({ skill: task.skill || undefined, context_id: contextOf(task) });
     return call("task = client.send", [...given, ...options]);
   });
   const paragraphs = [
     readsFiles && "# Run this in the folder that has the files.",
     standard.filter(Boolean).join("\n"),
     `from a2a_core import ${names.filter(Boolean).join(", ")}`,
-    [call("client = Client", clientArguments(client)), ...calls, "print(task.text)"].join("\n"),
+    [call("client = Client", clientArguments(client)), ...calls, ...prints(task)].join("\n"),
   ];
   return `${paragraphs.filter(Boolean).join("\n\n")}\n`;
+}
+
+/** The lines that print what the page shows as the answer. */
+function prints(task) {
+  if (task.state !== "completed") return ["print(task.text)"];
+  const outputs = [...task.turns.flatMap((turn) => turn.artifacts), ...task.turns.at(-1).endings];
+  const parts = outputs.flatMap((output) => output.parts);
+  const values = parts.filter((part) => "data" in part).length;
+  const all = task.id ? "task.output_parts()" : "task.parts";
+  return [
+    (parts.length === 0 || parts.some((part) => "text" in part)) && "print(task.text)",
+    values === 1 && "print(task.data)",
+    values > 1 && `print([part.data for part in ${all} if part.kind == "data"])`,
+    parts.some(isFile) && "print([file.filename or file.url for file in task.files])",
+  ].filter(Boolean);
 }
 
 function clientArguments(client) {
@@ -112,9 +138,9 @@ function content(message, task) {
   ].filter(Boolean);
 }
 
-/** A message's metadata without the skill, which has its own keyword. */
+/** A message's metadata without the skill and an answer's marks, which the client adds. */
 function ownMetadata({ metadata }) {
-  const { skill, ...own } = metadata ?? {};
+  const { skill, [STRUCTURED_INPUT]: marks, ...own } = metadata ?? {};
   return Object.keys(own).length ? own : undefined;
 }
 

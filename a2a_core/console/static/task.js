@@ -1,10 +1,12 @@
 // What the console knows of one task: the fold of the frames that it has read.
 
 import { isSame, toNumber } from "./json.js";
+import { forPeople, questionIn } from "./question.js";
 import { gist } from "./words.js";
 
 const WAITING = ["input-required", "auth-required"];
 const FINISHED = ["completed", "failed", "canceled", "rejected"];
+const LONGEST_NOTE = 2000; // characters of a status's message, in the timeline and as progress
 
 /** The short name of a status's state, in either version: "input-required", for example. */
 export function stateOf(status) {
@@ -31,7 +33,12 @@ export function summaryOf({ id, contextId, status, history = [] }) {
     title: gist(first?.parts ?? []),
     state: stateOf(status),
     time: Date.parse(status.timestamp),
+    awaitsSignal: isWaitForSignal(status),
   };
+}
+
+function isWaitForSignal(status) {
+  return status.message?.metadata?.waiting === true;
 }
 
 /** A task, or the exchange with a skill that makes none and so has no `id`. */
@@ -42,6 +49,8 @@ export class Task {
   title = "";
   state = "sending";
   time = Date.now();
+  began; // its place in the conversation
+  isFirst = false; // this page began the conversation with it
   metadata = {};
   // Each has a `message`, its `request`, and the `artifacts` and `endings` after it. One that comes
   // from the task's history `isRebuilt`.
@@ -49,27 +58,43 @@ export class Task {
   timeline = [];
   frames = [];
   progress = null; // the latest `text` and `percent` of a task that works
-  problem = null; // why the console is not following it
+  awaitsSignal = false;
+  problem = null; // why the last call about it failed
+  isLost = false; // the console could not follow it, so its state may be out of date
   lastEventId = null; // where a stream can go on, unless a poll has passed that place
   isReplay = false; // its frames are old, so the time of their arrival means nothing
-  past = null; // during a replay: the `answers` by question, and whether the task `hasFinished`
+  past = null; // during a replay: the `answers` by question, `hasFinished`, and `isBrief`
   isLoading = false;
   #artifacts = new Map();
   #status;
+  #question = null;
 
   constructor(summary) {
     Object.assign(this, summary);
-  }
-
-  /** What `summaryOf` gives. */
-  get summary() {
-    const { id, contextId, skill, title, state, time } = this;
-    return { id, contextId, skill, title, state, time };
+    this.began ??= this.time;
   }
 
   /** Whether it waits for an answer. */
   get isWaiting() {
     return WAITING.includes(this.state);
+  }
+
+  /** The question that it waits with, once that is loaded, or null. */
+  get question() {
+    return this.isWaiting ? this.#question : null;
+  }
+
+  /** Its state for the user, who must not take a lost task, or one that waits, for one at work. */
+  get shownState() {
+    if (this.isLoading) return "loading";
+    if (this.isLost && !isSettled(this.state)) return "lost";
+    return this.state === "working" && this.awaitsSignal ? "waiting" : this.state;
+  }
+
+  /** Note that the agent has replied about it. */
+  heard() {
+    this.problem = null;
+    this.isLost = false;
   }
 
   /** Begin a turn with the caller's message. */
@@ -89,8 +114,9 @@ export class Task {
   }
 
   /** Close the turn with a question or a reason. A question that expires is followed by one. */
-  addEnding(state, parts) {
-    this.turns.at(-1).endings.push({ state, parts: joined([], parts) });
+  addEnding(state, message) {
+    const parts = withoutCopies(forPeople(message?.parts ?? []));
+    if (parts.length) this.turns.at(-1).endings.push({ state, parts });
   }
 
   /** Take in a frame. */
@@ -116,7 +142,9 @@ export class Task {
     this.metadata = metadata;
     for (const artifact of artifacts) {
       const known = this.#artifacts.get(artifact.artifactId);
-      if (!isSame(known?.parts, joined([], artifact.parts))) this.#applyArtifact(artifact, false);
+      const parts = known && addedTo(known.parts, joined([], artifact.parts));
+      if (!parts) this.#applyArtifact(artifact, false);
+      else if (parts.length) this.#applyArtifact({ ...artifact, parts }, true);
     }
     // Two statuses can fall in one millisecond, so the time alone does not tell them apart.
     const isNews =
@@ -134,15 +162,21 @@ export class Task {
 
   #applyStatus(status, metadata) {
     const state = stateOf(status);
-    const parts = status.message?.parts ?? [];
-    const event = { kind: "status", state, detail: gist(parts) };
+    const time = Date.parse(status.timestamp);
+    const detail = gist(forPeople(status.message?.parts ?? []), LONGEST_NOTE);
+    const event = { kind: "status", state, detail };
+    this.awaitsSignal = isWaitForSignal(status);
     if (metadata) {
       this.metadata = { ...this.metadata, ...metadata };
       event.detail ||= gist([{ data: metadata }]);
       if (state === this.state) event.label = "Metadata";
     }
     if (isSettled(state)) {
-      if (parts.length) this.addEnding(state, parts);
+      this.addEnding(state, status.message);
+      this.#question = questionIn(status.message, this);
+    } else if (this.awaitsSignal) {
+      this.progress = null;
+      Object.assign(event, { state: "waiting", detail: "For a signal" });
     } else if (status.message) {
       const percent = toNumber(status.message.metadata?.percent);
       this.progress = { text: event.detail, percent };
@@ -150,7 +184,8 @@ export class Task {
     }
     this.state = state;
     this.#status = status;
-    this.#note(event, Date.parse(status.timestamp));
+    if (this.isReplay && time < this.began) this.began = time;
+    this.#note(event, time);
   }
 
   #applyArtifact({ artifactId, name, description, parts }, append) {
@@ -164,7 +199,7 @@ export class Task {
     artifact.parts = joined(append ? artifact.parts : [], parts);
 
     if (this.timeline.at(-1).artifact !== artifact) {
-      this.#note({ kind: "output", artifact, chunks: 0 });
+      this.#note({ kind: "output", artifact, chunks: 0, detail: gist(withoutCopies(parts)) });
     }
     const event = this.timeline.at(-1); // one event stands for a run of chunks
     event.chunks += 1;
@@ -178,11 +213,25 @@ export class Task {
 
 /** Add parts to a list. Text joins the text before it, and copies of data are left out. */
 function joined(list, parts) {
-  for (const part of parts) {
-    if (part.metadata?.copy_of_data) continue;
+  for (const part of withoutCopies(parts)) {
     if (!("text" in part)) list.push(part);
     else if (list.at(-1)?.text === undefined) list.push({ text: part.text });
     else list.at(-1).text += part.text;
   }
   return list;
+}
+
+function withoutCopies(parts) {
+  return parts.filter((part) => !part.metadata?.copy_of_data);
+}
+
+/** The parts that make `known` into `whole` when joined to it, or null if none do. */
+function addedTo(known, whole) {
+  const last = known.length - 1;
+  const rest = whole.slice(known.length);
+  if (isSame(known, whole.slice(0, known.length))) return rest;
+  const [before, now] = [known[last].text, whole[last]?.text];
+  const hasGrown = before !== undefined && now?.startsWith(before);
+  if (!hasGrown || !isSame(known.slice(0, last), whole.slice(0, last))) return null;
+  return [{ text: now.slice(before.length) }, ...rest];
 }

@@ -4,7 +4,11 @@ import { isObject } from "./json.js";
 
 // Control characters, and those that turn text round: with one, "gpj.exe" reads as "exe.jpg".
 const UNSEEN = /[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
-const STATES = { "input-required": "Needs input", "auth-required": "Needs authorisation" };
+const STATES = {
+  "input-required": "Needs input",
+  "auth-required": "Needs authorisation",
+  lost: "No contact",
+};
 
 /** A name, URL or line of code, with the characters that could disguise it written as escapes. */
 export function visible(text) {
@@ -62,7 +66,7 @@ export function plain(value) {
 }
 
 /** What some parts hold, in a line. */
-export function gist(parts) {
+export function gist(parts, length) {
   const pieces = parts.slice(0, 5).map((part) => {
     if ("text" in part) return part.text;
     if (!("data" in part)) return part.filename ?? "A file";
@@ -70,5 +74,5 @@ export function gist(parts) {
     const pairs = Object.entries(part.data).map(([name, value]) => `${name}: ${plain(value)}`);
     return pairs.join(", ") || (parts.length === 1 ? "No arguments" : "");
   });
-  return brief(pieces.join(" "));
+  return brief(pieces.join(" "), length);
 }

@@ -1,6 +1,7 @@
 """What a user does on the page, and reads from it."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -16,9 +17,8 @@ def say(page, text, until="Completed"):
 
 
 def send(page, until="Completed"):
-    page.locator("#send").click()
-    expect(page.locator("#send")).not_to_have_attribute("aria-disabled", "true")
-    expect(page.locator("#refusal")).to_be_empty()
+    with page.expect_request(lambda request: request.method == "POST"):
+        page.locator("#send").click()
     return last_task(page, until)
 
 
@@ -30,6 +30,24 @@ def last_task(page, state):
 
 def press(place, name):
     place.get_by_role("button", name=name, exact=True).click()
+
+
+def field(place, name):
+    return place.get_by_label(re.compile(f"^{re.escape(name)} "))
+
+
+def group(place, name):
+    return place.get_by_role("group", name=re.compile(f"^{re.escape(name)}( |$)"))
+
+
+def around(control):
+    """A control's whole field."""
+    return control.locator("..")
+
+
+def expect_fault(control, text):
+    expect(control).to_have_attribute("aria-invalid", "true")
+    expect(control).to_have_accessible_description(re.compile(f"^{re.escape(text)}"))
 
 
 def data_of(task):

@@ -246,7 +246,8 @@ def test_a_stream_goes_on_where_a_restart_of_the_server_broke_it(page, tmp_path)
     options["env"]["TASKS"] += "2"
     with listening(*command, **options):
         page.reload()
-        expect(last_task(page, "Gone")).to_contain_text("not found")
+        expect(say(page, "anew")).to_contain_text("second run")
+        expect(page.locator("#tasks strong")).to_have_text(["anew"])
 
 
 @pytest.mark.parametrize("separator", [" ", "\n", "😀"], ids=["words", "lines", "unbroken"])
@@ -269,7 +270,7 @@ def test_ten_thousand_chunks_make_a_small_page(page, show, separator):
     last_task(page, "Completed")
     expect(task.locator(".turn .sent")).to_be_in_viewport()  # unless the reader has scrolled away
     assert task.locator(".artifact .text").text_content() == "".join(chunks)
-    assert max(map(len, task.locator(".artifact .text > div").all_text_contents())) <= 8000
+    assert max(map(len, task.locator(".artifact .raw > div").all_text_contents())) <= 8000
     expect(tab(page, "Frames")).to_contain_text("10,003 frames")
     assert page.locator("*").count() < 2000
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from typing import Literal
@@ -14,7 +13,7 @@ from a2a_core import ApiKeyAuth, BearerAuth, InputRequired, Message, Part, Progr
 
 from ...envs import ROOT
 from ...wire import sse_events
-from .actions import data_of, last_task, press, say, send, sign_in, tab, use
+from .actions import around, data_of, expect_fault, field, group, last_task, press, say, send, sign_in, tab, use
 from .agents import Order, agent_with, measure, mirror, order, travel_desk
 
 DEFAULTS = {
@@ -29,19 +28,6 @@ DEFAULTS = {
     "extra": None,
     "serial": 0,
 }
-
-
-def field(place, name):
-    return place.get_by_label(re.compile(f"^{re.escape(name)} "))
-
-
-def group(place, name):
-    return place.get_by_role("group", name=re.compile(f"^{re.escape(name)}( |$)"))
-
-
-def expect_fault(control, text):
-    expect(control).to_have_attribute("aria-invalid", "true")
-    expect(control).to_have_accessible_description(re.compile(f"^{re.escape(text)}"))
 
 
 @pytest.mark.parametrize("dialect", ["1.0", "0.3"])
@@ -105,7 +91,7 @@ def test_lists_groups_unions_and_a_type_that_holds_itself(page, show):
     field(group(lines, "[1]"), "sku").fill("CD")
     field(group(page, "forward"), "city").fill("Oslo")
     field(page, "speed").select_option("fast")
-    field(page, "gift").select_option("true")
+    field(page, "gift").select_option("yes")
     field(page, "serial").fill("9007199254740993")
     group(page, "size").get_by_label("Type").select_option("integer")
     group(page, "size").get_by_label("Value").fill("7")
@@ -222,7 +208,9 @@ def test_the_copied_curl_and_python_make_the_same_call(page, show, tmp_path, opt
     page.set_input_files("#files", upload)
     press(page, "Add data")
     page.locator("#data").fill('{"true": [true, null, "null", 12345678901234567890]}')
-    answer = say(page, "it's $(echo no) `x` \\ \"\nJSON\n\x1b[0m\u202e😀").locator(".artifact").text_content()
+    task = say(page, "it's $(echo no) `x` \\ \"\nJSON\n\x1b[0m\u202e😀")
+    press(task, "Raw text")
+    answer = task.locator(".artifact").text_content()
 
     assert run_copy("Python", sys.executable).decode() == answer + "\n"
     results = [json.loads(event["data"])["result"] for event in sse_events(run_copy("curl", "sh")) if "data" in event]

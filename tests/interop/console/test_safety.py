@@ -103,7 +103,8 @@ def test_without_a_token_it_shows_the_card_and_asks_again_at_a_send(page, show):
     page.locator("#text").fill("hi")
     page.keyboard.press("Enter")
     sign_in(page, "s3cret")
-    last_task(page, "Completed")
+    expect(page.locator("#refusal")).to_contain_text("not sent")
+    send(page)
     expect(page.locator("#tasks strong")).to_have_text(["hi", "earlier"])
     use(page, "Admin")
     page.locator("#text").fill("hi")
@@ -111,19 +112,23 @@ def test_without_a_token_it_shows_the_card_and_asks_again_at_a_send(page, show):
     expect(page.locator("#refusal")).to_contain_text("scope")
 
 
-def test_a_late_refusal_does_not_drop_a_newer_token(page, listen):
+def test_a_late_reply_to_one_token_does_not_reach_the_next(page, show):
+    agent = agent_with(echo, auth=BearerAuth({"a": "alice", "b": "bob"}))
+    for name in ("alice", "bob"):
+        agent.send(f"Of {name}", principal=name)
+    show(agent)
+    expect(page.locator("#sign-in")).to_be_visible()
     held = []
     page.route("**/a2a", lambda route: held.append(route), times=1)
-    with page.expect_request("**/a2a"):  # the list of tasks, asked for without a token
-        page.goto(listen(agent_with(echo, auth=BearerAuth("s3cret"))))
-    page.locator("#text").fill("hi")
-    page.locator("#send").click()
-    sign_in(page, "s3cret")
-    last_task(page, "Completed")
-    expect(page.locator("#token")).to_have_text("Sign out")
-    with page.expect_request(lambda request: "authorization" in request.headers):
-        held[0].continue_()
-    expect(page.locator("#sign-in")).to_be_hidden()
+    with page.expect_request("**/a2a"):  # her list of tasks
+        sign_in(page, "a")
+    press(page, "Change token")
+    sign_in(page, "b")
+    expect(page.locator("#tasks strong")).to_have_text(["Of bob"])
+    held[0].continue_()
+    say(page, "hi")
+    expect(page.locator("#tasks strong")).to_have_text(["hi", "Of bob"])
+    expect(page.locator("#tasks-problem")).to_be_empty()
 
 
 def test_a_rebound_name_and_a_neighbouring_port_cannot_call(page, listen):
