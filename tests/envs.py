@@ -30,7 +30,8 @@ HOSTS = (
     "cryptography",
     "gevent",
 )
-BROWSER = ("playwright",)  # it drives the system's Chromium, and downloads none
+# It drives the system's browsers, and downloads none. 1.66 sends a command that Firefox ESR 153 lacks.
+BROWSER = ("playwright==1.62.0",)
 QUEUES = (
     "celery[redis]==5.7.0",
     "temporalio==1.38.0",

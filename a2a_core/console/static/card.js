@@ -1,9 +1,12 @@
 // What the console needs from an agent's card.
 
+import { resolve } from "./schema.js";
+
 const SCHEMAS = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
 const HINTS = "https://a2a-protocol.org/extensions/skill-invocation-hints/v1";
 // A typed skill's description goes on with its arguments in words, and then its files.
 const USAGE = /\n\nIts (?:arguments go|argument is|files go) .*/s;
+const TAKES_TEXT = "\n\nIts argument is the message's plain text";
 const FILES = /\nIts files go [^\n]*\n(.*)/s;
 
 /** The versions of A2A that the agent serves over JSON-RPC, of the two that the console speaks. */
@@ -18,17 +21,23 @@ export function address(card) {
   return card.supportedInterfaces?.[0].url ?? card.url;
 }
 
-/** The skills. A typed one has its `schema`, the `mediaType` of that, and words on its `files`. */
+/**
+ * The skills. A typed one has words on its `files`.
+ *
+ * It also has the `schema` for a form and the `mediaType` of that, or else a `textHint`.
+ */
 export function skills(card) {
   const schemas = params(card, SCHEMAS).schemas ?? [];
   const hints = params(card, HINTS).skills ?? [];
   return card.skills.map((skill) => {
     const mediaType = hints.find((hint) => hint.skillId === skill.id)?.canonicalInputMode;
-    const schema = schemas.find((entry) => entry.mediaType === mediaType)?.schema;
-    if (!schema) return skill;
+    const root = schemas.find((entry) => entry.mediaType === mediaType)?.schema;
+    const schema = resolve(root, root);
+    if (!schema.properties) return skill;
     const files = FILES.exec(skill.description)?.[1].replace(/^- /gm, "");
-    const description = skill.description.replace(USAGE, "");
-    return { ...skill, description, schema, mediaType, files };
+    const typed = { ...skill, description: skill.description.replace(USAGE, ""), files };
+    if (!skill.description.includes(TAKES_TEXT)) return { ...typed, schema, mediaType };
+    return { ...typed, textHint: Object.values(schema.properties)[0]?.description };
   });
 }
 

@@ -8,7 +8,7 @@ import { readJSON, Unreadable } from "./controls.js";
 import { button, byId, el, fill, setText } from "./dom.js";
 import { focusIn, schemaForm } from "./form.js";
 import { isSame } from "./json.js";
-import { exampleArguments, onlyText } from "./schema.js";
+import { exampleArguments } from "./schema.js";
 import { brief, gist, size } from "./words.js";
 
 const PLACE = / \(in message\.parts\[\d+\]\)$/; // beside its field, a fault needs no place
@@ -111,7 +111,7 @@ export class Composer {
 
   get #form() {
     const { id, schema } = this.question ?? this.skill;
-    if (!schema || (!this.question && onlyText(schema))) return null;
+    if (!schema) return null;
     const form = this.#forms.get(id);
     if (!isSame(form?.schema, schema)) this.#forms.set(id, schemaForm(schema, form?.keep(schema)));
     return this.#forms.get(id);
@@ -146,7 +146,6 @@ export class Composer {
       skill.description !== skill.name && skill.description,
       skill.files && `Attach ${skill.files}`,
     ].filter(Boolean);
-    const textHint = skill.schema && onlyText(skill.schema)?.description;
     byId("composer").classList.toggle("answering", question !== null);
     byId("composer-about").textContent = question ? gist(question.parts, 300) : about.join("\n");
     fill(byId("examples"), !question && this.#examples());
@@ -154,7 +153,7 @@ export class Composer {
     if (byId("arguments").firstChild !== form?.node) fill(byId("arguments"), form?.node);
     for (const box of BOXES) byId(box).value = draft[box];
     this.#attachments.show(draft.files);
-    byId("text").placeholder = question ? "Write an answer" : textHint || "Write a message";
+    byId("text").placeholder = question ? "Write an answer" : skill.textHint || "Write a message";
     byId("text").hidden = form !== null && !draft.hasExtra;
     byId("data").hidden = form !== null || !draft.hasExtra;
     byId("extra").textContent = `${draft.hasExtra ? "Remove" : "Add"} ${form ? "text" : "data"}`;

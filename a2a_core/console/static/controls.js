@@ -60,7 +60,7 @@ export function choiceControl(schema, initial, isRequired) {
 /** The control for a value of any shape, typed as JSON. */
 export function jsonControl(schema, initial) {
   const sample = schema.type === "object" ? '{"key": …}' : "JSON";
-  const placeholder = "default" in schema ? JSON.stringify(schema.default) : sample;
+  const placeholder = JSON.stringify(schema.default) ?? sample;
   const node = el("textarea", { class: "mono", rows: "1", spellcheck: "false", placeholder });
   node.value = pretty(initial) ?? "";
   return { node, read: () => readJSON(node.value) };

@@ -20,7 +20,15 @@ export function resolve(schema, root) {
   if (!isObject(schema)) return {};
   const { $ref, ...own } = schema;
   const target = $ref && steps($ref.slice(1)).reduce((inner, step) => inner?.[step], root);
-  return withExactDecimal({ ...(isObject(target) ? target : {}), ...own });
+  return withExactDecimal(withOneType({ ...(isObject(target) ? target : {}), ...own }));
+}
+
+/** A list of types is a union. */
+function withOneType(schema) {
+  const { type: types, ...rest } = schema;
+  if (!Array.isArray(types)) return schema;
+  const anyOf = types.map((type) => (type === "null" ? { type } : { ...rest, type }));
+  return { description: rest.description, default: rest.default, enum: rest.enum, anyOf };
 }
 
 /** Pydantic's Decimal is a number or a string, and only the string arrives with all its digits. */
@@ -47,7 +55,7 @@ export function members(schema, root) {
 
 /** The values that a schema allows, or nothing if it has no such list. */
 export function choices(schema) {
-  if ("const" in schema) return [schema.const];
+  if (schema.const !== undefined) return [schema.const];
   if (schema.type === "null") return [null];
   return schema.enum ?? (schema.type === "boolean" ? [true, false] : undefined);
 }
@@ -127,7 +135,7 @@ export function exampleArguments({ properties, required = [] }, example) {
     const takesFields = isBare && (properties[only].type ?? "object") === "object";
     return takesFields ? { [only]: values } : values;
   }
-  const texts = required.filter((name) => isText(properties[name]));
+  const texts = required.filter((name) => isText(properties[name] ?? {}));
   return texts.length === 1 ? { [texts[0]]: example } : null;
 }
 
@@ -148,12 +156,6 @@ export function hint(schema) {
   if (schema.pattern && !schema.format) rules.push(`matching ${schema.pattern}`);
   const bounds = rules.join(", ").replace(/^./, (first) => first.toUpperCase());
   return [schema.description, bounds && `${bounds}.`, schema.$comment].filter(Boolean).join(" ");
-}
-
-/** The schema of the one argument, if that is a required string: plain text then fills it. */
-export function onlyText(schema) {
-  const [only, ...others] = Object.values(schema.properties);
-  return schema.required?.length && others.length === 0 && isText(only) ? only : null;
 }
 
 /** Whether a schema takes any text. */

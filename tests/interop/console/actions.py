@@ -3,7 +3,10 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
+
+in_firefox_too = pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
 
 
 def use(page, skill):

@@ -1,4 +1,4 @@
-"""Chromium, and agents on loopback for it to open. $CHROMIUM names a browser that is not on the path."""
+"""Browsers, and agents on loopback for them to open. $CHROMIUM and $FIREFOX name ones that are not on the path."""
 
 import os
 import shutil
@@ -26,28 +26,50 @@ FLAGS = [
     # No name is looked up, and those under .test lead to this machine.
     "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+PREFERENCES = {
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,  # nor is a name looked up over HTTPS
+    "network.proxy.type": 0,
+    "toolkit.telemetry.enabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+}
 expect.set_options(timeout=15_000)
 
 
 @pytest.fixture(scope="package")
-def browser():
-    """It lasts only for this folder, since its driver keeps an event loop on the main thread."""
+def driver():
+    """It lasts only for this folder, since it keeps an event loop on the main thread."""
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def chromium(driver):
     program = os.environ.get("CHROMIUM") or shutil.which("chromium")
     assert program, "These tests need chromium"
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=FLAGS)
+    return driver.chromium.launch(executable_path=program, args=FLAGS)
+
+
+@pytest.fixture(scope="package")
+def firefox(driver):
+    """The channel has Playwright speak WebDriver BiDi, which needs no build of its own."""
+    program = os.environ.get("FIREFOX") or shutil.which("firefox-esr") or shutil.which("firefox")
+    if not program:
+        pytest.skip("Firefox is not installed")
+    return driver.firefox.launch(channel="moz-firefox", executable_path=program, firefox_user_prefs=PREFERENCES)
 
 
 @pytest.fixture
-def page(browser):
+def page(request):
     """A new tab. An uncaught error, a breach of the policy, an alert or a new window fails the test."""
+    browser = request.getfixturevalue(getattr(request, "param", "chromium"))
     context = browser.new_context(viewport={"width": 1280, "height": 800})
     context.set_default_timeout(15_000)
     page = context.new_page()
     faults = []
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("popup", faults.append)
+    page.on("popup", lambda popup: faults.append(popup.url))
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     yield page
     context.close()

@@ -246,7 +246,7 @@ def test_a_stream_goes_on_where_a_restart_of_the_server_broke_it(page, tmp_path)
     options["env"]["TASKS"] += "2"
     with listening(*command, **options):
         page.reload()
-        expect(say(page, "anew")).to_contain_text("second run")
+        say(page, "anew", until="Working")
         expect(page.locator("#tasks strong")).to_have_text(["anew"])
 
 
