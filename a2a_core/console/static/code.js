@@ -7,9 +7,10 @@ import { count } from "./words.js";
 const MOST_SHOWN = 20_000; // characters
 const COLOURED = ["json", "python"];
 // A string, with the colon that makes it a key; a number; or a keyword of JSON or Python.
+// A string may lack its end, or each quote in it would begin a new search.
 const TOKEN = new RegExp(
   [
-    /("(?:[^"\\\n]|\\.)*")(:?)/,
+    /("(?:[^"\\\n]|\\.)*"?)(:?)/,
     /(-?\b\d[\d.]*(?:e[+-]?\d+)?\b)/,
     /\b(?:true|false|null|True|False|None|from|import)\b/,
   ].map((pattern) => pattern.source).join("|"),

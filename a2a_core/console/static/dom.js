@@ -11,11 +11,11 @@ export function byId(id) {
 /** A new element. A function among the attributes is a listener, and empty values are left out. */
 export function el(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
+  fill(node, ...children); // first, since under dir="auto" each new child costs a look at all
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name, value);
     else if (value) node.setAttribute(name, value === true ? "" : value);
   }
-  fill(node, ...children);
   return node;
 }
 

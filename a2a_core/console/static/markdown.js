@@ -7,6 +7,7 @@ import { el } from "./dom.js";
 
 const LONGEST = 100_000; // characters; a longer text would be slow to draw
 const DEEPEST = 8; // of lists and quotes
+const WIDEST = 100; // columns; a browser takes seconds to lay out thousands
 const SIGNS = /[*`|]|~~|\b_|^ *(#+|>|[-+]|\d+[.)]) |^---/m;
 const FENCE = /^ *(`{3,}|~{3,})([^`~]*)$/;
 const HEADING = /^(#{1,6}) +(?=\S)/;
@@ -102,17 +103,19 @@ function quote(lines, start, depth) {
 
 function list(lines, start, depth) {
   const [, margin, first] = ITEM.exec(lines[start]);
-  const node = el(first ? "ol" : "ul", { dir: "auto" });
+  const items = [];
   const isInner = (line) => isBlank(line) || indent(line) > margin.length + 1;
-  for (let at = start; ; ) {
+  let at = start;
+  while (true) {
     const [marker, , number] = ITEM.exec(lines[at] ?? "") ?? [];
-    if (!marker || Boolean(number) !== Boolean(first)) return [node, at];
+    if (!marker || Boolean(number) !== Boolean(first)) break;
     const end = endOf(lines, at + 1, isInner);
     const dedent = (line) => line.slice(Math.min(indent(line), marker.length));
     const inner = [lines[at].slice(marker.length), ...lines.slice(at + 1, end).map(dedent)];
-    node.append(el("li", { value: number }, nested(inner, depth)));
+    items.push(el("li", {}, nested(inner, depth)));
     at = end;
   }
+  return [el(first ? "ol" : "ul", { start: first }, items), at];
 }
 
 function table(lines, start) {
@@ -157,7 +160,7 @@ function cells(line) {
 }
 
 function hasCells(line) {
-  return line?.includes("|");
+  return line?.includes("|") && line.split("|").length <= WIDEST;
 }
 
 function isBlank(line) {

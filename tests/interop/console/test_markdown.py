@@ -52,7 +52,7 @@ def test_it_is_rendered_and_the_raw_text_is_a_press_away(page, show):
         "em": ["not"],
         "del": ["bus"],
         "ol > li > p": ["Forum", "Pantheon"],
-        "ol > li[value='3'] > ul > li code": ["tickets"],
+        "ol[start='3'] > li > ul > li code": ["tickets"],
         "blockquote": ["Bring water"],
         "th": ["Item", "Euros"],
         "td": ["Train | bus", "40"],
@@ -109,6 +109,7 @@ HOSTILE = {
     "nested quotes": "> " * 49_000,
     "nested lists": "- " * 49_000 + "a",
     "cells": "|\n-|-\n" + "|" * 99_000,
+    "numbered items": "1. a\n" * 19_000,
     "spans": "`a`b" * 24_000,
     "open strings": ('```json\n"' + '\\"' * 9900 + "\n```\n") * 5,
     "too long": "# a\n" * 26_000,
@@ -122,7 +123,7 @@ def test_hostile_text_does_not_break_the_page(page, show, kind):
 
     show(agent_with(write))
     assert say(page, "go").locator(".artifact").text_content().endswith("The end")
-    assert page.locator(".artifact *").count() < 30_000
+    assert page.locator(".artifact *").count() < 40_000
 
 
 def test_a_wide_table_scrolls_within_a_narrow_window(page, show):
