@@ -24,7 +24,8 @@ export function scalarControl(schema, initial, isStrict) {
   const isFreeText = schema.type === "string" && !schema.format && !schema.pattern;
   const node = isFreeText ? el("textarea", { rows: "1" }) : el("input", { autocomplete: "off" });
   if (schema.format === "date") node.type = "date";
-  node.placeholder = asText(schema.default ?? SAMPLES[schema.format]);
+  const sample = SAMPLES[schema.format];
+  node.placeholder = asText(schema.default ?? (sample && `e.g. ${sample}`));
   node.value = asText(schema.format === "date" ? (initial ?? schema.default) : initial);
   let whenBlank = initial === "" ? "" : undefined; // to delete a text is not to ask for ""
   node.addEventListener("input", () => (whenBlank = undefined));

@@ -110,10 +110,9 @@ def measure(photo: Part) -> str:
     return f"{len(photo.raw)} bytes"
 
 
-def hostile_agent():
-    agent = Agent(
-        MARKUP, MARKUP + "!", version=MARKUP, documentation_url="javascript:alert(3)", icon_url="/icon", console=True
-    )
+def hostile_agent(**options):
+    urls = {"documentation_url": "javascript:alert(3)", "icon_url": "/icon"}
+    agent = Agent(MARKUP, MARKUP + "!", version=MARKUP, console=True, **urls, **options)
 
     @agent.skill(name=MARKUP, description=MARKUP, examples=[MARKUP], tags=[MARKUP])
     def attack(ctx: Context, text: Annotated[str, MARKUP] = MARKUP, kind: Literal["<b>", "<i>"] = "<b>"):

@@ -138,7 +138,9 @@ def context_of(ctx):
 @pytest.mark.parametrize(("dialect", "way"), [("1.0", "401"), ("0.3", "401"), ("1.0", "reload"), ("0.3", "reload")])
 def test_another_users_token_leaves_nothing_of_the_first(page, show, dialect, way):
     users = {"Bearer a": "alice", "Bearer b": "bob"}
-    show(agent_with(context_of, auth=lambda request: users.get(request.headers.get("authorization")), dialects=[dialect]))
+    show(
+        agent_with(context_of, auth=lambda request: users.get(request.headers.get("authorization")), dialects=[dialect])
+    )
     sign_in(page, "a")
     hers = say(page, "Of alice").locator(".artifact").text_content()
     if way == "reload":

@@ -3,10 +3,12 @@
 import pytest
 from playwright.sync_api import expect
 
+from a2a_core import BearerAuth
+
 from ...envs import HOSTS, TEST, python_with
 from ...processes import listening
 from ...wire import echo
-from .actions import last_task, overflowing, press, say, send, tab
+from .actions import last_task, overflowing, press, say, send, sign_in, tab
 from .agents import agent_with, hostile_agent, order, travel_desk
 
 MOUNTED = """
@@ -68,9 +70,10 @@ def test_nothing_reaches_past_a_narrow_window(page, show, width):
             page.locator("#views").get_by_text(name).click()
 
     page.set_viewport_size({"width": width, "height": 600})
-    agent = hostile_agent()
+    agent = hostile_agent(auth=BearerAuth("s3cret"))
     agent.skill(order)
     show(agent)
+    sign_in(page, "s3cret")
     task = send(page, until="Needs input")
     assert overflowing(page) == []
     press(task, "Details")

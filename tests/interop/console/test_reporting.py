@@ -9,7 +9,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from a2a_core import Agent, BearerAuth, InputRequired, Progress, Unauthorized
+from a2a_core import Agent, BearerAuth, InputRequired, Limits, Progress, Unauthorized
 
 from ...envs import ROOT
 from ...wire import echo, eventually
@@ -48,9 +48,9 @@ def test_a_long_answer_is_followed_to_its_end(page, show, start):
     def write(ctx):
         yield start
         for number in range(3000):
-            yield f"word{number}" + ("\n\n" if number % 40 == 39 else " ")
-            if number % 20 == 0:
-                ctx.wait(0.02)  # so that the page draws between chunks
+            yield f"word{number} " + ("\n" if number % 12 == 11 else "")
+            if 220 <= number < 340:  # at a model's pace, while the text's first block fills
+                ctx.wait(0.02)
 
     show(agent_with(write))
     task = say(page, "go")
@@ -158,7 +158,7 @@ def test_a_lost_task_does_not_look_alive(page, show):
 
 def test_a_pending_send_blocks_no_other_until_the_browser_has_no_connection_left(page, show):
     go_on = threading.Event()
-    agent = Agent("Slow", console=True, streaming=False)
+    agent = Agent("Slow", console=True, streaming=False, limits=Limits(heartbeat=0.1))  # white space comes first
     agent.skill(lambda ctx: go_on.wait(30) and ctx.text, id="slow", task=False)
     show(agent)
     for number in range(5):
