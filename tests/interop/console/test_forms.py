@@ -13,7 +13,7 @@ from a2a_core import ApiKeyAuth, BearerAuth, InputRequired, Message, Part, Progr
 
 from ...envs import ROOT
 from ...wire import sse_events
-from .actions import around, data_of, expect_fault, field, group, last_task, press, say, send, sign_in, tab, use
+from .actions import data_of, expect_fault, field, group, last_task, press, say, send, sign_in, tab, use
 from .agents import Order, agent_with, measure, mirror, order, travel_desk
 
 DEFAULTS = {
@@ -223,7 +223,8 @@ def test_the_python_answers_the_question_too(page, show):
     say(page, "A weekend", until="Needs input")
     say(page, "Rome")
     code = tab(page, "Python").locator("pre").text_content()
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "Two days in Rome\n"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
+    assert printed == "Two days in Rome\n['trip.ics']\n"
 
 
 @pytest.mark.parametrize("dialect", ["1.0", "0.3"])

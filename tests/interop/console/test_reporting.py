@@ -1,10 +1,12 @@
 """The console shows what happened: long answers, timelines, earlier conversations, lost connections and refusals."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -103,7 +105,8 @@ def test_a_reopened_conversation_has_all_its_tasks_in_the_order_they_began(page,
         if ctx.text == "0":
             yield InputRequired("Sure?")
 
-    agent = agent_with(chat, auth=BearerAuth({"a": "alice"}))
+    ticks = itertools.count(time.time(), 0.001)  # on the wire, times have only milliseconds
+    agent = agent_with(chat, auth=BearerAuth({"a": "alice"}), clock=ticks.__next__)
     first, *_ = [agent.send(str(number), context_id="talk", principal="alice") for number in range(30)]
     agent.send("yes", task_id=first.id, principal="alice")  # now it is the last to have changed
     show(agent)
