@@ -8,7 +8,7 @@ from a2a_core import BearerAuth
 from ...envs import HOSTS, TEST, python_with
 from ...processes import listening
 from ...wire import echo
-from .actions import last_task, overflowing, press, say, send, sign_in, tab
+from .actions import in_firefox_too, last_task, overflowing, press, say, send, sign_in, tab
 from .agents import agent_with, hostile_agent, order, travel_desk
 
 MOUNTED = """
@@ -32,6 +32,7 @@ def tab_to(page, target, key="Tab"):
     pytest.fail(f"{key} does not reach {target}")
 
 
+@in_firefox_too
 def test_all_of_it_works_by_keyboard(page, show):
     show(travel_desk(console=True))
     expect(page.locator("#text")).to_be_focused()

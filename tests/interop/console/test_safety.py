@@ -9,12 +9,13 @@ from a2a_core import Agent, BearerAuth, Principal
 
 from ...processes import free_port
 from ...wire import echo, rpc, v1
-from .actions import last_task, press, say, send, sign_in, tab, use
+from .actions import in_firefox_too, last_task, press, say, send, sign_in, tab, use
 from .agents import MARKUP, agent_with, hostile_agent, travel_desk
 
 STORED = "JSON.stringify([{...localStorage}, {...sessionStorage}, document.cookie, location.href])"
 
 
+@in_firefox_too
 def test_an_agents_text_names_and_urls_stay_text(page, show):
     urls = []
     page.on("request", lambda request: urls.append(request.url))
