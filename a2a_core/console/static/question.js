@@ -4,7 +4,6 @@ import { isText } from "./schema.js";
 
 export const STRUCTURED_INPUT =
   "https://github.com/a2aproject/experimental-ext-structured-input/tree/main/v1";
-const IN_WORDS = "Answer with "; // how the agent begins to spell out the schema
 
 /**
  * The question in a status's message, for a task.
@@ -29,8 +28,7 @@ export function questionIn(message, task) {
 /** A message's parts without those that a form stands for. */
 export function forPeople(parts) {
   const request = tagged(parts, "input_schema");
-  const before = parts[parts.indexOf(request) - 1];
-  const inWords = needsForm(request) && before?.text?.startsWith(IN_WORDS) && before;
+  const inWords = needsForm(request) && parts.find((part) => part.metadata?.schema_in_words);
   const hidden = [request, inWords, tagged(parts, "validation_error")];
   return parts.filter((part) => !hidden.includes(part));
 }
