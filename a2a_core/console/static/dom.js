@@ -11,11 +11,11 @@ export function byId(id) {
 /** A new element. A function among the attributes is a listener, and empty values are left out. */
 export function el(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
+  fill(node, ...children); // first, since under dir="auto" each new child costs a look at all
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name, value);
     else if (value) node.setAttribute(name, value === true ? "" : value);
   }
-  fill(node, ...children);
   return node;
 }
 
@@ -27,6 +27,11 @@ export function fill(node, ...children) {
 /** Set a node's text. Text that is the same is left alone, so that a selection in it lasts. */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
+}
+
+/** Tell the elements around a node that the user has changed it, as a control would. */
+export function reportInput(node) {
+  node.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
 /** A small button that submits no form. */
@@ -105,4 +110,9 @@ export function oncePerFrame(draw) {
       draw();
     });
   };
+}
+
+/** A promise for the end of a pause. */
+export function sleep(ms) {
+  return new Promise((resolve) => setTimeout(resolve, ms));
 }
