@@ -78,6 +78,8 @@ LANGGRAPH_SERVER = ("langgraph-cli[inmem]==0.4.40", "langgraph-api==0.16.7")
 # From npm.
 GEMINI_CLI = ("@google/gemini-cli-core@0.61.0",)
 MASTRA = ("@mastra/core@1.85.0",)
+MCP_TYPESCRIPT = ("@modelcontextprotocol/sdk@1.32.3", "@modelcontextprotocol/client@2.6.0")
+MCP_CONFORMANCE = ("@modelcontextprotocol/conformance@0.2.0-alpha.12",)
 JS_SDK = ("@a2a-js/sdk@1.3.0",)
 
 
