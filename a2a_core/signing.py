@@ -51,6 +51,11 @@ _FIELDS_OF_1_0 = frozenset(
 class CardSigner:
     """Signs an agent's card with a key of yours.
 
+    The signature covers the fields of 1.0, in canonical JSON (RFC 8785). By rule 8.4.1 of the
+    specification, a default value is left out only for fields that are neither required nor
+    optional. Before it verifies a card, the official SDK drops more empty values than that. Where
+    this makes a difference, the card has two signatures, one for each form.
+
     Args:
         sign: A function from bytes to their signature, as JWS defines it for `alg`.
         alg: The JWS algorithm, such as "EdDSA" or "ES256".

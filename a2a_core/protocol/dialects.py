@@ -1,4 +1,17 @@
-"""The dialects that an agent serves, and the choice between them for a call."""
+"""The dialects that an agent serves, and the choice between them for a call.
+
+The first rule that matches decides:
+
+- An `A2A-Version` header or query parameter with a version that is not served gets -32009.
+- `SendMessage` or `SendStreamingMessage` is OmniRoute's if it has `messages`, or a `message` with
+  `content` in place of parts.
+- Any other 1.0 method is 1.0, with or without the version header.
+- `message/send` or `message/stream` is OmniRoute's if it has `messages`, or a `message` that has no
+  `messageId` and no `kind` on it or its parts.
+- `tasks/get` or `tasks/cancel` is OmniRoute's if it has `taskId`.
+- Any other 0.3 method or shape is 0.3.
+- A skill's name as the method is OmniRoute's direct call.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Serving the agent card."""
+"""Serving the agent card.
+
+It is at `/.well-known/agent-card.json` and `/.well-known/agent.json`, and at the same names under
+`/a2a` and `/a2a/rest`. Any origin may GET or HEAD it. It has `ETag` and `Last-Modified`.
+
+Over 1.0, the extended card has only the keys of 1.0, since some callers parse it strictly.
+"""
 
 from __future__ import annotations
 

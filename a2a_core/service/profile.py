@@ -60,6 +60,11 @@ class Extension:
 class Interface:
     """A further way to call the agent, which the card lists and something else serves.
 
+    The card lists these after the agent's own addresses in `supportedInterfaces`, which its
+    signature covers. Those for 1.0 carry the agent's `tenant`. Only those for 0.3 are also in
+    `additionalInterfaces`, because clients assume that every entry there speaks 0.3. `version` must
+    be one of the agent's `dialects`.
+
     Args:
         url: Its public address. For gRPC that is usually `host:port`.
         binding: "GRPC", "JSONRPC", "HTTP+JSON", or the URI of a custom binding.
