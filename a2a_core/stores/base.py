@@ -116,6 +116,13 @@ class Store(ABC):
     as `TypeError`. No call may wait for ever. An error in place of a record concerns that task
     alone: it is `TaskNotFound`, or says that the task cannot be read.
 
+    The agent calls a `shared` store only on threads, and polls it for what others write. Any other
+    store is called on the event loop, and serves one agent.
+
+    `Write.applied_to` decides whether a write holds. A store need not look into events: save them
+    with `write_events`, and a head with `write_head`. That leaves out the head's counters and
+    lease, which you keep beside it, so that you can compare and change them.
+
     Args:
         retention: Seconds for which a finished task is kept, or None for good.
 

@@ -50,6 +50,9 @@ class MemoryStore(Store):
     While there is room, it keeps for a day the tasks that someone may come back for: those of
     `once` skills, and those with notifications that could not be delivered in time.
 
+    It keeps a conversation that a skill has read on the same terms: unless the store is full and
+    has nothing else to drop. Listing tasks and `Agent.stats` scan every task in the store.
+
     Args:
         retention: Seconds for which a finished task is kept, or None for as long as there is room.
         conversations: Seconds after its last turn for which a conversation's tasks are kept, if a

@@ -152,6 +152,9 @@ _AFTER_MIGRATION = """
 class PostgresStore(SQLStore):
     """Tasks in PostgreSQL.
 
+    Start-up refuses a wrapper around a connection that cannot commit. Each worker may exceed
+    `Limits.unfinished` by the tasks in one commit, whereas in SQLite that limit is exact.
+
     Args:
         connect: Returns a DB-API connection, such as `lambda: psycopg.connect(url)`, a pool's
             `getconn` or a SQLAlchemy engine's `raw_connection`.

@@ -53,6 +53,14 @@ _UPSERT = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" fo
 class SQLiteStore(SQLStore):
     """Tasks in a SQLite file.
 
+    SQLite before 3.51.3 (or 3.50.7, or 3.44.6) can corrupt a file when a checkpoint races with
+    another connection's commit: see https://sqlite.org/wal.html#walresetbug. The store makes its
+    own checkpoints, and only while it holds the write lock, so they cannot race. If another program
+    writes to the same file, use one of those versions.
+
+    When the disk is full, retention still deletes tasks. For that, a file that ends in `-room`
+    holds some space beside the database.
+
     Args:
         path: The file, which is made if it is missing.
         retention: Seconds for which a finished task is kept, or None for good.

@@ -117,6 +117,10 @@ class SQLStore(Store):
     def migrate(self) -> None:
         """Make the tables, or bring them to this release's format. Workers do so if they may.
 
+        Release 0.1 wrote format 1. If its migration is killed, nothing has changed, and the next
+        worker starts over. Afterwards, a 0.1 worker can neither read nor write. In PostgreSQL the
+        tables are changed in place, so they keep their grants and publications.
+
         Raises:
             UnusableStore: The database is another program's or a newer release's, or this role
                 may not change it.
