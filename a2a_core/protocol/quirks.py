@@ -2,6 +2,21 @@
 
 No one ending of a stream suits them all: some keep only the last frame, and others join every
 text that they see. What changes here is the reply to one caller, never the stored task.
+
+Beside the copies of the answer:
+
+- LiteLLM and CrewAI would take progress text for the answer, so they get it in the event's
+  metadata.
+- A typed result already comes with its JSON as text, so that text is not added again. Microsoft's
+  framework turns data into text itself, so it gets only the data.
+- If a question is data, every known caller but Microsoft's also gets it as text.
+- Microsoft's framework and CrewAI show nothing for the state `auth-required`, so they get
+  `input-required` instead.
+- A 0.3 client that is taken for Strands can skip the message of the completed status, which is the
+  copy.
+
+Every caller gets what three SDKs need. Go's for 0.3 wants an error's `data` as an object, .NET's
+sends chunked bodies, and Java's wants an extended card with only the keys of 1.0.
 """
 
 from __future__ import annotations
