@@ -1,4 +1,9 @@
-"""Handing turns to the user's queue. `claiming.py` has the other end."""
+"""Handing turns to the user's queue. `claiming.py` has the other end.
+
+The pauses between hand-overs are in proportion to `Limits.lease`. A turn's wait in the queue is no
+silence for `ttl`, and counts towards `Limits.unfinished`. Each process's `observer` hears of the
+changes that it commits.
+"""
 
 from __future__ import annotations
 
