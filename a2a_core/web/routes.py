@@ -139,6 +139,9 @@ def refuse_plainly(request: Request, error: A2AError) -> Response:
 class Route:
     """What a protocol serves at one path.
 
+    To mount a path and verb that the agent serves already is an error. Extensions are A2A's own, so
+    a required one does not hold for another protocol.
+
     Args:
         path: Such as "/notes/{id}". A name matches one segment, or with `{name:path}` any number.
         verbs: For each HTTP verb, an async function from the `Exchange` to a `Response`.
