@@ -28,6 +28,11 @@ class Write:
     A `base` with revision 0 makes a new task. A write that is `at_end` also holds if the task has
     had more output since: its events then follow that output.
 
+    A head has two counters. `seq` is the length of the log, and `revision` counts every write
+    except a run's output. A write is stale if either of them, or the lease, differs from those of
+    `base`. `at_end`, as for a cancel, leaves out `seq`. Otherwise a skill that never stops
+    streaming could keep the write stale for ever.
+
     Attributes:
         head: The task's head after the change.
         events: What it adds to the log.

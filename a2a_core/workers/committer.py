@@ -5,6 +5,10 @@ so that neither a large write nor one that keeps failing holds up the others.
 
 A failed write is tried again until the store is back. It is given up only if the store takes other
 writes meanwhile, since then the write itself is at fault.
+
+If the store fails without saying whether it saved a group, the same writes are repeated. Each then
+either succeeds, or is stale and can be found in the log. Reading the log alone would not settle it,
+since the first statement may still commit after the read.
 """
 
 from __future__ import annotations
