@@ -27,6 +27,10 @@ from .repository import ANYONE, Repository, open_repository
 class TaskManager:
     """The state machine, with a store behind it. Any thread may use it.
 
+    Create it in the process that uses it, not before a fork. A background thread expires and
+    deletes tasks. If you pass your own `clock`, call `sweep` after you advance it. With a SQL store
+    its methods block, so call them on a thread. Only the updates of `follow` can be awaited.
+
     Args:
         store: Where the tasks are kept. The default is a new `MemoryStore`.
         name: What tells these tasks from others in a database.
@@ -127,6 +131,9 @@ class TaskManager:
 
     def follow(self, task_id: str, *, owner: str | None = ANYONE) -> Updates:
         """The updates of the task `task_id`: its present status, and all up to its end or question.
+
+        Read them with `for` or `async for`. Earlier output is in their `result`. A task that does
+        not succeed raises `TaskFailed` after its last update.
 
         Raises:
             TaskNotFound: There is no such task, or `owner` is given and it is another's.
