@@ -28,6 +28,11 @@ class Write:
     A `base` with revision 0 makes a new task. A write that is `at_end` also holds if the task has
     had more output since: its events then follow that output.
 
+    A head has two counters. `seq` is the length of the log, and `revision` counts every write
+    except a run's output. A write is stale if either of them, or the lease, differs from those of
+    `base`. `at_end`, as for a cancel, leaves out `seq`. Otherwise a skill that never stops
+    streaming could keep the write stale for ever.
+
     Attributes:
         head: The task's head after the change.
         events: What it adds to the log.
@@ -115,6 +120,13 @@ class Store(ABC):
     An exception means that the store is unavailable for now, unless it is a programming error such
     as `TypeError`. No call may wait for ever. An error in place of a record concerns that task
     alone: it is `TaskNotFound`, or says that the task cannot be read.
+
+    The agent calls a `shared` store only on threads, and polls it for what others write. Any other
+    store is called on the event loop, and serves one agent.
+
+    `Write.applied_to` decides whether a write holds. A store need not look into events: save them
+    with `write_events`, and a head with `write_head`. That leaves out the head's counters and
+    lease, which you keep beside it, so that you can compare and change them.
 
     Args:
         retention: Seconds for which a finished task is kept, or None for good.
