@@ -65,7 +65,7 @@ class Agent:
         auth: A sync or async function from a `Request` to the caller's name or `Principal`, or
             to None for HTTP 401. In a list of them, the first to name a caller decides.
         auth_scheme: An OpenAPI security scheme for the card, or several by name.
-        allowed_origins: The origins of web pages that may call, or `["*"]`.
+        allowed_origins: The origins of web pages that may call, or `["*"]`. They get CORS headers.
         readable_headers: Headers that skills may read though they carry a credential.
         queue: A sync or async function that passes a task's id on to a worker, which calls `run`.
             It is the default of the skills. It needs a SQL store.
@@ -219,7 +219,7 @@ class Agent:
 
     @property
     def enabled(self) -> bool:
-        """While it is False, calls get 503. The card is still served, and running tasks go on."""
+        """While False, calls get 503 with error -32000. The card is served, and tasks go on."""
         return self._service.enabled
 
     @enabled.setter
@@ -400,6 +400,9 @@ class Agent:
 
     def close(self, grace: float | None = None) -> None:
         """Refuse new work, wait for running tasks, stop the rest, and end every stream.
+
+        A task that is stopped fails, unless it is restartable. The agent then refuses work until
+        `start`, `close_on_signal` or its next ASGI lifespan.
 
         Args:
             grace: The seconds to wait. By default, the agent's own `grace`.

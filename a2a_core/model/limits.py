@@ -10,19 +10,29 @@ MAX_ID = 512  # characters
 class Limits:
     """The bounds of an agent. Sizes are in bytes and times in seconds.
 
+    Some bounds are fixed. A request may have 10,000 parts, and an id 512 characters. An integer
+    may have 4,300 digits, which is Python's own limit. In one request, the numbers of 100 digits
+    or more may have 100,000 digits in all.
+
     Args:
         body: The size of a request.
         depth: The levels of nested JSON.
-        values: The JSON values in a request, at any depth.
+        values: The JSON values in a request, at any depth, counted before it is parsed. An array
+            or object counts as two, and a number with a three-digit exponent as five.
         batch: The requests in a JSON-RPC batch.
         rate: The messages that each principal may send to this process in a minute, or None.
         transfer_bytes: The size of all the large bodies that are arriving, and again of all the
-            large replies that are not read yet.
-        transfer_time: How long a body may take to arrive, and a large reply may go unread.
-        running: The skills that run at once in this process.
+            large replies that are not read yet. It never refuses one of up to 128 KiB, or the only
+            large one. If it refuses the reply to a send, the error names the task, so that the
+            caller can get it later. A skill that makes no task is refused before it runs.
+        transfer_time: How long a body may take to arrive. Under ASGI, also how long the caller may
+            take to read each 128 KiB of a reply.
+        running: The skills that run at once in this process. A call gets the same 503 if no thread
+            can be started.
         streams: The streams that are open at once in this process.
         unfinished: The unfinished tasks of each principal.
-        output: The size of a task, its messages included.
+        output: The size of a task: its messages, its output, its checkpoints' results, and about
+            120 bytes for each chunk. A page of tasks or a batch's reply ends early at this size.
         stored_tasks: The tasks in a `MemoryStore`.
         stored_bytes: The size of all the tasks in a `MemoryStore`.
         conversation: The messages in `ctx.conversation`.
@@ -30,7 +40,8 @@ class Limits:
         ttl: How long a running task may be silent.
         input_ttl: How long a task waits for the caller's answer.
         queue_ttl: How long a turn may wait in its queue.
-        heartbeat: How long a stream is silent before it gets a comment.
+        heartbeat: How long a stream or a JSON-RPC send is silent before it gets a comment or white
+            space.
         lease: From a worker's last sign of life to the recovery of its tasks.
         restarts: How often in a row a restartable skill starts again after its worker died.
 
