@@ -74,6 +74,7 @@ class Agent:
             `Context` or nothing.
         lifespan: A sync or async context manager that is held while skills may run, or a function
             that returns one and takes the agent or nothing. Its value is `ctx.resources`.
+            Prefer the function: many context managers cannot be entered again after a failure.
         observer: A quick, plain function that gets each `Notice`, from any thread.
         tracer: A function from a `Span` to a context manager, which is held for that request.
         enabled: Whether it takes calls.
@@ -383,15 +384,29 @@ class Agent:
     def start(self) -> None:
         """Begin background work now, not at the first request. It also reopens a closed agent.
 
+        That work is to enter the `lifespan`, and to expire and recover tasks. Without this call,
+        the lifespan is entered:
+
+        - as an ASGI server's app, or through `wrap`: at start-up, after the wrapped app's own
+          lifespan, on the server's loop;
+        - mounted in an ASGI app, or through `handle_async`: at the first request, on that loop;
+        - under WSGI, stdio, `send` or `run`: at the first use, on the agent's background loop, or
+          under gevent on a thread;
+        - under `send_async` or `run_async`: at the first use, on the caller's loop, and again if
+          that loop has ended.
+
         Raises:
             UnusableStore: The database is another program's or a newer release's, or this agent's
                 name may hide its tasks. A database that is only unreachable is no error.
-            Exception: Whatever the `lifespan` raises.
+            Exception: Whatever the `lifespan` raises, except on an event loop, where it cannot wait.
         """
         complete(self._lifecycle.start_up(ON_THREAD))
 
     def health(self) -> bool:
         """Whether the agent can take work, as `GET /healthz` says. It may block for some seconds.
+
+        Unlike a request, it does not start the agent. So it checks the lifespan only once the
+        agent has been started or used.
 
         Returns:
             False while it is off or closing, its lifespan is not entered, or its store is down.
@@ -418,6 +433,9 @@ class Agent:
 
         Call it at start-up: on the main thread, once the server handles those signals. So it also
         reopens an agent that was closed, as at the end of an earlier test's lifespan.
+
+        The server's own handler still runs. Off the main thread, or if the server has no handler,
+        no signal is watched.
 
         Args:
             grace: If given, it becomes the agent's own `grace`, whichever way the agent closes.
