@@ -21,12 +21,27 @@ _MOST_REFERENCES = 100
 class Span:
     """One request, as a `tracer` is given it.
 
+    If a client reconnects or polls, each request has one. There is none for the public card,
+    OmniRoute's own routes, or a call in process. Nor has the agent one for a request that it
+    refuses at the door: for its credentials, size or version, or while the agent is off. If the
+    HTTP or gRPC server is instrumented too, a request gets that span as well, though the
+    conventions would merge the two.
+
     Attributes:
         name: The operation's name in A2A 1.0, such as "SendMessage", whatever the dialect.
         kind: "SERVER" in an agent, and "CLIENT" in a client.
         headers: They hold the parent's trace context, if there is one. Put the span's own in
             them: the client sends it, and the agent saves it with the turn.
-        attributes: By their names in the conventions. Those of the outcome are added at the end.
+        attributes: By their names in OpenTelemetry's conventions for A2A.
+
+            At the start they are `a2a.method.name`, `a2a.protocol.version`, `a2a.tenant`,
+            `a2a.message.id`, `a2a.message.reference_task_ids`, and `gen_ai.agent.name`,
+            `.description` and `.version`. A client adds `server.address` and `server.port`.
+
+            The end adds `a2a.task.id`, `gen_ai.conversation.id`, `a2a.task.state` unless it is a
+            stream, and `error.type` if the request failed. That is the reason in the reply, such
+            as "TASK_NOT_FOUND". If another server gives no reason, it is the JSON-RPC code or the
+            HTTP status. If there is no reply, it is the name of the exception's class.
     """
 
     name: str

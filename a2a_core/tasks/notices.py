@@ -32,8 +32,18 @@ class Notice:
         skill: Its id, or "" if none was chosen.
         principal: The caller's name, if they have one.
         previous: For "state", the state before. None for a new task.
-        duration: The seconds in that state, or for "message" those of the run.
+        duration: The seconds in that state, or for "message" those of the run. After "submitted"
+            that is how long the task waited to start, as in a queue.
         error: The kind of failure or refusal. There are few kinds, so it suits a metric's label.
+            For a refusal it is the reason in the reply, such as "UNAVAILABLE". For a skill's
+            exception it is the name of its class. Otherwise it is one of these:
+
+            - "ttl", "input-ttl", "queue-ttl": The task waited too long for output, for the
+              caller's answer, or in its queue.
+            - "output": Its output passed `Limits.output`.
+            - "store": Its output could not be saved.
+            - "crash", "shutdown": Its worker died, or the agent closed, before it finished.
+            - "interrupted": The skill raised `CancelledError`, though nobody canceled its task.
     """
 
     kind: NoticeKind
