@@ -64,7 +64,12 @@ class Agent:
         limits: The bounds on sizes, times and numbers.
         auth: A sync or async function from a `Request` to the caller's name or `Principal`, or
             to None for HTTP 401. In a list of them, the first to name a caller decides.
-        auth_scheme: An OpenAPI security scheme for the card, or several by name.
+            It is called before a large body is read. If it uses `request.body`, as to check a
+            signature, that call is interrupted and made again when the body has arrived. A context
+            variable that it sets is seen by the skill, and by no other request.
+        auth_scheme: An OpenAPI security scheme for the card, or several by name. Its type is
+            "http", "apiKey", "oauth2", "openIdConnect" or "mutualTLS". A2A 1.0 shows only a
+            scheme's first OAuth flow.
         allowed_origins: The origins of web pages that may call, or `["*"]`. They get CORS headers.
         readable_headers: Headers that skills may read though they carry a credential.
         queue: A sync or async function that passes a task's id on to a worker, which calls `run`.

@@ -28,6 +28,15 @@ class Origin(StrEnum):
 class Principal:
     """A caller, as `auth` knows them. Never put a token in it: it is saved with each turn.
 
+    Which entries of a `security=` a caller can use depends on how they were authenticated:
+
+    - By `BearerAuth` or `ApiKeyAuth`: those that name that scheme. If none does, those that list
+      scopes. If there are none of those either, the caller is refused.
+    - By your own function, or the host's login: those that list scopes. If there are none, the
+      caller passes.
+
+    In a batch, a refusal is that call's error. The HTTP status is 403 only if all are refused.
+
     Args:
         name: What owns the caller's tasks.
         scopes: What the caller may do: a list, or one string with spaces, as OAuth writes it.

@@ -183,6 +183,10 @@ class Context:
     def headers(self) -> dict[str, str]:
         """The HTTP headers, with names in lower case, and without those that carry credentials.
 
+        A header is hidden if a security scheme names it; if its name suggests a credential, or is
+        one that a platform such as AgentCore uses for one; or if its value is a JWT, or begins
+        with "Bearer" or "Basic". `Agent(readable_headers=...)` shows it all the same.
+
         The trace context is there also in a restarted or queued run, and after a question.
         """
         return self._caller.header_filter(self._caller.headers) | (self._turn.trace or {})

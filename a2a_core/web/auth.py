@@ -198,7 +198,7 @@ class TokenAuth:
 
 
 class BearerAuth(TokenAuth):
-    """Checks `Authorization: Bearer <token>`.
+    """Checks `Authorization: Bearer <token>`, in constant time and before the body is read.
 
     Args:
         tokens: `{token: principal}`, or one token for the principal "default".
@@ -215,7 +215,7 @@ class BearerAuth(TokenAuth):
 
 
 class ApiKeyAuth(TokenAuth):
-    """Checks a key in a header.
+    """Checks a key in a header, in constant time and before the body is read.
 
     Args:
         keys: `{key: principal}`, or one key for the principal "default".
