@@ -75,8 +75,10 @@ class Agent:
         queue: A sync or async function that passes a task's id on to a worker, which calls `run`.
             It is the default of the skills. It needs a SQL store.
         choose_skill: A function from the `Context` to a skill's id, for a message that names none.
+            An agent with several skills, and neither this nor a default, warns at start-up.
         around: A function that returns a context manager to enter around each run. It takes the
-            `Context` or nothing.
+            `Context` or nothing. It is entered on the skill's own thread or asyncio task. An async
+            one works with a sync skill too: it stays open on an event loop meanwhile.
         lifespan: A sync or async context manager that is held while skills may run, or a function
             that returns one and takes the agent or nothing. Its value is `ctx.resources`.
             Prefer the function: many context managers cannot be entered again after a failure.

@@ -130,7 +130,9 @@ class Context:
 
         Args:
             value: Text, data, a `Part`, an `Artifact`, `Progress`, `Metadata` or a question. It is
-                not held to the skill's return annotation.
+                not held to the skill's return annotation. It is checked and copied at once.
+                Adjacent chunks of text are joined for a caller who gets the task later. None and
+                "" do nothing, and do not restart the TTL. After a question, the skill must return.
         """
         self._running.emit(value)
 
@@ -154,7 +156,11 @@ class Context:
 
     @cached_property
     def params(self) -> JSONObject:
-        """The call's params that the protocol does not define. A missing key is invalid params."""
+        """The call's params that the protocol does not define, or all those of a direct call.
+
+        A missing key is invalid params. That fails the task, with -32602 in a dialect that sends
+        a failure as an error.
+        """
         return _Params(clone(self._turn.params or {}))
 
     @cached_property
@@ -166,12 +172,17 @@ class Context:
 
     @cached_property
     def history(self) -> list[Message]:
-        """This task's messages and questions so far."""
+        """This task's messages and questions so far, with the current message."""
         return clone(self._running.history())
 
     @cached_property
     def conversation(self) -> list[Message]:
-        """The earlier messages and answers of this context, oldest first."""
+        """The earlier messages and answers of this context, oldest first.
+
+        There are at most `Limits.conversation`. Their roles are "user" and "agent"; an OmniRoute
+        caller may add others, such as "system". Without authentication, to read it fails the task
+        if the context's id is easy to guess.
+        """
         return clone(self._running.conversation())
 
     @cached_property

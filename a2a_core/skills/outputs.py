@@ -27,6 +27,9 @@ Content = str | dict[str, Any] | Part
 class Progress:
     """Yield it to say how far the work is. It is no part of the answer.
 
+    It is sent as a `working` status, with `progress: true` and the `percent` in its message's
+    metadata.
+
     Args:
         percent: From 0 to 100, or None if that is unknown.
         text: What is happening.
@@ -59,6 +62,9 @@ class Question:
 
 class InputRequired(Question):
     """Ends this run with a question. The caller's answer calls the skill again.
+
+    The question is sent after the skill has cleaned up, along with any async generator that it was
+    iterating, such as a LangGraph stream.
 
     Args:
         prompt: The question: text, a dict, a `Part`, or a list of those.

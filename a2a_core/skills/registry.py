@@ -216,10 +216,11 @@ class SkillRegistry:
             name: For the card. By default, the words of the id.
             description: For the card. By default, the docstring's first paragraph.
             tags: For the card. By default, the words of the id.
-            examples: For the card.
-            aliases: Other ids that it answers to.
+            examples: Sample messages, for the card.
+            aliases: Other ids that it answers to. The snake, kebab and camel case of each id work
+                anyway.
             input_modes: The media types that it takes.
-            output_modes: The media types that it gives.
+            output_modes: The media types that it gives, for the card.
             input_schema: The JSON Schema of an object, for a function that takes no arguments. It
                 gets that object in `ctx.data`, and checks it itself.
             output_schema: The JSON Schema of its data, in place of a return annotation. Nothing is

@@ -42,6 +42,10 @@ _SPELLED = r"""(?x) \b(
 class Depends:
     """Marks a parameter that a function supplies, as in `db: Annotated[Session, Depends(open_db)]`.
 
+    For the clean-up, a question or a wait counts as success. FastAPI's own `Depends` works too. Its
+    `Security`, `use_cache=False`, and a dependency's parameter that is neither the context nor a
+    dependency are refused at registration.
+
     Args:
         dependency: Sync or async. It returns the value, or yields it and cleans up before the
             outcome is sent. It may take the context and other dependencies, and runs once in a run.
