@@ -68,6 +68,59 @@ class SkillOptions:
 class Skill(SkillOptions):
     """A registered function. Its options are those of `SkillRegistry.register`.
 
+    These are the finer rules for a typed skill, one whose signature gives its arguments.
+
+    Parameters:
+        - Postponed annotations work, but their types must exist at registration. Only `Context`
+          may be imported under `TYPE_CHECKING`.
+        - Injection markers are refused in `Annotated`, as the default, and inside a type: those of
+          FastAPI, FastDepends, Dependency Injector, Dishka, LangChain, LangGraph and MCP. They are
+          known by their names. Other metadata, such as a LangGraph reducer, is ignored.
+        - Another library's context is refused, such as `ToolContext` or `RunnableConfig`. So is a
+          first `ctx` or `context` that is annotated as text, or with another package's class.
+        - `**kwargs` is refused, except in a `*args, **kwargs` wrapper that gets only the context.
+
+    Where the arguments are:
+        - Of several data parts, the one with the skill's media type counts, or else the first that
+          is not empty. JSON text may be one of several text parts, or the last entry of a
+          transcript, after "user: ".
+        - Without a data part, the request's params are arguments too: all those of a direct call,
+          and in any other request those that name an argument.
+        - With a text parameter and other arguments, broken JSON is an error if its first key names
+          an argument, and otherwise plain text. With no text parameter, any broken JSON is an
+          error, and so is an object of arguments amid prose.
+        - Whatever its `input_modes` are, the skill also takes JSON and its own media type.
+
+    If the arguments do not fit as they are, these are accepted:
+        - A list or an object as a JSON string, where the type takes no string.
+        - null, "" or "null" for an argument that has a default and cannot hold that value. Where
+          it takes None and no string, "null" is None.
+        - `{}` for a sole record whose fields all have defaults.
+
+    Types:
+        - A `Flag` of up to 8 flags is an integer, for any combination.
+        - A `NewType` or a `type` alias is its type. A type variable with no argument is its bound
+          or its constraints, or else `Any`.
+        - An `int` refuses a float of 2**53 or more, because it may have been rounded.
+        - Callers cannot set a field that has `init=False`.
+        - `__post_init__` and pydantic's validators run on the host's thread or event loop.
+
+    Output:
+        - The text copy of a value has `copy_of_data` in its metadata, and is a line of its own if
+          the value was yielded. Both parts are stored, and count towards the task's size.
+        - Pydantic writes its models and dataclasses, with or without an annotation. If one is in
+          the return annotation, what it writes must fit the published schema, even if the skill
+          changed it after making it. Its validators do not run again. Annotate what a serializer
+          returns, or the schema allows anything in its place.
+        - A `datetime` or `time` is sent as it is, with or without a zone. JSON Schema's formats
+          need a zone, so an output schema describes these in `$comment`.
+        - An output schema describes one data part, and the skill labels those parts with its media
+          type. Its `x-count` is "many" or "optional" unless a task has exactly one. Progress,
+          metadata, artifacts, questions and what `ctx.emit` gets are not in it.
+
+    With `public=False`, the schemas are only on the extended card, and the skill's media type
+    works only for callers who may call it by name.
+
     Attributes:
         function: What runs.
         input_schema, output_schema: As they were given, or else a typed skill's own.

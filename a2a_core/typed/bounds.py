@@ -21,7 +21,15 @@ from .scalars import Formatted, Integer, Null, Number, String
 
 @dataclass(frozen=True, kw_only=True)
 class Bounds:
-    """Limits on a value, as in `Annotated[int, Bounds(ge=1, le=9)]`.
+    r"""Limits on a value, as in `Annotated[int, Bounds(ge=1, le=9)]`.
+
+    The same bounds may be written with annotated-types or `msgspec.Meta` in `Annotated`, or with
+    pydantic's `Field`, there or as the default. If a bound is given twice, both hold. Those
+    libraries' other rules, such as validators, aliases, `exclude` and time zones, are an error at
+    registration. Put them in a pydantic model or dataclass, or in `__post_init__`.
+
+    JSON Schema has no keywords for bounds on a date, time, decimal or bytes, so the schema states
+    those in `$comment`.
 
     Args:
         gt: A number, date, time or duration must be greater than this.
@@ -32,6 +40,10 @@ class Bounds:
         min_length: The least length of a string, bytes, list, set or dict.
         max_length: The greatest length.
         pattern: A regular expression that must be found in a string, as JSON Schema reads it.
+            That is ECMA-262 with the `u` flag: `\d`, `\w` and `\b` know only ASCII, and `$` is the
+            very end. Syntax that Python does not share with it is refused at registration: flags,
+            named groups, backreferences, `\A`, `\Z`, `\p`, a lone `{` or `]`, and a needless
+            escape such as `\-` outside brackets. Inside a pydantic model, pydantic's rules hold.
     """
 
     gt: Any = None
