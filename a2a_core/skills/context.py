@@ -79,6 +79,10 @@ class Context:
     In async code, await it. It raises ValueError if the run has had that name already, and
     `asyncio.CancelledError` if the task was stopped.
 
+    If a checkpoint raises, and the skill then begins one of another name, a replay raises it again
+    in the same order: its class, text, `args`, and attributes that are data or exceptions. Unless
+    the class is at a loaded module's top level, the task fails.
+
     Attributes:
         text: The message's text parts, joined by line feeds.
         principal: The caller's name, or None without authentication.
@@ -243,13 +247,18 @@ class Context:
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a function once for this task.
 
+        What it emits is saved with it, and emitted again on a replay. Order holds within a branch,
+        not between branches. Steps may nest: each try of the outer one replays the inner ones.
+
         Args:
             name: The checkpoint's.
             function: Sync or async. It runs at least once: a crash may come before the commit.
             *args, **kwargs: For the function.
 
         Returns:
-            Its result, as the type that it is annotated to return, or else as plain JSON.
+            Its result, as the type that it is annotated to return, or else as plain JSON. A union
+            keeps its member, except in a pydantic model. A `Task`, `Message`, `Artifact` or `Part`
+            stays itself.
 
         Raises:
             TypeError: That type cannot be saved.
@@ -277,6 +286,10 @@ class Context:
     ) -> Any:
         """Put a question to the caller, until an answer fits. Meanwhile the skill does not run.
 
+        `text`, `message`, `files`, `resumed` and `conversation` do not change at it, except that
+        the last loses the output of running tasks. `scopes`, `claims` and `origin` become the
+        answerer's when it returns.
+
         Args:
             name: The checkpoint's.
             prompt: Text, a dict, a `Part`, or a list of those.
@@ -302,6 +315,9 @@ class Context:
     def receive(self, name: str, type: Any = Any, timeout: float | None = None) -> Any:
         """Wait for `agent.signal`. Meanwhile the task is `working`, and the skill does not run.
 
+        A send that waits meanwhile counts towards `Limits.streams`. Past that, it returns the task
+        as it is.
+
         Args:
             name: The checkpoint's, and the signal's.
             type: Any that a skill may take as data.
@@ -311,8 +327,10 @@ class Context:
             The signal's value, as that type.
 
         Raises:
-            TimeoutError: None came in time. A further call waits anew.
-            ValueError: One came before the wait began, and does not fit.
+            TimeoutError: None came in time. A further call waits anew. Until then,
+                `agent.signal` returns False.
+            ValueError: The value does not fit, and `agent.signal` could not tell: it came before
+                the wait began, or only a validator of your own refuses it.
             RuntimeError: As for `ask`.
         """
         checkpoints = self._running.open_checkpoints()
@@ -335,7 +353,8 @@ class Context:
             name: The checkpoint's.
             client: A `Client` or an `AsyncClient`, in either kind of skill.
             content, **options: As for the client's `send`.
-            forward: Whether the other agent's output becomes this task's, as it streams.
+            forward: Whether the other agent's output becomes this task's, as it streams. An
+                artifact that it withdraws is emptied.
 
         Returns:
             The finished `Task`, even if it failed, or a `Message` if the agent makes no task.

@@ -281,7 +281,10 @@ class SkillRegistry:
             default: Whether it gets the messages that name no skill.
             task: If False, it answers with a message and makes no task.
             ttl: The seconds that it may be silent, in place of `Limits.ttl`.
-            restartable: Whether another worker runs the turn again if its own dies.
+            restartable: Whether another worker runs the turn again if its own dies. A program with
+                no host takes such turns once it has used the agent for `Limits.lease` seconds,
+                unless it is only a queue's worker. A worker that lacks the skill leaves the task
+                to the others, and fails it only after `Limits.input_ttl`.
             once: Whether a retry of a message returns the first task.
             queue: A sync or async function that passes a task's id on to a worker, which calls
                 `Agent.run`. The default is the agent's; None runs the skill here.
