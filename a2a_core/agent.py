@@ -405,7 +405,7 @@ class Agent:
         Raises:
             UnusableStore: The database is another program's or a newer release's, or this agent's
                 name may hide its tasks. A database that is only unreachable is no error.
-            Exception: Whatever the `lifespan` raises, except on an event loop, where it cannot wait.
+            Exception: Whatever the `lifespan` raises, but not on a loop, where it cannot wait.
         """
         complete(self._lifecycle.start_up(ON_THREAD))
 
