@@ -118,6 +118,8 @@ class Skill(SkillOptions):
           type. Its `x-count` is "many" or "optional" unless a task has exactly one. Progress,
           metadata, artifacts, questions and what `ctx.emit` gets are not in it.
 
+    The card has the schemas in https://a2a-protocol.org/extensions/media-type-schemas/v1, and each
+    skill's media types in https://a2a-protocol.org/extensions/skill-invocation-hints/v1.
     With `public=False`, the schemas are only on the extended card, and the skill's media type
     works only for callers who may call it by name.
 
