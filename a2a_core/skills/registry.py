@@ -90,6 +90,8 @@ class Skill(SkillOptions):
           an argument, and otherwise plain text. With no text parameter, any broken JSON is an
           error, and so is an object of arguments amid prose.
         - Whatever its `input_modes` are, the skill also takes JSON and its own media type.
+        - With a `MemoryStore`, a task fails if its skill is replaced by one that cannot take its
+          arguments. With a SQL store it is left to other workers.
 
     If the arguments do not fit as they are, these are accepted:
         - A list or an object as a JSON string, where the type takes no string.
