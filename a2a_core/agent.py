@@ -64,16 +64,24 @@ class Agent:
         limits: The bounds on sizes, times and numbers.
         auth: A sync or async function from a `Request` to the caller's name or `Principal`, or
             to None for HTTP 401. In a list of them, the first to name a caller decides.
-        auth_scheme: An OpenAPI security scheme for the card, or several by name.
-        allowed_origins: The origins of web pages that may call, or `["*"]`.
+            It is called before a large body is read. If it uses `request.body`, as to check a
+            signature, that call is interrupted and made again when the body has arrived. A context
+            variable that it sets is seen by the skill, and by no other request.
+        auth_scheme: An OpenAPI security scheme for the card, or several by name. Its type is
+            "http", "apiKey", "oauth2", "openIdConnect" or "mutualTLS". A2A 1.0 shows only a
+            scheme's first OAuth flow.
+        allowed_origins: The origins of web pages that may call, or `["*"]`. They get CORS headers.
         readable_headers: Headers that skills may read though they carry a credential.
         queue: A sync or async function that passes a task's id on to a worker, which calls `run`.
             It is the default of the skills. It needs a SQL store.
         choose_skill: A function from the `Context` to a skill's id, for a message that names none.
+            An agent with several skills, and neither this nor a default, warns at start-up.
         around: A function that returns a context manager to enter around each run. It takes the
-            `Context` or nothing.
+            `Context` or nothing. It is entered on the skill's own thread or asyncio task. An async
+            one works with a sync skill too: it stays open on an event loop meanwhile.
         lifespan: A sync or async context manager that is held while skills may run, or a function
             that returns one and takes the agent or nothing. Its value is `ctx.resources`.
+            Prefer the function: many context managers cannot be entered again after a failure.
         observer: A quick, plain function that gets each `Notice`, from any thread.
         tracer: A function from a `Span` to a context manager, which is held for that request.
         enabled: Whether it takes calls.
@@ -219,7 +227,7 @@ class Agent:
 
     @property
     def enabled(self) -> bool:
-        """While it is False, calls get 503. The card is still served, and running tasks go on."""
+        """While False, calls get 503 with error -32000. The card is served, and tasks go on."""
         return self._service.enabled
 
     @enabled.setter
@@ -383,15 +391,29 @@ class Agent:
     def start(self) -> None:
         """Begin background work now, not at the first request. It also reopens a closed agent.
 
+        That work is to enter the `lifespan`, and to expire and recover tasks. Without this call,
+        the lifespan is entered:
+
+        - as an ASGI server's app, or through `wrap`: at start-up, after the wrapped app's own
+          lifespan, on the server's loop;
+        - mounted in an ASGI app, or through `handle_async`: at the first request, on that loop;
+        - under WSGI, stdio, `send` or `run`: at the first use, on the agent's background loop, or
+          under gevent on a thread;
+        - under `send_async` or `run_async`: at the first use, on the caller's loop, and again if
+          that loop has ended.
+
         Raises:
             UnusableStore: The database is another program's or a newer release's, or this agent's
                 name may hide its tasks. A database that is only unreachable is no error.
-            Exception: Whatever the `lifespan` raises.
+            Exception: Whatever the `lifespan` raises, but not on a loop, where it cannot wait.
         """
         complete(self._lifecycle.start_up(ON_THREAD))
 
     def health(self) -> bool:
         """Whether the agent can take work, as `GET /healthz` says. It may block for some seconds.
+
+        Unlike a request, it does not start the agent. So it checks the lifespan only once the
+        agent has been started or used.
 
         Returns:
             False while it is off or closing, its lifespan is not entered, or its store is down.
@@ -400,6 +422,9 @@ class Agent:
 
     def close(self, grace: float | None = None) -> None:
         """Refuse new work, wait for running tasks, stop the rest, and end every stream.
+
+        A task that is stopped fails, unless it is restartable. The agent then refuses work until
+        `start`, `close_on_signal` or its next ASGI lifespan.
 
         Args:
             grace: The seconds to wait. By default, the agent's own `grace`.
@@ -415,6 +440,9 @@ class Agent:
 
         Call it at start-up: on the main thread, once the server handles those signals. So it also
         reopens an agent that was closed, as at the end of an earlier test's lifespan.
+
+        The server's own handler still runs. Off the main thread, or if the server has no handler,
+        no signal is watched.
 
         Args:
             grace: If given, it becomes the agent's own `grace`, whichever way the agent closes.

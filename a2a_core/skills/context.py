@@ -79,6 +79,10 @@ class Context:
     In async code, await it. It raises ValueError if the run has had that name already, and
     `asyncio.CancelledError` if the task was stopped.
 
+    If a checkpoint raises, and the skill then begins one of another name, a replay raises it again
+    in the same order: its class, text, `args`, and attributes that are data or exceptions. Unless
+    the class is at a loaded module's top level, the task fails.
+
     Attributes:
         text: The message's text parts, joined by line feeds.
         principal: The caller's name, or None without authentication.
@@ -130,7 +134,9 @@ class Context:
 
         Args:
             value: Text, data, a `Part`, an `Artifact`, `Progress`, `Metadata` or a question. It is
-                not held to the skill's return annotation.
+                not held to the skill's return annotation. It is checked and copied at once.
+                Adjacent chunks of text are joined for a caller who gets the task later. None and
+                "" do nothing, and do not restart the TTL. After a question, the skill must return.
         """
         self._running.emit(value)
 
@@ -154,7 +160,11 @@ class Context:
 
     @cached_property
     def params(self) -> JSONObject:
-        """The call's params that the protocol does not define. A missing key is invalid params."""
+        """The call's params that the protocol does not define, or all those of a direct call.
+
+        A missing key is invalid params. That fails the task, with -32602 in a dialect that sends
+        a failure as an error.
+        """
         return _Params(clone(self._turn.params or {}))
 
     @cached_property
@@ -166,12 +176,17 @@ class Context:
 
     @cached_property
     def history(self) -> list[Message]:
-        """This task's messages and questions so far."""
+        """This task's messages and questions so far, with the current message."""
         return clone(self._running.history())
 
     @cached_property
     def conversation(self) -> list[Message]:
-        """The earlier messages and answers of this context, oldest first."""
+        """The earlier messages and answers of this context, oldest first.
+
+        There are at most `Limits.conversation`. Their roles are "user" and "agent"; an OmniRoute
+        caller may add others, such as "system". Without authentication, to read it fails the task
+        if the context's id is easy to guess.
+        """
         return clone(self._running.conversation())
 
     @cached_property
@@ -182,6 +197,10 @@ class Context:
     @cached_property
     def headers(self) -> dict[str, str]:
         """The HTTP headers, with names in lower case, and without those that carry credentials.
+
+        A header is hidden if a security scheme names it; if its name suggests a credential, or is
+        one that a platform such as AgentCore uses for one; or if its value is a JWT, or begins
+        with "Bearer" or "Basic". `Agent(readable_headers=...)` shows it all the same.
 
         The trace context is there also in a restarted or queued run, and after a question.
         """
@@ -228,13 +247,18 @@ class Context:
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a function once for this task.
 
+        What it emits is saved with it, and emitted again on a replay. Order holds within a branch,
+        not between branches. Steps may nest: each try of the outer one replays the inner ones.
+
         Args:
             name: The checkpoint's.
             function: Sync or async. It runs at least once: a crash may come before the commit.
             *args, **kwargs: For the function.
 
         Returns:
-            Its result, as the type that it is annotated to return, or else as plain JSON.
+            Its result, as the type that it is annotated to return, or else as plain JSON. A union
+            keeps its member, except in a pydantic model. A `Task`, `Message`, `Artifact` or `Part`
+            stays itself.
 
         Raises:
             TypeError: That type cannot be saved.
@@ -262,6 +286,10 @@ class Context:
     ) -> Any:
         """Put a question to the caller, until an answer fits. Meanwhile the skill does not run.
 
+        `text`, `message`, `files`, `resumed` and `conversation` do not change at it, except that
+        the last loses the output of running tasks. `scopes`, `claims` and `origin` become the
+        answerer's when it returns.
+
         Args:
             name: The checkpoint's.
             prompt: Text, a dict, a `Part`, or a list of those.
@@ -287,6 +315,9 @@ class Context:
     def receive(self, name: str, type: Any = Any, timeout: float | None = None) -> Any:
         """Wait for `agent.signal`. Meanwhile the task is `working`, and the skill does not run.
 
+        A send that waits meanwhile counts towards `Limits.streams`. Past that, it returns the task
+        as it is.
+
         Args:
             name: The checkpoint's, and the signal's.
             type: Any that a skill may take as data.
@@ -296,8 +327,10 @@ class Context:
             The signal's value, as that type.
 
         Raises:
-            TimeoutError: None came in time. A further call waits anew.
-            ValueError: One came before the wait began, and does not fit.
+            TimeoutError: None came in time. A further call waits anew. Until then,
+                `agent.signal` returns False.
+            ValueError: The value does not fit, and `agent.signal` could not tell: it came before
+                the wait began, or only a validator of your own refuses it.
             RuntimeError: As for `ask`.
         """
         checkpoints = self._running.open_checkpoints()
@@ -320,7 +353,8 @@ class Context:
             name: The checkpoint's.
             client: A `Client` or an `AsyncClient`, in either kind of skill.
             content, **options: As for the client's `send`.
-            forward: Whether the other agent's output becomes this task's, as it streams.
+            forward: Whether the other agent's output becomes this task's, as it streams. An
+                artifact that it withdraws is emptied.
 
         Returns:
             The finished `Task`, even if it failed, or a `Message` if the agent makes no task.
