@@ -96,8 +96,7 @@ class Decoder:
         self.retry: int | None = None
         self._limit = limit
         self._rest = bytearray()  # of a line that has not ended
-        self._data: list[bytes] = []
-        self._size = 0
+        self._data = bytearray()
         self._event = ""
         self._id: str | None = None
         self._at_start = True
@@ -108,19 +107,17 @@ class Decoder:
         events = []
         for line in self._lines(chunk):
             if line.startswith(b"data:") or line == b"data":
-                self._data.append(line[5:].removeprefix(b" "))
-                self._size += len(line)
-                self._check_size(self._size)
+                self._data += line[5:].removeprefix(b" ") + b"\n"
+                self._check_size(len(self._data))
             elif line:
                 self._take_field(line)
             else:  # the end of an event. One without data is dropped
                 if self._data:
-                    data = b"\n".join(self._data).decode("utf-8", "replace")
+                    data = self._data[:-1].decode("utf-8", "replace")
                     events.append(Event(data, self._event or "message", self._id))
-                self._data = []
-                self._size = 0
+                self._data.clear()
                 self._event = ""
-        self._check_size(self._size + len(self._rest))
+        self._check_size(len(self._data) + len(self._rest))
         return events
 
     def _lines(self, chunk: bytes) -> list[bytes]:

@@ -7,9 +7,12 @@ from functools import partial
 
 from ..agent import Agent
 from ..client import Client
+from ..client.failures import parsing
 from ..errors import A2AError, Rejected, SkillError
-from ..model import COMPLETED, Message, TaskState
+from ..model import ACTIVE, COMPLETED, WAITING, Message, TaskState
+from ..protocol.card_schemas import read_schema
 from ..skills.context import Context
+from ..stores.base import Query
 
 
 def bridge(client: Client) -> Agent:
@@ -19,24 +22,36 @@ def bridge(client: Client) -> Agent:
         card = client.extended_card()
     name = str(card.get("name") or "Agent")
     agent = Agent(name, str(card.get("description", "")), version=str(card.get("version") or "1"))
-    entries = {str(entry["id"]): entry for entry in card.get("skills") or ()}
+    listed = [entry for entry in card.get("skills") or () if isinstance(entry, dict)]
+    entries = {entry["id"]: entry for entry in listed if str(entry.get("id") or "").strip()}
     if not entries:
         agent.skill(partial(_call, client=client, skill=None), id="send", description=name)
     for skill_id, entry in entries.items():
-        schema = client.schema(skill_id)
+        with parsing("The agent's card is malformed"):
+            taken, given = read_schema(card, skill_id)
         modes = entry.get("inputModes") or card.get("defaultInputModes") or ()
         takes_files = not all(str(mode).endswith(("text", "plain", "json")) for mode in modes)
         agent.skill(
             partial(_call, client=client, skill=skill_id),
-            id=skill_id,
+            id=str(skill_id),
             name=str(entry.get("name") or skill_id),
             description=str(entry.get("description") or skill_id),
             default=not agent.skills,  # or it would warn that it has none
             input_modes=["*/*"] if takes_files else [],
-            input_schema=schema.input,
-            output_schema=schema.output,
+            input_schema=taken if taken and taken.get("type") == "object" else None,
+            output_schema=given,
         )
     return agent
+
+
+def cancel_unfinished(agent: Agent, owner: str) -> None:
+    """Before a bridge closes: nobody could go on with its remote tasks."""
+    query = Query(owner, states=ACTIVE | WAITING, limit=agent.limits.unfinished)
+    for record in agent.tasks.store.find(query):
+        with suppress(A2AError):
+            if not isinstance(record, A2AError):
+                agent.tasks.cancel(record.head.id)
+    agent.tasks.sweep()
 
 
 def _call(ctx: Context, client: Client, skill: str | None) -> None:

@@ -17,7 +17,7 @@ from ..support.addresses import is_loopback
 from ..support.lazy import has_part
 from ..web.lines import private_streams
 from . import launch, server
-from .bridge import bridge
+from .bridge import bridge, cancel_unfinished
 from .calling import client_for
 from .demo import demo_agent
 from .reloading import Reloader
@@ -55,7 +55,13 @@ def mcp(arguments: Namespace) -> None:
     with private_streams() as streams:
         is_remote = "://" in arguments.url
         agent = bridge(client_for(arguments)) if is_remote else _load(arguments.url)
-        _serve_and_close(agent, partial(_mcp_folder().serve_stdio, agent, *streams))
+
+        def serve() -> None:
+            _mcp_folder().serve_stdio(agent, *streams)
+            if is_remote:
+                cancel_unfinished(agent, "stdio")
+
+        _serve_and_close(agent, serve)
 
 
 def _mcp_folder() -> ModuleType:

@@ -6,15 +6,17 @@ here, so one path serves a thread, which blocks, and an event loop, which waits 
 
 from __future__ import annotations
 
+import asyncio
+import ssl
 import threading
-from collections.abc import Awaitable
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http.client import HTTPException, HTTPMessage, HTTPResponse
 from time import time
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 from ..errors import A2AError, HTTPError, InvalidAgentResponse
@@ -68,22 +70,22 @@ class RoundTrip:
         self, waits: Waits, verb: str, headers: dict[str, str], body: bytes | None, repeatable: bool
     ) -> None:
         """Send the request, and read the reply's status and headers."""
-        await self._step(self._send(waits, verb, headers, body, repeatable))
+        await self._step(waits, self._send(waits, verb, headers, body, repeatable))
 
     async def read_some(self, waits: Waits) -> bytes:
         """What has arrived, or nothing at the end."""
-        return await self._step(self._read_block(waits))
+        return await self._step(waits, self._read_block(waits))
 
     async def read_all(self, waits: Waits) -> bytes:
         """The whole body."""
-        return await self._step(self._read_rest(waits, self.network.max_reply))
+        return await self._step(waits, self._read_rest(waits, self.network.max_reply))
 
     async def finish(self, waits: Waits) -> None:
         """Keep the connection if the stream's end follows at once, as it should."""
         if self._connection:
             self._deadline = Deadline(0.05)
             with suppress(A2AError):
-                await self._step(self._read_rest(waits, _BLOCK))
+                await self._step(waits, self._read_rest(waits, _BLOCK))
 
     def close(self) -> None:
         """Drop the connection, unless the reply has been read to its end."""
@@ -107,11 +109,18 @@ class RoundTrip:
             error.headers = {name: self.headers[name] for name in names}
         return error
 
-    async def _step(self, work: Awaitable[T]) -> T:
+    async def _step(self, waits: Waits, work: Coroutine[Any, Any, T]) -> T:
         try:
-            with self._busy:
+            while not self._busy.acquire(blocking=not waits.on_loop):  # a second reader
+                await asyncio.sleep(0.005)
+            try:
+                if self._closed:
+                    raise ConnectionAbortedError
                 return await work
+            finally:
+                self._busy.release()
         except BaseException as error:
+            work.close()
             self._closed = True
             if isinstance(error, OSError | HTTPException):
                 raise self._lost(error) from error
@@ -178,7 +187,7 @@ class RoundTrip:
         connection.http.request(verb, target, body, headers)
         unsent = memoryview(connection.buffers.take_sent())
         # A refusal may have come before the body was out.
-        with suppress(BrokenPipeError, ConnectionResetError):
+        with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
             while unsent:
                 unsent = unsent[await connection.send(waits, unsent, self._timeout()) :]
         while not (response := connection.buffers.attempt(connection.http.getresponse)):

@@ -15,8 +15,10 @@ from time import monotonic
 from typing import Any, Self, TypeVar
 
 from ..support.outbound import TLS, Proxy, WebOrigin, http_over, open_tunnel, proxy_for
+from ..support.threads import Pool
 from ..support.waiting import Signal, Waits
 from .failures import Unreachable
+from .process import PerProcess
 
 T = TypeVar("T")
 _READ = 1 << 16  # bytes at a time. It is more than a TLS record, so none waits in the TLS layer
@@ -26,6 +28,7 @@ _MAX_IDLE = 16
 # cannot be repeated. Many servers close theirs after 5 s, which a send must not race with either.
 _IDLE_SECONDS = 4
 _KEEPALIVE_SECONDS = 30
+_selecting = PerProcess(partial(Pool, "client-select"))
 
 
 class _NeedsMore(Exception):
@@ -112,8 +115,6 @@ class Connection:
 
     async def receive(self, waits: Waits, timeout: float | None) -> None:
         """Put what comes next in the buffers."""
-        if waits.on_loop:  # first, so that a fast stream lets the loop turn
-            await self._wait(waits, False, timeout)
         data = await self._when_ready(waits, partial(self.socket.recv, _READ), False, timeout)
         self.buffers.add_received(data)
 
@@ -136,19 +137,27 @@ class Connection:
         self, waits: Waits, move: Callable[[], T], to_write: bool, timeout: float | None
     ) -> T:
         self._set_timeout(0 if waits.on_loop else timeout)
+        # To wait before each read lets the loop turn, however fast the stream is.
+        is_in_time = to_write or not waits.on_loop or await self._wait(waits, False, timeout)
         while True:
             try:
-                return move()
+                if (moved := move()) != 0:  # under gevent, TLS says so if it has no room
+                    return moved
+                wants_write = True
             except BlockingIOError:
-                await self._wait(waits, to_write, timeout)
+                wants_write = to_write
             except (ssl.SSLWantReadError, ssl.SSLWantWriteError) as error:
-                await self._wait(waits, isinstance(error, ssl.SSLWantWriteError), timeout)
+                wants_write = isinstance(error, ssl.SSLWantWriteError)
+            if not is_in_time:  # only after a last try, since a busy loop may see its timer first
+                raise TimeoutError
+            is_in_time = await self._wait(waits, wants_write, timeout)
 
     def _set_timeout(self, timeout: float | None) -> None:
         if self.socket.gettimeout() != timeout:
             self.socket.settimeout(timeout)
 
-    async def _wait(self, waits: Waits, to_write: bool, timeout: float | None) -> None:
+    async def _wait(self, waits: Waits, to_write: bool, timeout: float | None) -> bool:
+        """False means that time ran out."""
         loop = asyncio.get_running_loop()
         number = self.socket.fileno()
         with waits.sleeper(Signal()) as sleeper:
@@ -156,14 +165,12 @@ class Connection:
                 (loop.add_writer if to_write else loop.add_reader)(number, sleeper.wake)
             except NotImplementedError:  # as on Windows
                 reads, writes = ([], [number]) if to_write else ([number], [])
-                is_ready = any(await asyncio.to_thread(select.select, reads, writes, [], timeout))
-            else:
-                try:
-                    is_ready = await sleeper.sleep(timeout)
-                finally:
-                    (loop.remove_writer if to_write else loop.remove_reader)(number)
-        if not is_ready:
-            raise TimeoutError
+                ready = _selecting.get().future(select.select, reads, writes, [], timeout)
+                return any(await waits.result(ready))
+            try:
+                return await sleeper.sleep(timeout)
+            finally:
+                (loop.remove_writer if to_write else loop.remove_reader)(number)
 
 
 class IdleConnections:

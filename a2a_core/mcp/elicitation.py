@@ -32,6 +32,7 @@ class OpenQuestion:
     Attributes:
         number: How many questions the task has put, with this one.
         key: What names it, and no other question of the task.
+        is_for_models: False if it needs a person, or asks for a secret.
     """
 
     def __init__(self, task: Task) -> None:
@@ -40,6 +41,7 @@ class OpenQuestion:
         name = task.status.wait.name if task.status.wait else "question"
         self.key = name if self.number == 1 else f"{name}#{self.number}"
         self.is_secret = task.state == "auth-required"
+        self.is_for_models = not (task.needs_person or (self.is_secret and task.schema))
 
     def text(self, with_schema: bool) -> str:
         """All that it says. A form shows the schema itself."""
@@ -64,7 +66,7 @@ class OpenQuestion:
             link = re.search(r"https?://[^\s\"<>]*[^\s\"<>.,;:!?)]", message)
             if not link:
                 return None
-            params = {"mode": "url", "url": link[0], "elicitationId": f"{self.task.id}:{self.key}"}
+            params = {"mode": "url", "url": link[0]}
         else:  # a secret must not pass through a form
             return None
         return {"method": "elicitation/create", "params": {**params, "message": message}}
@@ -95,14 +97,15 @@ class _Form:
         fields = {name: self._field(name, one) for name, one in record["properties"].items()}
         self._needed = record.get("required", [])
         required = [name for name in self._needed if name not in self._nullable]
-        self.schema = {"type": "object", "properties": fields, "required": required}
+        self.schema: JSON = {"type": "object", "properties": fields, "required": required}
 
     def value(self, content: JSON) -> Any:
         """What a filled form means. The skill checks it, and asks again if it does not fit."""
         values = dict.fromkeys(name for name in self._needed if name in self._nullable)
         for name, value in content.items():
-            if name in self._as_json and value == "":
-                continue
+            field = self.schema["properties"].get(name, {})
+            if value == "" and (name in self._as_json or field.keys() & {"enum", "format"}):
+                continue  # it was left blank
             if name in self._as_json and type(value) is str:
                 with suppress(ParseError):
                     value = loads(value)
@@ -117,7 +120,11 @@ class _Form:
         if {"type": "null"} in members:
             self._nullable.add(name)
             others = [member for member in members if member != {"type": "null"}]
-            schema = {**self._resolved(others[0]), **schema} if len(others) == 1 else schema
+            schema = {**schema, "anyOf": others}
+            if len(others) == 1:
+                del schema["anyOf"]
+                schema = self._resolved(others[0]) | schema
+            members = schema.get("anyOf", [])
         field: JSON = {key: schema[key] for key in ("title", "description") if key in schema}
         default = schema.get("default")
         if flat := self._flat(schema):
@@ -125,6 +132,8 @@ class _Form:
         self._as_json.add(name)
         if "enum" in schema:
             field["enum"] = list(map(readable, schema["enum"]))
+            if members and all("title" in member for member in members):
+                field["enumNames"] = [member["title"] for member in members]
         else:
             shape = {key: value for key, value in schema.items() if key not in field}
             if "$ref" in readable(shape):
@@ -165,4 +174,7 @@ class _Form:
 def _kind(schema: JSON) -> str:
     if "enum" in schema:
         return "string" if all(type(value) is str for value in schema["enum"]) else ""
+    kinds = {str(member.get("type")) for member in schema.get("anyOf", ())}
+    if "string" in kinds and kinds <= {"string", "number", "integer"}:
+        return "string"  # as for pydantic's Decimal, which a number would round
     return str(schema.get("type"))

@@ -43,7 +43,16 @@ from .envelopes import (
     read_envelope,
 )
 from .oauth import METADATA_PATH, ProtectedResource
-from .tool_calls import WAITING, ToolCall, cancel, give, respond, task_in_full
+from .tool_calls import (
+    NOT_FOR_MODELS,
+    WAITING,
+    ToolCall,
+    arguments_digest,
+    cancel,
+    give,
+    respond,
+    task_in_full,
+)
 from .tools import CONTINUE, CONTINUE_TOOL, Tool, text_block
 
 Method = Callable[[Envelope], Awaitable[JSON | Response]]
@@ -168,7 +177,7 @@ class _Server:
         """A legacy client's answer. The call's stream, on any worker, sees what follows from it."""
         task_id, _, key = str(message["id"]).partition(":")
         try:
-            task = (await self._service.get(exchange, task_id)).task()
+            task = (await self._service.get(exchange, task_id)).view()
         except TaskNotFound as error:  # with a 404, a client would begin a new session
             raise InvalidParams(error.message) from None
         response = message.get("result", {"action": "cancel"})  # after an error, no answer comes
@@ -259,14 +268,14 @@ class _Server:
         return await self._service.begin(call.exchange, send, cancel_on_leave=call.is_modern)
 
     async def _resume(self, call: Envelope, tool: Tool | None) -> Watch:
-        """The state is only a task's id, which is of no use to anyone but its owner."""
+        """The state needs no signature: a task's id is of no use to anyone but its owner."""
         exchange = call.exchange
-        state = re.fullmatch(r"([^:]+):[0-9]+", call.text("requestState"))
+        state = re.fullmatch(f"([^:]+):[0-9]+:{arguments_digest(call)}", call.text("requestState"))
         record = state and await self._service.get(exchange, state[1])
         if not record or (tool and tool.skill.id != record.head.skill):
-            raise invalid("requestState", "is not one that this tool has given")
+            raise invalid("requestState", "is not one that this call was given")
         responses = object_in(call.params, "inputResponses")
-        watch = await respond(exchange, record.task(), responses, cancel_on_leave=True)
+        watch = await respond(exchange, record.view(), responses, cancel_on_leave=True)
         return watch or await self._service.watch(exchange, record.head.id)
 
     async def _continue(self, call: Envelope, arguments: JSON) -> Watch:
@@ -280,9 +289,12 @@ class _Server:
         if arguments.get("cancel") in (True, "true"):
             await cancel(exchange, task_id)
         elif answer not in (None, ""):
-            task = (await self._service.get(exchange, task_id)).task()
+            task = (await self._service.get(exchange, task_id)).view()
             if task.state in WAITING:
-                if question_id != OpenQuestion(task).key:
+                question = OpenQuestion(task)
+                if not question.is_for_models:
+                    raise InvalidParams(NOT_FOR_MODELS)
+                if question_id != question.key:
                     advice = "to read that, send only the task_id"
                     raise invalid("question_id", f"must be that of the open question; {advice}")
                 content = answer if type(answer) is str else Part(data=answer)
@@ -298,7 +310,7 @@ class _Server:
 
     async def _update_task(self, call: Envelope) -> JSON:
         call.require_tasks()
-        task = (await self._service.get(call.exchange, call.text("taskId"))).task()
+        task = (await self._service.get(call.exchange, call.text("taskId"))).view()
         if watch := await respond(call.exchange, task, object_in(call.params, "inputResponses")):
             watch.close()
         return {}

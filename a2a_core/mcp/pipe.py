@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from contextlib import closing, suppress
-from threading import Event
 from typing import TYPE_CHECKING, Any, BinaryIO
 from weakref import WeakValueDictionary
 
@@ -41,28 +40,34 @@ def serve_stdio(
     serve_lines(pipe.answer, pipe.refuse, agent.limits, source, sink)
 
 
+class _OpenRequest:
+    canceled_by: bytes | None = None
+
+
 class _Pipe:
     def __init__(self, agent: Agent, principal: str) -> None:
         self._agent = agent
         self._principal = principal
         self._session = new_session(LEGACY[0], {})  # so that a modern call can be canceled too
-        # For each open request, whether it is canceled. An id may come again after its reply.
-        self._open: WeakValueDictionary[object, Event] = WeakValueDictionary()
+        # An id may come again as soon as its reply is out, so an entry is never deleted by id.
+        self._open: WeakValueDictionary[object, _OpenRequest] = WeakValueDictionary()
 
     def answer(self, line: bytes) -> Generator[str | None, None, None]:
         message = self._read(line)
         request_id = id_of(message)
-        canceled = Event()
+        request = _OpenRequest()
         if message.get("method") == "notifications/cancelled":
             with suppress(LookupError, TypeError):
-                self._open[message["params"]["requestId"]].set()
+                self._open[message["params"]["requestId"]].canceled_by = line
         elif "method" in message:
-            self._open[request_id] = canceled
+            self._open[request_id] = request
         elif request_id is not None:  # a response, which nothing may answer
-            canceled.set()
+            list(self._replies(line, None))
+            return
         with closing(self._replies(line, request_id)) as replies:
             for text in replies:
-                if canceled.is_set():
+                if request.canceled_by:  # again, as it may have come before the task was made
+                    list(self._replies(request.canceled_by, None))
                     return
                 yield text
 

@@ -13,6 +13,8 @@ The words name the task, and tell a model to go on with the tool `continue_task`
 
 from __future__ import annotations
 
+import hashlib
+import json
 import math
 import time
 from collections.abc import AsyncIterator
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 _QUICK = 0.5  # the seconds within which a call needs neither a stream nor a task
 _CONTINUED = 3  # how long `continue_task` waits. One client gives up after 5 s
+NOT_FOR_MODELS = "Only the user may answer this, and not through you: they need an A2A client."
 WAITING = ("input-required", "auth-required")
 _UNFINISHED = ("submitted", "working", *WAITING)
 
@@ -65,7 +68,7 @@ class ToolCall:
         except BaseException:
             watch.close()
             raise
-        task = record and record.task()
+        task = record and record.view()
         if not task or notes or self._request_on_stream(task):
             events = self._events(record, notes)
             return call.exchange.later("text/event-stream", events, self._refuse, watch.close)
@@ -88,7 +91,7 @@ class ToolCall:
         call = self._call
         question = OpenQuestion(task) if task.state in WAITING else None
         if question and call.is_modern and not as_task and (asked := question.request(call.can)):
-            state = f"{task.id}:{question.number}"
+            state = f"{task.id}:{question.number}:{arguments_digest(call)}"
             requests = {question.key: asked}
             return {
                 "resultType": "input_required",
@@ -111,7 +114,7 @@ class ToolCall:
             for note in notes:
                 yield _event(self._notification(note))
             if record:
-                task = record.task()
+                task = record.view()
                 request = self._request_on_stream(task)
                 if request is None or request == asked:  # the same again, if it may not wait
                     yield _event(self._call.success(self._result(record, task)))
@@ -140,17 +143,26 @@ class ToolCall:
             return None
         question = OpenQuestion(task)
         request = question.request(self._call.can)
-        return request and {"jsonrpc": "2.0", "id": f"{task.id}:{question.key}", **request}
+        request_id = f"{task.id}:{question.key}"
+        if request and request["params"]["mode"] == "url":
+            request["params"]["elicitationId"] = request_id
+        return request and {"jsonrpc": "2.0", "id": request_id, **request}
 
     def _notification(self, note: Status) -> JSON:
         self._progress = max(note.percent or 0, round(self._progress + 0.001, 3))  # it must rise
         params = {"progressToken": self._token, "progress": self._progress, "message": note.text}
-        if note.percent is not None:
+        if note.percent == self._progress:
             params["total"] = 100
         return {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
 
     def _refuse(self, error: A2AError) -> bytes:
         return _event(failure(self._call.id, error))
+
+
+def arguments_digest(call: Envelope) -> str:
+    """What ties a `requestState` to its call."""
+    text = json.dumps(call.params.get("arguments") or {}, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _event(message: JSON) -> bytes:
@@ -212,10 +224,10 @@ def _how_to_go_on(task: Task) -> str:
         return "\n".join([*lines, f"To get its result, {go_on}."])
     question = OpenQuestion(task)
     lines.append(f"It asks: {question.text(with_schema=True)}")
-    if question.is_secret and task.schema:
-        lines.append(f"That is a secret, so the user should give it over A2A. Then {go_on}.")
-    else:
+    if question.is_for_models:
         lines.append(f"To answer, {go_on}, question_id {readable(question.key)} and the answer.")
+    else:
+        lines.append(f"{NOT_FOR_MODELS} If they have, or to cancel, {go_on}.")
     return "\n".join(lines)
 
 
@@ -238,7 +250,7 @@ def task_summary(record: Record, task: Task) -> JSON:
 
 def task_in_full(call: Envelope, record: Record, tool: Tool | None) -> JSON:
     """The result of `tasks/get`."""
-    task = record.task()
+    task = record.view()
     rest: dict[str, Any]
     question = OpenQuestion(task)
     if task.state in WAITING and (request := question.request(call.can)):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 from uuid import uuid4
 
-from .. import Artifact, Part, Send, Skill, Task
+from .. import Artifact, Message, Part, Send, Skill, Task
 from ..errors import invalid
 from ..support.jsontext import readable
 from .envelopes import JSON, LEGACY
@@ -70,7 +70,7 @@ class Tool:
         if not files and "files" not in own and (schema is _MESSAGE or _asks_for_files(skill)):
             files = [_FileArgument("files")]
         self._files = sorted(files, key=lambda file: file.is_list)  # as the skill takes them
-        self._has_context = skill.takes_context and "context_id" not in own
+        self._has_context = bool(skill.context_names) and "context_id" not in own
         self.listing: JSON = {
             "name": self.name,
             "title": skill.name,
@@ -105,22 +105,11 @@ class Tool:
     def send(self, arguments: JSON, metadata: JSON) -> Send:
         """The message for a call. Raises `InvalidParams`."""
         arguments = dict(arguments)
-        options: Any = {"skill": self.skill.id, "metadata": metadata}
-        if self._files:
-            options["files"] = self._take_files(arguments)
-        if self._has_context:
-            options["context_id"] = _context_id(arguments.pop("context_id", None))
-        if self.skill.input_schema is not None:
-            return Send.of(data=arguments, **options)
-        text = arguments.pop("message", None)
-        data = arguments.pop("data", None)
-        if type(text) is not str:
-            raise invalid("message", "is required, as a string")
-        if data and type(data) is not dict:
-            raise invalid("data", "must be an object")
-        if arguments:
-            raise invalid(next(iter(arguments))[:100], "is unknown")
-        return Send.of(text, data=data or None, **options)
+        files = self._take_files(arguments)
+        context_id = _context_id(arguments.pop("context_id", None)) if self._has_context else None
+        is_typed = self.skill.input_schema is not None
+        parts = [Part(data=arguments)] if is_typed else _message_parts(arguments)
+        return Send.parsed(Message(parts + files, context_id=context_id), self.skill.id, metadata)
 
     def _take_files(self, arguments: JSON) -> list[Part]:
         files: list[Part] = []
@@ -147,7 +136,8 @@ class Tool:
             part for part in task.output_parts() if part.kind == "data" and not part.is_thought
         ]
         results = [part for part in parts if ".output.v1+json" in (part.media_type or "")]
-        values = [part.data for part in results or parts]
+        is_typed = self.skill.output_schema and "output_schema" not in self.skill.written
+        values = [part.data for part in (results if results or is_typed else parts)]
         if "outputSchema" not in self.listing:
             if len(values) == 1 and type(values[0]) is dict:
                 return values[0]
@@ -159,8 +149,20 @@ class Tool:
         return {"result": values[-1]} if self._is_wrapped else values[-1]
 
 
+def _message_parts(arguments: JSON) -> list[Part]:
+    text = arguments.pop("message", None)
+    data = arguments.pop("data", None)
+    if type(text) is not str:
+        raise invalid("message", "is required, as a string")
+    if data and type(data) is not dict:
+        raise invalid("data", "must be an object")
+    if arguments:
+        raise invalid(next(iter(arguments))[:100], "is unknown")
+    return [Part(text), Part(data=data)] if data else [Part(text)]
+
+
 def _asks_for_files(skill: Skill) -> bool:
-    return skill.takes_context and bool({*skill.input_modes} - {"text/plain", "application/json"})
+    return bool(skill.context_names and {*skill.input_modes} - {"text/plain", "application/json"})
 
 
 def _tool_name(skill_id: str) -> str:

@@ -25,7 +25,7 @@ _SECRET_NAME = re.compile(
     | token(?!s$|s?-(count|limit|budget|used)$) | (access|refresh|id|api)-?tokens
     | (api|access|app|secret)key
     | (?<!idempotency)(?<!cache)(?<!partition)(?<!routing)-key$ | (api|access)-key
-    | (^|-)(identity|oidc|otp|saml|wat)(-|$) | ticket$
+    | (^|-)(identity|oidc|otp|pass|pin|pwd|saml|wat)(-|$) | ticket$
     | client-(cert|principal)
     """,
     re.VERBOSE,
@@ -108,7 +108,7 @@ def authorize(
     caller: Caller, what: str, security: Requirements, scopes: Sequence[str] = ()
 ) -> None:
     """Raise `Forbidden` unless the caller has `scopes`, and those of one entry of `security`."""
-    if not caller.is_trusted:
+    if (security or scopes) and not caller.is_trusted:
         choices = [{*scopes, *choice} for choice in scope_choices(security, caller.scheme)]
         check_scopes(caller.identity.scopes if caller.identity else (), choices, what)
 

@@ -68,6 +68,16 @@ class Send:
         return cls(compose(content, options, MessageOptions), options.get("skill"))
 
     @classmethod
+    def parsed(
+        cls, message: Message, skill: str | None, metadata: JSONObject | None = None
+    ) -> Send:
+        """The send of a `message` and `metadata` to a `skill`, with no copy and no check.
+
+        It is for values that were just read from a request's JSON, and that nothing else holds.
+        """
+        return cls(Turn([message], None, metadata or None), skill)
+
+    @classmethod
     def answer(cls, task: Task, content: Input, by_person: bool = False) -> Send:
         """The answer, `content`, to the question that `task` shows. A later one refuses it.
 

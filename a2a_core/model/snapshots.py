@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from ..support.jsontext import clone
 from .events import Chunk, Event, Head, SavedState, Turn
-from .values import SUBMITTED, WAITING, WORKING, Artifact, Part, Status, Task
+from .values import SUBMITTED, WAITING, WORKING, Artifact, Part, Status, Task, copied
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +43,10 @@ class Record:
 
     def task(self, history_length: int | None = None) -> Task:
         """The `Task`, as the caller's own copy, with at most `history_length` messages."""
-        return clone(self._view(history_length))
+        return copied(self.view(history_length))
 
-    def _view(self, history_length: int | None = None) -> Task:
-        """The same, but it shares its values with the store, and must not be changed."""
+    def view(self, history_length: int | None = None) -> Task:
+        """The `Task` with at most `history_length` messages, to read only: it is the store's."""
         head = self.head
         earlier = self.recap.task
         if earlier is None:
@@ -70,7 +69,7 @@ class Record:
                 turns += 1
             elif type(event) is SavedState:
                 saved_state = event.text
-        return Recap(len(self.log), self._view(), turns, saved_state)
+        return Recap(len(self.log), self.view(), turns, saved_state)
 
     def _since_recap(self) -> list[Event]:
         events = self.log[self.recap.length :]

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from itertools import zip_longest
+from operator import attrgetter
 from typing import Any, TypeVar, cast, overload
 from urllib.parse import unquote_to_bytes
 
 from ..errors import InvalidAgentResponse, InvalidParams, TaskFailed
-from ..support.jsontext import from_base64
+from ..support.jsontext import clone, from_base64
 from ..support.lazy import optional_import
 from .structured_input import request_in
 
@@ -418,6 +419,12 @@ class Task(_Caused):
         request = request_in(self.status)
         return request.schema if request and self.state in WAITING else None
 
+    @property
+    def needs_person(self) -> bool:
+        """Whether it waits for an answer that no program may give."""
+        request = request_in(self.status)
+        return bool(request and request.answer_from and self.state in WAITING)
+
     def output_parts(self) -> list[Part]:
         """The parts of all the artifacts, in a new list."""
         return [part for artifact in self.artifacts for part in artifact.parts]
@@ -474,3 +481,23 @@ class Webhook:
         """Roughly the bytes that it takes."""
         texts = (self.url, self.id, self.token, self.credentials, *self.schemes)
         return 500 + sum(len(text or "") for text in texts)
+
+
+_FIELDS = {
+    kind: attrgetter(*(one.name for one in fields(kind)))
+    for kind in (Part, Message, Artifact, Status, Task)
+}
+
+
+def copied(value: T) -> T:
+    """A private copy of a task, of anything in one, or of a list of those."""
+    kind: Any = type(value)
+    if kind is str or value is None:
+        return value
+    if kind in _FIELDS:
+        copy: T = kind(*map(copied, _FIELDS[kind](value)))
+    elif isinstance(value, list | tuple) and (not value or type(value[0]) in _FIELDS):
+        copy = kind(map(copied, value))
+    else:
+        copy = clone(value) if kind is dict or kind is list else value
+    return copy

@@ -127,7 +127,7 @@ class Messages(Dialect):
             for content in chunks(event)
         ]
         if last and type(event) is Status:
-            metadata = feed.record(seq)._view().metadata
+            metadata = feed.record(seq).view().metadata
             if event.state is not TaskState.COMPLETED and event.state not in WAITING:
                 metadata["error"] = event.text
             frames.append(_notification(head, event.state, metadata=metadata))
@@ -228,7 +228,7 @@ def write_artifacts(task: Task) -> list[JSONObject]:
 def write_task(record: Record) -> JSONObject:
     """A whole task. Its metadata is the request's, not the skill's."""
     head = record.head
-    task = record._view()
+    task = record.view()
     metadata = first_turn(record.log).metadata
     request = {"skill": head.skill, "messages": write_messages(task.history)}
     owner = head.owner and hashlib.sha256(dumps_exact(head.owner).encode()).hexdigest()[:32]
@@ -341,7 +341,7 @@ def _notification(head: Head, state: TaskState, **params: Any) -> Frame:
 
 
 def _successful(record: Record) -> Task:
-    task = record._view()
+    task = record.view()
     if task.state in _FAILED:
         raise failure_of(task.status, None if record.taskless else task.id)
     return task

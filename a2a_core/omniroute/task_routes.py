@@ -34,7 +34,7 @@ class TaskRoutes(Direct):
 
     def report(self, record: Record) -> str:
         """A task's state and output, as a reply to the call that made it."""
-        task = record._view()
+        task = record.view()
         result = _summary(record.head, task.state) | {"output": write_output(task)}
         if STATES[task.state] == "failed":
             result["error"] = {"message": task.status.text}
@@ -54,7 +54,7 @@ class TaskRoutes(Direct):
         elif event.state in UNSUCCESSFUL:
             frames.append(_frame("error", {"message": event.text}))
         elif last:
-            output = write_output(feed.record(seq)._view())
+            output = write_output(feed.record(seq).view())
             if event.state not in TERMINAL:
                 output["status"] = STATES[event.state]
             frames.append(_frame("done", output))

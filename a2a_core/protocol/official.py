@@ -252,16 +252,16 @@ class Official(Dialect):
     def send_result(self, record: Record, send: Send) -> JSONObject:
         if record.taskless:
             return self._taskless_message(record)
-        task = quirks.adapt_task(self._needs, record._view(send.history_length))
+        task = quirks.adapt_task(self._needs, record.view(send.history_length))
         return self.tagged("task", self.write_task(task))
 
     def get_result(self, record: Record, history_length: int | None) -> JSONObject:
-        return self.write_task(record._view(history_length))
+        return self.write_task(record.view(history_length))
 
     def opening_frame(self, call: Call, record: Record, history_length: int | None) -> Frame | None:
         if record.taskless:
             return None
-        task = self.write_task(record._view(history_length))
+        task = self.write_task(record.view(history_length))
         return self._frame(call, self.tagged("task", task))
 
     def event_frames(
@@ -286,5 +286,5 @@ class Official(Dialect):
             return self.error_frame(call, error)
 
     def _taskless_message(self, record: Record) -> JSONObject:
-        message = quirks.adapt_message(self._needs, as_message(record._view()))
+        message = quirks.adapt_message(self._needs, as_message(record.view()))
         return self.tagged("message", self.write_message(message))

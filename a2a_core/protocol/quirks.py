@@ -123,10 +123,10 @@ def adapt_ending(needs: Needs, record: Record, last: Status) -> list[Event]:
     if last.state in WAITING:
         last = _adapt_question(needs, last)
     if needs.stream_copy == "status" and last.state is COMPLETED:
-        return [replace(last, message=last.message or _answer_message(record._view()))]
+        return [replace(last, message=last.message or _answer_message(record.view()))]
     if needs.stream_copy == "artifact" and (last.state is COMPLETED or last.state in WAITING):
         turn = Record(record.head, record.log[last_turn(record.log) :])
-        return [*_as_one_artifact(turn._view()), last]
+        return [*_as_one_artifact(turn.view()), last]
     if needs.reason_as_chunk and last.state in UNSUCCESSFUL:
         return [_reason(last), last]
     return [last]

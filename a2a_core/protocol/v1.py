@@ -174,7 +174,7 @@ class V1(Official):
         """The result of a list. With `artifacts`, each task has that field, even if it is empty."""
         tasks = []
         for record in page.records:
-            task = record._view(history_length)
+            task = record.view(history_length)
             if not artifacts:
                 task.artifacts = []
             body = self.write_task(task)

@@ -22,14 +22,11 @@ class Conversations:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        # By a skill's id: True once it has read, and else False once it has completed a run.
-        self.is_read_by: dict[str, bool] = {}
 
     def before(self, record: Record, run: Run) -> list[Message]:
         """What was said before the last message of `record`. Unless read ahead, it blocks."""
         journal = self._journal
         head = record.head
-        self.is_read_by[run.skill.id] = True
         _check_context(head)
         journal.store.remember(head)
         other_tasks = run.other_tasks

@@ -25,7 +25,7 @@ from ..skills.registry import Skill
 from ..support import jsontext
 from ..support.background import Background
 from ..support.lazy import cached_property, optional_import
-from ..support.waiting import ON_THREAD, Loop, Signal, complete, running_loop
+from ..support.waiting import ON_THREAD, Loop, Signal, complete
 from ..tasks.edits import TURN_EVENTS
 from ..tasks.feeds import Feed
 from ..tasks.journal import Journal
@@ -229,7 +229,7 @@ class Run:
 
     def history(self) -> list[Message]:
         """The task's messages, up to the last that the skill has been told of."""
-        return self.feed.record(self.heard)._view().history
+        return self.feed.record(self.heard).view().history
 
     def saved_state(self) -> str:
         """`ctx.state` as the last turn left it."""
@@ -242,8 +242,6 @@ class Run:
             try:
                 return self.surroundings.conversations.before(record, self)
             except Unavailable:  # as its output does, the skill waits for the store to come back
-                if running_loop():  # unless that would hold up every other task
-                    raise
                 if complete(ON_THREAD.until(self.cancellation, lambda: self.canceled, 0.2)):
                     raise
 
@@ -290,7 +288,6 @@ class Run:
             if replay and replay.has_leftovers and not self._rewrite(replay):
                 return self._too_large()
         if self.question is None:
-            self.surroundings.conversations.is_read_by.setdefault(self.skill.id, False)
             return Status(COMPLETED)
         if ctx.task_id is None:
             raise TypeError("a skill with task=False cannot ask a question")

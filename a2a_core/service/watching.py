@@ -65,8 +65,10 @@ class Watch:
         feed = self._feed
         waits = self._caller.waits
         deadline = inf if timeout is None else monotonic() + timeout
-        if feed.settled > self._after and waits.on_loop:
-            await asyncio.sleep(0)  # or sends to an eager task would never let the loop turn
+        if waits.on_loop and timeout != 0:
+            # A quick skill ends in this turn of the loop, and then the wait needs no timer.
+            # And sends to an eager task would otherwise never let the loop turn.
+            await asyncio.sleep(0)
         try:
             while feed.settled <= self._after:
                 has_no_run = feed.is_parked or feed.state in WAITING

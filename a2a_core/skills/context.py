@@ -13,6 +13,7 @@ from ..model import JSONObject, Message, Part, Result
 from ..model.caller import Caller
 from ..model.events import Turn
 from ..model.requests import Input
+from ..model.values import copied
 from ..support.jsontext import clone
 from ..support.lazy import cached_property, optional_import
 from ..support.waiting import ON_LOOP, ON_THREAD, Signal, complete, running_loop
@@ -143,7 +144,7 @@ class Context:
     @cached_property
     def message(self) -> Message:
         """The message to answer."""
-        return clone(self._turn.messages[-1])
+        return copied(self._turn.messages[-1])
 
     @property
     def data(self) -> Any:
@@ -177,7 +178,7 @@ class Context:
     @cached_property
     def history(self) -> list[Message]:
         """This task's messages and questions so far, with the current message."""
-        return clone(self._running.history())
+        return copied(self._running.history())
 
     @cached_property
     def conversation(self) -> list[Message]:
@@ -187,7 +188,7 @@ class Context:
         caller may add others, such as "system". Without authentication, to read it fails the task
         if the context's id is easy to guess.
         """
-        return clone(self._running.conversation())
+        return copied(self._running.conversation())
 
     @cached_property
     def state(self) -> JSONObject:

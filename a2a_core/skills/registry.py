@@ -82,7 +82,8 @@ class Skill(SkillOptions):
 
     Where the arguments are:
         - Of several data parts, the one with the skill's media type counts, or else the first that
-          is not empty. JSON text may be one of several text parts, or the last entry of a
+          is not empty. If another part then names an argument that it lacks, that is an error.
+        - JSON text may be one of several text parts, or the last entry of a
           transcript, after "user: ".
         - Without a data part, the request's params are arguments too: all those of a direct call,
           and in any other request those that name an argument.
@@ -128,13 +129,14 @@ class Skill(SkillOptions):
     Attributes:
         function: What runs.
         input_schema, output_schema: As they were given, or else a typed skill's own.
-        takes_context: Whether the function has a parameter for it.
-        invoke, input, output, dependencies, overrides, is_async, written: Internal: how to call
-            it, how to read and check its values, and which options it was given.
+        context_names: The function's parameters that take the context.
+        written: The names of the options that it was given.
+        invoke, input, output, dependencies, overrides, is_async: Internal: how to call it, and
+            how to read and check its values.
     """
 
     function: Callable[..., Any]
-    takes_context: bool = True
+    context_names: Sequence[str]
     invoke: Callable[[Context, dict[str, Any]], Any]
     input: InputSchema | None = None
     output: OutputSchema | None = None
@@ -478,7 +480,9 @@ def _describe(function: Any, options: dict[str, Any]) -> Skill:
     fields: dict[str, Any] = {"invoke": partial(_with_context, function)}
     with blaming(f"Skill {skill_id!r}"):
         fields |= _given_schemas(skill_id, named, options)
-        if not _takes_only_context(function):
+        if only := _only_context(function):
+            fields["context_names"] = [only]
+        else:
             with optional_import():
                 from ..typed.describing import describe_typed
             fields |= describe_typed(skill_id, function, written_doc(named), fields)
@@ -503,8 +507,8 @@ def _given_schemas(skill_id: str, function: Any, options: dict[str, Any]) -> dic
     return fields
 
 
-def _takes_only_context(function: Callable[..., Any]) -> bool:
-    """Whether it is plainly `def skill(ctx)` or `def skill(ctx: Context)`. typed/ reads others."""
+def _only_context(function: Callable[..., Any]) -> str | None:
+    """The parameter of a plain `def skill(ctx)` or `skill(ctx: Context)`. typed/ reads others."""
     with suppress(TypeError, ValueError):
         read_signature(function, follow_wrapped=False).bind(None)
         bound = getattr(function, "keywords", ())  # by a partial
@@ -514,8 +518,9 @@ def _takes_only_context(function: Callable[..., Any]) -> bool:
         if annotation == "Context":  # it may be another library's
             names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
             annotation = names.get("Context")
-        return only.default is only.empty and annotation in (only.empty, Context)
-    return False
+        if only.default is only.empty and annotation in (only.empty, Context):
+            return only.name
+    return None
 
 
 def _with_context(function: Callable[..., Any], ctx: Context, arguments: dict[str, Any]) -> Any:

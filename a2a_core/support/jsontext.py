@@ -107,7 +107,7 @@ def _may_be_deep(text: str, max_depth: int) -> bool:
 def _check_cost(text: str, max_values: int) -> None:
     """Refuse JSON that would take long to handle, with passes that run at the speed of a copy."""
     unescaped = text.replace("\\\\", "").replace('\\"', "") if "\\" in text else text
-    pieces = unescaped.split('"', 4 * max_values + 4)
+    pieces = unescaped.split('"', min(4 * max_values + 4, len(unescaped)))
     if len(pieces) > 4 * max_values + 4:  # a member has at most two strings
         raise _too_many(max_values)
     outside_strings = "".join(pieces[::2]).encode("ascii", "ignore")

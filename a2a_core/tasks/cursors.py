@@ -8,10 +8,11 @@ from weakref import WeakSet
 
 from ..errors import Unavailable
 from ..model import TERMINAL, Message, Status, Task, TaskState
-from ..model.events import Chunk, Event
+from ..model.events import Event, Turn
 from ..model.limits import reserve
 from ..model.requests import as_message
 from ..model.snapshots import Record
+from ..model.values import copied
 from ..support.jsontext import clone
 from ..support.waiting import Waits
 from .feeds import Feed
@@ -90,7 +91,7 @@ class Cursor:
         self.opening = None
         if self.feed.taskless:
             return [as_message(self.feed.record().task())] if self.done else []
-        copies = [event if type(event) is Chunk else clone(event) for event in events]
+        copies = [clone(event) if type(event) is Turn else copied(event) for event in events]
         return [opening.task(), *copies] if opening else [*copies]
 
     def close(self) -> None:

@@ -91,6 +91,7 @@ class Arguments(InputSchema):
         elif index is not None:
             given = message.parts[index].data
             source = f"message.parts[{index}]"
+            self._check_none_is_passed_over(message, index)
         else:
             if not self._takes_all_text and (found := self._in_text(message, limits)):
                 given, text = found
@@ -101,6 +102,20 @@ class Arguments(InputSchema):
         if text and self._text and type(given) is dict and not self._has(given, self._text):
             given = {self._text.name: text, **given}
         return given, source
+
+    def _check_none_is_passed_over(self, message: Message, index: int) -> None:
+        """Or the skill would run on a default, against what another part asks."""
+        taken = message.parts[index]
+        if len(message.parts) == 1 or taken.media_type == self.media_type:
+            return
+        for part in message.parts:
+            keys: Any = part.data if type(part.data) is dict else ()
+            if part.text and not self._text and self._begins_with_argument(part.text):
+                keys = _FIRST_KEY.findall(part.text)[:1]
+            for key in () if part.is_thought or type(taken.data) is not dict else keys:
+                field = self._record.field_names.get(key)
+                if field and not field.required and not self._has(taken.data, field):
+                    raise mismatch(f"are in several parts, with {key} apart: send one object")
 
     def _in_params(self, params: JSONObject, is_direct: bool) -> JSONObject:
         """A direct call's params are all for the skill. Other requests' may be for anything."""

@@ -18,7 +18,7 @@ def describe_typed(
 ) -> dict[str, Any]:
     """Fields for its `Skill`, but no `input` or `output` that is `given`. Raises TypeError."""
     signature = Signature(function)
-    fields: dict[str, Any] = {"invoke": signature.call, "takes_context": signature.takes_context}
+    fields: dict[str, Any] = {"invoke": signature.call, "context_names": signature.context_names}
     if signature.dependencies:
         from .dependencies import Dependencies
 

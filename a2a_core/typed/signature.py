@@ -71,7 +71,7 @@ class Signature:
         self.source, bound_count, bound_names = unwrap(function)
         self.arguments: list[Parameter] = []
         self._function = function
-        self._context_names: list[str] = []
+        self.context_names: list[str] = []
         try:
             signature = read_signature(self.source)
         except ValueError:  # a class that is written in C, such as `dict`
@@ -101,14 +101,9 @@ class Signature:
         self._check_wrapper()
 
     @property
-    def takes_context(self) -> bool:
-        """Whether a parameter gets it."""
-        return bool(self._context_names)
-
-    @property
     def is_typed(self) -> bool:
         """False if the function takes the context and no argument."""
-        return bool(self.arguments) or not self._context_names
+        return bool(self.arguments) or not self.context_names
 
     def returns(self) -> Any:
         """The return annotation, evaluated, or `Any`."""
@@ -121,7 +116,7 @@ class Signature:
         return self._pass(self._function, ctx, arguments)
 
     def _pass(self, function: Callable[..., Any], ctx: object, arguments: dict[str, Any]) -> Any:
-        for name in self._context_names:
+        for name in self.context_names:
             arguments[name] = ctx
         leading = [arguments.pop(item.name, item.default) for item in self._by_position]
         return function(*leading, **arguments)
@@ -146,7 +141,7 @@ class Signature:
         refuse_injected(annotation, parameter.default)
         is_bare = parameter.annotation is Parameter.empty
         if _is_context(annotation) or (is_bare and parameter.name in _CONTEXT_NAMES):
-            self._context_names.append(parameter.name)
+            self.context_names.append(parameter.name)
         elif parameter.kind not in _VARIADIC:
             self.others.append(parameter)
 
@@ -158,18 +153,18 @@ class Signature:
             if not (is_bare or _says_nothing(annotation)):
                 raise TypeError(_NEED_NAMES)
             if is_first and parameter.kind is Parameter.VAR_POSITIONAL:  # a wrapper's `*args`
-                self._context_names.append(parameter.name)
+                self.context_names.append(parameter.name)
         elif is_first and (is_bare or parameter.name in _CONTEXT_NAMES):
             if _is_text(annotation):
                 raise TypeError("it would be given the Context, not text; rename or move it")
             if foreign := _foreign_class(annotation, self.source):
                 raise TypeError(f"it would be given this agent's Context, not a {foreign}")
-            self._context_names.append(parameter.name)
+            self.context_names.append(parameter.name)
         elif is_bare:
             if parameter.default is Parameter.empty:
                 raise TypeError("it needs an annotation, or else a default")
         elif _is_context(annotation):
-            self._context_names.append(parameter.name)
+            self.context_names.append(parameter.name)
         else:
             annotation = self._evaluate(parameter.annotation)
             self.arguments.append(parameter.replace(annotation=annotation))
@@ -183,7 +178,7 @@ class Signature:
 
     def _is_positional_context(self, parameter: Parameter) -> bool:
         is_keyword = parameter.kind is Parameter.KEYWORD_ONLY
-        return parameter.name in self._context_names and not is_keyword
+        return parameter.name in self.context_names and not is_keyword
 
     def _check_wrapper(self) -> None:
         """A decorator may show one signature and take another."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from math import inf
 from typing import Any
@@ -10,10 +9,9 @@ from typing import Any
 from ..errors import Unavailable, UnusableStore
 from ..replay.resuming import stored_arguments
 from ..service.accepting import Accepted, Acceptor
-from ..service.conversation import Conversations
 from ..service.engine import SETTLE_SECONDS, Engine, Settings
 from ..service.executor import Executor, shutting_down
-from ..service.run import Job, Run
+from ..service.run import Job
 from ..skills.registry import Skill
 from ..stores.base import HEAD_ONLY
 from ..support.waiting import Waits, running_loop
@@ -21,26 +19,11 @@ from ..tasks.edits import TURN_EVENTS
 from ..tasks.feeds import Feed
 from . import claiming
 from .queueing import HAND_OVER_SECONDS, Queueing
+from .reading_ahead import SharedConversations
 from .recovery import SharedRepository
 from .restarts import Restarts
 from .shared_journal import SharedJournal
 from .store_calls import StoreProbe
-
-
-class _SharedConversations(Conversations):
-    _journal: SharedJournal
-
-    async def read_ahead(self, waits: Waits, runs: Sequence[Run]) -> None:
-        """An async skill cannot await `ctx.conversation`, so it is read before the skill runs.
-
-        That stops for a skill that has done without. If it reads after all, it blocks that once.
-        """
-        calls = self._journal.calls
-        runs = [run for run in runs if run.skill.is_async]
-        runs = [run for run in runs if self.is_read_by.get(run.skill.id, True)]
-        readings = [calls.begin_find(self._query(run)) for run in runs]
-        for run, reading in zip(runs, readings, strict=True):
-            run.other_tasks = self._messages(run, await calls.result(waits, reading))
 
 
 class _SharedAcceptor(Acceptor):
@@ -80,7 +63,7 @@ class SharedEngine(Engine):
 
     tasks: SharedRepository
     journal: SharedJournal
-    _conversations_class = _SharedConversations
+    _conversations_class = SharedConversations
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

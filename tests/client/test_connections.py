@@ -189,3 +189,17 @@ def test_a_large_exchange_on_a_loop(mock, tls, loop, is_secure):
     text = "x" * 6_000_000
     with asyncio.Runner(loop_factory=loop) as runner:
         assert runner.run(client.send(text)).text == text
+
+
+def test_a_second_reader_and_a_close_leave_the_loop_free():
+    async def main(url):
+        stream = AsyncClient(url).stream("a hang")
+        while (await anext(stream)).text != "a":
+            pass
+        readers = [asyncio.create_task(anext(stream, None)) for _ in range(2)]
+        await asyncio.sleep(0.05)
+        stream.close()
+        return await asyncio.gather(*readers)
+
+    with served(make_agent()) as url:
+        assert asyncio.run(main(url)) == [None, None]

@@ -118,7 +118,9 @@ def test_a_remote_agent_as_tools(dialect):
         eventually(lambda: agent.running == 1)
         pipe.tell(method="notifications/cancelled", params={"requestId": 9})
         eventually(lambda: agent.stats()["counts"]["canceled"] == 1)
+        pipe.call("quote", price=5)
         assert pipe.rest() == ""  # a canceled request gets no reply
+        assert agent.stats()["counts"]["canceled"] == 2  # and nobody could answer that question now
 
 
 @pytest.mark.parametrize(("options", "status"), [([], 200), (["--no-mcp"], 404)])

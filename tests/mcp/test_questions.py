@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 from datetime import date
+from decimal import Decimal
 from enum import Enum
 from typing import Literal
 
@@ -75,6 +76,9 @@ def test_a_type_that_a_flat_form_cannot_hold_is_answerable(serve_mcp, era):
         (str, {"answer": "42"}, "42"),
         (bool, {"answer": False}, False),
         (int | None, {}, None),
+        (date | None, {"answer": ""}, None),
+        (Seat | None, {"answer": ""}, None),
+        (float | Decimal, {"answer": "12345678901234567.10"}, Decimal("12345678901234567.10")),
         (dict[str, int], {"answer": '{"a": 1}'}, {"a": 1}),
         (Part, {"answer": "data:,hi"}, Part(raw=b"hi")),
     ],
@@ -113,13 +117,13 @@ def test_a_secret_never_goes_through_a_form(serve_mcp, era):
     client = era(host, {"elicitation": {"form": {}, "url": {}}})
     (asked,), result = client.answering("link", {"message": ""}, {"action": "accept"})
     assert (asked["mode"], asked["url"], words(result)) == ("url", "https://id.test/a?b=1", "Linked")
-    assert "That is a secret" in words(client.call("key", message=""))
+    assert "Only the user may answer" in words(client.call("key", message=""))
     assert "It asks: Sign in at" in words(era(host, FORMS).call("link", message=""))
 
 
-def retry(client, first, response, name="pay"):
+def retry(client, first, response, name="pay", **arguments):
     responses = dict.fromkeys(first["inputRequests"], response)
-    return client.start(name, requestState=first["requestState"], inputResponses=responses).json
+    return client.start(name, arguments, requestState=first["requestState"], inputResponses=responses).json
 
 
 @pytest.mark.stores("shared")
@@ -134,8 +138,9 @@ def test_a_question_outlives_a_restart_and_is_of_no_use_to_another(serve_mcp, ne
         retry(ann, first, accept(answer=1), name="steer"),
         retry(ann, {**first, "requestState": first["requestState"] + "x"}, accept(answer=1)),
         retry(ann, first, "yes"),
+        retry(ann, first, accept(answer=1), total=999),
     ]
-    assert [refusal["error"]["code"] for refusal in refusals] == [-32602] * 4
+    assert [refusal["error"]["code"] for refusal in refusals] == [-32602] * 5
     assert [words(retry(ann, first, accept(answer=count))["result"]) for count in (2, 3)] == ["10", "10"]
 
 
@@ -166,8 +171,8 @@ def twice(ctx):
 def test_an_answer_is_not_taken_for_a_later_question(serve_mcp):
     client = Modern(serve_mcp(twice), FORMS)
     first = client.call("twice", message="")
-    second = retry(client, first, accept(answer="yes"), "twice")["result"]
-    assert retry(client, first, accept(answer="yes"), "twice")["result"] == second
+    second = retry(client, first, accept(answer="yes"), "twice", message="")["result"]
+    assert retry(client, first, accept(answer="yes"), "twice", message="")["result"] == second
     assert first["inputRequests"].keys() != second["inputRequests"].keys()
 
 
@@ -205,7 +210,8 @@ def test_a_model_cannot_answer_for_a_person_and_can_cancel(serve_mcp):
     host.agent.skill(lambda ctx: ctx.ask("ok", "Sure?", person=True), id="risky")
     client = Modern(host)
     way = way_on(client.call("risky", message=""))
-    assert "A person must answer" in words(client.call("continue_task", **way, answer="yes"))
+    refusal = client.call("continue_task", **way, question_id="ok", answer="yes")
+    assert (refusal["isError"], "Only the user may answer" in words(refusal)) == (True, True)
     assert words(client.call("continue_task", task_id=way["task_id"], cancel=True)) == "Cancelled by client"
 
 

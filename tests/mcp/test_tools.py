@@ -61,7 +61,8 @@ def no_points() -> Iterator[Point]:
     yield from ()
 
 
-def maybe() -> Point | str:
+def maybe(ctx: Context, day: int = 0) -> Point | str:
+    ctx.emit({"not": "the result"})
     return "None today"
 
 

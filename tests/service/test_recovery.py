@@ -1,6 +1,7 @@
 """Who recovers a task, when and where, and what must not stop that."""
 
 import asyncio
+import functools
 import logging
 import threading
 
@@ -96,18 +97,42 @@ def test_a_restart_runs_on_the_loop_that_serves_requests(serve, orphan):
     assert text_of(host.task(orphan, "completed")) == "True"
 
 
-def test_a_conversation_is_read_ahead_only_for_a_skill_that_needs_it(serve, monkeypatch):
-    async def chat(ctx):
-        return recall(ctx) if ctx.text == "recall" else "ok"
+async def never_reads(ctx):
+    return f"{ctx.text}{ctx.principal}" if ctx.text else ctx.emit("conversation")
 
-    host = serve(chat)
-    context_id = host.send(v1("a"))["contextId"]
+
+async def takes_no_context(text: str):
+    return text
+
+
+async def seldom_reads(ctx):
+    return ctx.text or len(ctx.conversation)
+
+
+async def passes_it_on(ctx):
+    text = ctx.text
+    return text or max(ctx, text)
+
+
+async def closes_over_it(ctx):
+    return (lambda: ctx.text)()
+
+
+@functools.wraps(never_reads)
+async def decorated(*arguments):
+    return await never_reads(*arguments)
+
+
+@pytest.mark.parametrize(
+    "skill", [never_reads, takes_no_context, seldom_reads, passes_it_on, closes_over_it, decorated]
+)
+def test_a_conversation_is_read_ahead_unless_the_skill_has_no_use_for_it(serve, monkeypatch, skill):
+    host = serve(skill)
     store, searches = host.agent.tasks.store, []
     find_each = store.find_each
     monkeypatch.setattr(store, "find_each", lambda queries: searches.append(queries) or find_each(queries))
-    answers = [text_of(host.send(v1(text, contextId=context_id))) for text in ("b", "recall", "c")]
-    assert answers[1] == "user:a|agent:ok|user:b|agent:ok"
-    assert len(searches) == 2  # late for the first that needed it, and from then on ahead
+    host.send(v1(contextId="c" * 32))
+    assert len(searches) == (skill not in (never_reads, takes_no_context))
 
 
 def test_a_program_without_a_host_restarts_tasks_once_it_has_run_for_a_while(serve, orphan):

@@ -640,7 +640,8 @@ def test_no_caller_is_sent_the_text_twice(serve, user_agent, task):
 
 
 def test_the_copy_that_ends_a_03_stream_has_the_answer_once(serve):
-    last = serve(book).call("message/stream", v03(parts=[{"data": ARGUMENTS}])).results()[-1]
+    as_strands = {"user-agent": "python-httpx/0.28"}
+    last = serve(book).call("message/stream", v03(parts=[{"data": ARGUMENTS}]), headers=as_strands).results()[-1]
     assert (state_of(last), last["status"]["message"]["parts"][0]["text"]) == ("completed", AS_TEXT)
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from a2a_core import Agent, Bounds, InvalidParams, Limits, Part, SkillRegistry
+from a2a_core import Agent, Bounds, InvalidParams, Limits, Message, Part, SkillRegistry
 
 NONE = object()
 
@@ -144,3 +144,15 @@ def test_quoted_values_count_towards_the_limit():
 
     with pytest.raises(InvalidParams, match="Limits.values"):
         agent_with(total, limits=Limits(values=50)).send(data={"rows": ["[1, 1, 1, 1, 1, 1, 1, 1, 1]"] * 9})
+
+
+@pytest.mark.parametrize("other", [Part(data={"dryRun": True}), Part('{"dry_run": true}')])
+def test_an_argument_in_another_part_is_not_passed_over(other):
+    def clean(days: int, dry_run: bool = False) -> bool:
+        return dry_run
+
+    agent = Agent("Cleaner")
+    agent.skill(clean)
+    with pytest.raises(InvalidParams, match="send one object"):
+        agent.send(Message([Part(data={"days": 5}), other]))
+    assert agent.send(Message([Part(data={"days": 5, "dry_run": False}), other])).data is False
