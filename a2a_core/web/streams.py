@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from time import monotonic, time
@@ -73,19 +74,21 @@ class TaskStream(ABC):
         if self._ended:
             self.close()
             return b""
+        opening = b""
         try:
             if not self._started:
                 self._started = True
                 self._ended = self._cursor.done
-                if opening := self._write_opening():
-                    return opening
+                if waits.on_loop:  # what the skill gives at once can then share a write
+                    await asyncio.sleep(0)
+                opening = self._write_opening()
                 if self._is_caught_up():  # a host sends its headers only with the first bytes
-                    return _heartbeat()
+                    return opening or _heartbeat()
             deadline = monotonic() + self.heartbeat
             while True:
                 events = await self._cursor.read(waits, deadline - monotonic())
                 self._ended |= self._cursor.done
-                if frames := self._write_events(events):
+                if frames := opening + self._write_events(events):
                     return frames
                 if self._ended:
                     self.close()
@@ -96,7 +99,7 @@ class TaskStream(ABC):
         except Exception as error:
             ending = self._write_instead_of(error)
             self._end_early(None if ending else error)
-            return ending or self._write_error(public(error))
+            return opening + (ending or self._write_error(public(error)))
 
     def abort(self, error: A2AError) -> bytes:
         """The frame that ends the stream, in place of frames that were read and cannot be sent."""
