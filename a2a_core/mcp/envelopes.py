@@ -52,7 +52,7 @@ class Envelope:
     """
 
     exchange: Exchange
-    id: str | int | None
+    id: str | float | None
     method: str
     params: JSON
     meta: JSON
@@ -108,10 +108,10 @@ def failure(request_id: object, error: A2AError) -> JSON:
     return {"jsonrpc": "2.0", "id": request_id, "error": body}
 
 
-def id_of(message: object) -> str | int | None:
+def id_of(message: object) -> str | float | None:
     """A message's id, if it has a valid one."""
     found = message.get("id") if type(message) is dict else None
-    return found if type(found) in (str, int) else None
+    return found if type(found) in (str, int, float) else None
 
 
 def object_in(parent: JSON, name: str) -> JSON:
@@ -134,7 +134,7 @@ def read_envelope(exchange: Exchange, message: Any, in_batch: bool) -> Envelope:
     method = message.get("method")
     request_id = id_of(message)
     if type(method) is not str or (request_id is None and "id" in message):
-        raise InvalidRequest("Invalid request: it needs a method, and a string or integer as id")
+        raise InvalidRequest("Invalid request: it needs a method, and a string or number as id")
     params = object_in(message, "params")
     meta = object_in(params, "_meta")
     headers = exchange.headers
