@@ -17,6 +17,22 @@ from .wire import eventually
 HARDENED = ["tests.demo_server", "examples.asyncio_server"]  # these answer broken HTTP themselves
 EXAMPLES = [*HARDENED, "examples.wsgiref_server"]
 
+# Keeps other projects from calling home.
+QUIET = {
+    "no_proxy": "*",
+    "OTEL_SDK_DISABLED": "true",
+    "ANONYMIZED_TELEMETRY": "false",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_TRACKING": "true",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "CREWAI_TESTING": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LANGSMITH_TRACING": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "FASTMCP_CHECK_FOR_UPDATES": "off",
+}
+
 
 class Remote(Host):
     def __init__(self, port, process=None, prefix=""):

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from ..agents import served
 from ..envs import FRAMEWORKS_03, FRAMEWORKS_1, MCP_CLIENTS, ROOT, SDK_03, SDK_1, python_with
-from ..interop.test_frameworks import QUIET
-from ..processes import environment
+from ..processes import QUIET, environment
 from .apps import make_agent
 
 CALLERS = {"sdk_1": SDK_1, "sdk_03": SDK_03, "adk": FRAMEWORKS_1, "strands": FRAMEWORKS_03, "mcp": MCP_CLIENTS}

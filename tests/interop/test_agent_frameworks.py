@@ -10,11 +10,9 @@ import pytest
 from a2a_core import Client
 
 from ..envs import AGENT_FRAMEWORKS, ROOT, python_with
-from ..processes import listening
+from ..processes import QUIET, listening
 from .manual import write_recipes
 from .stub_model import StubModel
-
-NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "OTEL_SDK_DISABLED": "true"}
 
 
 @pytest.fixture
@@ -26,7 +24,7 @@ def model():
 def recipe(request, tmp_path, mock, model):
     write_recipes("agent-frameworks.md", tmp_path)
     url = mock(model).url + "/v1"
-    env = {"PYTHONPATH": str(ROOT), "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "stub", "no_proxy": "*", **NO_TELEMETRY}
+    env = {"PYTHONPATH": str(ROOT), "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "stub", **QUIET}
     command = [python_with(*AGENT_FRAMEWORKS), "-m", "uvicorn", f"{request.param}:agent.asgi", "--port", "{port}"]
 
     @contextmanager

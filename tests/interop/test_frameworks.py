@@ -10,19 +10,8 @@ from pathlib import Path
 import pytest
 
 from ..envs import FRAMEWORKS_03, FRAMEWORKS_1, ROOT, python_with
-from ..processes import environment, example
+from ..processes import QUIET, environment, example
 
-QUIET = {
-    "no_proxy": "*",
-    "OTEL_SDK_DISABLED": "true",
-    "ANONYMIZED_TELEMETRY": "false",
-    "CREWAI_DISABLE_TELEMETRY": "true",
-    "CREWAI_DISABLE_TRACKING": "true",
-    "CREWAI_DISABLE_VERSION_CHECK": "true",
-    "CREWAI_TRACING_ENABLED": "false",
-    "CREWAI_TESTING": "true",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-}
 ANSWER = "0,1,2,"
 DATA = '{"city":"Zürich"}'
 EXPECTED = {

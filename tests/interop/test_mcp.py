@@ -14,15 +14,14 @@ from a2a_core import BearerAuth
 from ..agents import served
 from ..envs import MCP_1, MCP_CLIENTS, ROOT, python_with
 from ..mcp.shop import make_agent
-from ..processes import environment
+from ..processes import QUIET, environment
 from ..wire import eventually
-from .test_agent_frameworks import NO_TELEMETRY
 
 ORDER = '{"day": "2030-01-31", "lines": [{"item": "tea", "count": 2}]}'
 
 
 def run(name, url, packages=MCP_CLIENTS, **env):
-    env = environment(no_proxy="*", FASTMCP_CHECK_FOR_UPDATES="off", **NO_TELEMETRY, **env)
+    env = environment(**QUIET, **env)
     command = [python_with(*packages), "-m", "tests.interop.mcp_clients", name, f"{url}/mcp"]
     subprocess.run(command, cwd=ROOT, env=env, check=True, timeout=120)
 

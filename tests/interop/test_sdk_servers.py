@@ -80,7 +80,7 @@ def test_a_dropped_stream_resumes(client):
     for update in stream:
         text += update.text
         if update.text == "5,":
-            stream._reply.exchange._socket.shutdown(socket.SHUT_RDWR)
+            stream._reply.exchange._connection.socket.shutdown(socket.SHUT_RDWR)
     assert text == numbers(40)
 
 
