@@ -29,7 +29,7 @@ _SURROGATES = re.compile(r"((?:\\\\|\\ud[89ab]..\\ud[c-f]..)++)|\\ud[89a-f]..")
 def dumps(value: Any) -> JSONText:
     """JSON for other programs. A lone surrogate, which strict readers refuse, becomes U+FFFD."""
     text = dumps_exact(value)
-    if "\\" not in text or r"\ud" not in text:  # the first is far quicker on a file's base64
+    if "\\" not in text or text.rfind(r"\ud") < 0:  # the quickest searches, for files and for text
         return text
     return _SURROGATES.sub(lambda match: match[1] or r"\ufffd", text)
 
@@ -93,8 +93,17 @@ def clone(value: T) -> T:
     return copied
 
 
-def footprint(value: Any) -> int:
-    """Roughly the bytes of memory that a JSON value holds."""
+def footprint(value: Any, levels: int = 2) -> int:
+    """Roughly the bytes of memory that a JSON value holds. The top `levels` are not written out."""
+    if type(value) is str and value.isascii():
+        return 32 + len(value)
+    if type(value) is str:
+        return value.__sizeof__()
+    if value is None or type(value) is bool:
+        return 32
+    if levels and type(value) in (dict, tuple) and len(value) < 10:
+        items = (*value, *value.values()) if type(value) is dict else value
+        return 64 + sum(footprint(item, levels - 1) for item in items)
     text = dumps_exact(value)
     return len(text) + 64 * (text.count("{") + text.count("[")) + 32 * text.count(",")
 

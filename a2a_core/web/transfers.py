@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
+from io import BytesIO
 from math import inf
 from time import monotonic
 
@@ -105,20 +106,21 @@ class Transfers:
         raise Unavailable(f"{_TOO_MANY_REPLIES}; try again shortly")
 
     async def _read_rest(self, first: bytes, read: ReadBody, hold: Hold) -> bytes:
-        body = bytearray(first)
+        body = BytesIO()  # its value needs no copy
+        body.write(first)
         more = True
         while more:
             block, more = await read()
-            body += block
-            check_length(len(body), self._limits)
+            body.write(block)
+            check_length(body.tell(), self._limits)
             if monotonic() > hold.deadline:
                 raise TimeoutError
-            if len(body) > hold.size + PIECE and not self._arriving.resize(hold, len(body)):
+            if body.tell() > hold.size + PIECE and not self._arriving.resize(hold, body.tell()):
                 raise Unavailable(
                     "Too many large requests are arriving (Limits.transfer_bytes); "
                     "try again shortly"
                 )
-        return bytes(body)
+        return body.getvalue()
 
 
 def may_be_large(request: Request) -> bool:

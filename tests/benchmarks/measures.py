@@ -104,7 +104,7 @@ def growth(order):
         agent.skill(act, default=True)
         agent.skill(lambda ctx: str(len(ctx.conversation)), id="chat")
         start = time.process_time()
-        asyncio.run(fill(agent, total))
+        asyncio.run(send_in_turn(agent, total))
         if total:
             figures["send, in process", "ours"] = (time.process_time() - start) / total * 1e6
         contexts = (f"{number // 5:032}" for number in range(200))
@@ -226,6 +226,11 @@ def stored_tasks(order):
             figures[f"get among {total}", "ours"] = (time.perf_counter() - start) / 3000 * 1e6
         agent.close()
     return figures
+
+
+async def send_in_turn(agent, total):
+    for _ in range(total):
+        await agent.send_async("hello")
 
 
 async def fill(agent, total):
