@@ -42,13 +42,13 @@ async def receive(
         raise ValueError(f"timeout must be a number of seconds, not {timeout!r}")
     name = attempt.name
     run = checkpoints.run
-    read = plan_for(kind).from_json
+    plan = plan_for(kind)
     try:
         if saved := await checkpoints.saved_result(waits, name, _PREFIX):
-            return read_with_defaults(read, *json.loads(saved.result))[0]
+            return read_with_defaults(plan.from_json, *json.loads(saved.result))[0]
         if sent := (run.feed.head.signals or {}).get(name):
             given = json.loads(sent[1])
-            value, defaults = read_with_defaults(read, given, None)
+            value, defaults = read_with_defaults(plan.from_json, given, None)
             await checkpoints.save(
                 waits, attempt, Step(name, sent[0], dumps_exact([given, defaults]))
             )
@@ -60,7 +60,7 @@ async def receive(
     wait = checkpoints.waits.pop(name, None)
     if wait is None:
         seconds = run.journal.limits.input_ttl if timeout is None else timeout
-        schema = plan_for(kind).document(for_output=False, is_private=True)
+        schema = plan.document(for_output=False, is_private=True)
         wait = Wait(name, now + seconds, dumps_exact(schema))
     elif wait.until <= now:
         attempt.is_final = True

@@ -168,8 +168,10 @@ def _check_modern(exchange: Exchange, method: str, params: JSON, meta: JSON) -> 
         _check_header(exchange, "Mcp-Method", method)
         if _NAMED_BY.get(method) in params:
             _check_header(exchange, "Mcp-Name", params[_NAMED_BY[method]])
-    has_tasks = TASKS in object_in(capabilities, "extensions")
-    return _question_modes(capabilities) + ["tasks"] * has_tasks
+    can = _question_modes(capabilities)
+    if TASKS in object_in(capabilities, "extensions"):
+        can.append("tasks")
+    return can
 
 
 def _check_header(exchange: Exchange, name: str, expected: object) -> None:

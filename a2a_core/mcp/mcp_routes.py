@@ -129,7 +129,8 @@ class _Server:
                 reply = Response.of(failure(id_of(one), InvalidRequest(problem)))
             else:
                 reply = await self._answer(exchange, one, in_batch=True)
-            bodies += [reply.body] * bool(reply.body)
+            if reply.body:
+                bodies.append(reply.body)
             size += len(reply.body)
         if not bodies:
             return _accepted()
@@ -167,10 +168,10 @@ class _Server:
             return response
 
     async def _take_notification(self, call: Envelope) -> None:
-        key = call.key_of(call.params.get("requestId"))
-        if call.method != "notifications/cancelled" or not key:
+        if call.method != "notifications/cancelled":
             return
-        if task_id := await self._service.task_of(call.exchange, key):
+        key = call.key_of(call.params.get("requestId"))
+        if key and (task_id := await self._service.task_of(call.exchange, key)):
             await cancel(call.exchange, task_id)
 
     async def _take_response(self, exchange: Exchange, message: JSON) -> None:

@@ -19,7 +19,7 @@ import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .. import A2AError, Exchange, Response, Send, Status, Task, Watch, sse
 from ..errors import InternalError, TaskNotCancelable, Unavailable, UnsupportedOperation
@@ -220,7 +220,8 @@ def _how_to_go_on(task: Task) -> str:
     go_on = f"call {CONTINUE} with task_id {readable(task.id)}"
     lines = ["This is not the result: the task has not finished. Do not call the tool again."]
     if task.state not in WAITING:
-        lines += [f"It says: {task.status.text}"] * bool(task.status.text)
+        if task.status.text:
+            lines.append(f"It says: {task.status.text}")
         return "\n".join([*lines, f"To get its result, {go_on}."])
     question = OpenQuestion(task)
     lines.append(f"It asks: {question.text(with_schema=True)}")
@@ -251,7 +252,7 @@ def task_summary(record: Record, task: Task) -> JSON:
 def task_in_full(call: Envelope, record: Record, tool: Tool | None) -> JSON:
     """The result of `tasks/get`."""
     task = record.view()
-    rest: dict[str, Any]
+    rest: JSON
     question = OpenQuestion(task)
     if task.state in WAITING and (request := question.request(call.can)):
         rest = {"status": "input_required", "inputRequests": {question.key: request}}

@@ -108,7 +108,7 @@ def authorize(
     caller: Caller, what: str, security: Requirements, scopes: Sequence[str] = ()
 ) -> None:
     """Raise `Forbidden` unless the caller has `scopes`, and those of one entry of `security`."""
-    if (security or scopes) and not caller.is_trusted:
+    if not caller.is_trusted:
         choices = [{*scopes, *choice} for choice in scope_choices(security, caller.scheme)]
         check_scopes(caller.identity.scopes if caller.identity else (), choices, what)
 

@@ -20,7 +20,6 @@ from ..service.profile import Profile
 from ..service.service import Service
 from ..skills.registry import CATALOGUE, Skill
 from ..stores.base import Query
-from ..support.jsontext import dumps
 from ..web.routes import Exchange, Route, refuse_plainly
 from . import methods, task_routes
 
@@ -125,7 +124,7 @@ class OmniRoute:
     async def _api_status(self, exchange: Exchange) -> Response:
         stats = await self._service.stats(exchange)
         card = self._handlers.cards.plain(exchange.request) if self._service.enabled else None
-        return json_response(dumps(task_routes.write_status(stats, card)))
+        return Response.of(task_routes.write_status(stats, card))
 
     async def _api_list(self, exchange: Exchange) -> Response:
         query = task_routes.read_list_query(exchange.query, exchange.principal)
@@ -139,10 +138,10 @@ class OmniRoute:
         return _page(entries, page.total, query)
 
     async def _api_get(self, exchange: Exchange) -> Response:
-        return json_response(dumps(_ROUTES.get_result(await self._get_task(exchange), None)))
+        return Response.of(_ROUTES.get_result(await self._get_task(exchange), None))
 
     async def _api_cancel(self, exchange: Exchange) -> Response:
-        return json_response(dumps(_ROUTES.cancel_result(await self._cancel_task(exchange))))
+        return Response.of(_ROUTES.cancel_result(await self._cancel_task(exchange)))
 
     async def _get_task(self, exchange: Exchange) -> Record:
         return await self._checked(exchange).get(exchange, exchange.path_params["id"])
@@ -162,7 +161,7 @@ def _refuse(request: Request, error: A2AError) -> Response:
 
 def _page(tasks: list[Any], total: int, query: Query) -> Response:
     page = {"tasks": tasks, "total": total, "limit": query.limit, "offset": query.offset}
-    return json_response(dumps(page))
+    return Response.of(page)
 
 
 def _key_header(profile: Profile) -> str:

@@ -18,7 +18,7 @@ from wsgiref.handlers import format_date_time
 from ..errors import ExtendedAgentCardNotConfigured, UnsupportedOperation
 from ..model import JSONObject
 from ..model.caller import Caller
-from ..model.http import Request, Response, json_response
+from ..model.http import Request, Response
 from ..service.profile import Extension, Profile
 from ..service.service import Service
 from ..support.jsontext import dumps, loads
@@ -111,7 +111,7 @@ class Cards:
     async def serve(self, caller: Exchange) -> Response:
         """The public card over HTTP, or 304 if the caller has it already."""
         modified = self._last_modified()
-        response = json_response(dumps(await self._card(caller, None)))
+        response = Response.of(await self._card(caller, None))
         etag = f'"{hashlib.sha256(response.body).hexdigest()[:32]}"'
         caching = {"cache-control": "public, max-age=3600", "etag": etag, "last-modified": modified}
         if _is_cached(caller.request, etag, modified):

@@ -8,7 +8,7 @@ from types import NoneType
 from typing import Any, NamedTuple, get_args, get_origin
 
 from ..model import Part
-from ..support.jsontext import clone
+from ..model.values import copied
 from . import hints
 from .anything import ANYTHING
 from .bounds import Refined, refine
@@ -74,7 +74,7 @@ def take_files(
     parameters: Sequence[FileParameter], files: list[Part], faults: list[Fault]
 ) -> dict[str, Any]:
     """Hand out copies of the files in order, and add to `faults` what is missing or left over."""
-    left = clone(files)
+    left = copied(files)
     values: dict[str, Any] = {}
     for parameter in sorted(parameters, key=lambda parameter: parameter.is_list):
         name = parameter.name
