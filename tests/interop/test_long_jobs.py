@@ -57,6 +57,12 @@ class Fleet:
         assert worker.stdout.readline() == b"ready\n"
         return worker
 
+    def kill_one_soon(self, chance):
+        time.sleep(chance.uniform(0.05, 1.5))
+        victim = chance.randrange(4)
+        self.processes[victim].kill()
+        self.processes[victim] = self.start(victim)
+
     def submit(self, place, skill, pause, paced):
         request = v1(skill=skill, configuration=NOW, parts=[{"data": {"pause": pause, "paced": paced}}])
         self.acknowledged.append(self.webs[place].send(request)["id"])
@@ -144,10 +150,7 @@ def test_random_kills_repeat_no_saved_step(fleet, capsys):
     try:
         for kill in range(KILLS):
             fleet.allow(49 * (kill + 1) // KILLS)
-            time.sleep(chance.uniform(0.05, 1.5))
-            victim = chance.randrange(4)
-            fleet.processes[victim].kill()
-            fleet.processes[victim] = fleet.start(victim)
+            fleet.kill_one_soon(chance)
     finally:
         stop.set()
         caller.join()
@@ -200,10 +203,7 @@ def test_every_kind_of_checkpoint_passes_through_random_kills(database, tmp_path
         callers.start()
         try:
             for _ in range(KILLS):
-                time.sleep(chance.uniform(0.05, 1.5))
-                victim = chance.randrange(4)
-                fleet.processes[victim].kill()
-                fleet.processes[victim] = fleet.start(victim)
+                fleet.kill_one_soon(chance)
         finally:
             stop.set()
             callers.join()

@@ -275,6 +275,15 @@ def test_a_caller_sees_and_runs_only_what_they_may(serve_mcp, era):
     assert era(host).request("tools/list").status == 401
 
 
+@pytest.mark.stores("shared")
+def test_a_call_goes_through_its_queue(serve_mcp, new_store, era):
+    worker = serve_mcp(add).agent
+    ran = []
+    host = serve_mcp(add, queue=lambda task_id: ran.append(worker.run(task_id)))
+    assert words(era(host).call("add", a=1)) == "2"
+    eventually(lambda: ran == [True])
+
+
 def test_the_rate_limit_holds(serve_mcp, era):
     client = era(serve_mcp(add, auth=USERS, limits=Limits(rate=1)), token="bob")
     client.call("add", a=1)

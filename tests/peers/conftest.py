@@ -5,9 +5,7 @@ from pathlib import Path
 import pytest
 
 from ..envs import node_with
-from ..processes import environment
-
-QUIET = {"no_proxy": "*", "DO_NOT_TRACK": "1", "MASTRA_TELEMETRY_DISABLED": "1", "OTEL_SDK_DISABLED": "true"}
+from ..processes import QUIET, environment
 
 
 @pytest.fixture(scope="session")

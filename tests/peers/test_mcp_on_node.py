@@ -10,9 +10,8 @@ import pytest
 from ..agents import served
 from ..envs import MCP_CONFORMANCE, MCP_TYPESCRIPT, node_with
 from ..mcp.shop import make_agent
-from ..processes import environment, listening
+from ..processes import QUIET, environment, listening
 from ..wire import eventually
-from .conftest import QUIET
 
 # Scenarios, and checks within others, for what an agent does not serve.
 OUT_OF_SCOPE = re.compile(
