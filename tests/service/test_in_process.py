@@ -193,6 +193,8 @@ def memory_kept_of_300_tasks():
         assert all(agent.send("hi").text == "hi" for _ in range(total))
         clock.now += 301
         agent.tasks.sweep()
+        # Without the GIL, a collection frees one level of what a sleeping thread made: a row, then its log.
+        gc.collect()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
