@@ -14,7 +14,7 @@ from a2a_core.checkpoints import signals
 from a2a_core.errors import TaskNotFound, UnsupportedOperation
 from a2a_core.model.events import Head
 
-from ..wire import Clock, engine, eventually
+from ..wire import Clock, eventually, has_no_feeds
 
 pytestmark = pytest.mark.stores("memory", "shared")
 
@@ -250,7 +250,8 @@ def test_waiting_tasks_hold_no_thread_and_an_idle_sweep_does_not_read_them(make,
     threads = threading.active_count()
     tasks = [agent.send("", wait=False) for _ in range(500)]
     parked(agent, tasks[-1])
-    assert threading.active_count() <= threads and not engine(agent).journal.feeds.all()[10:]
+    assert threading.active_count() <= threads
+    eventually(lambda: has_no_feeds(agent))
     agent.tasks.sweep()
     looks = []
     monkeypatch.setattr(Head, "expiry", property(lambda head: looks.append(head) or 1e18))
