@@ -102,6 +102,22 @@ def ask_twice(ctx):
     return [ctx.ask("step1", "Your name?"), ctx.ask("step2", "Your colour?")]
 
 
+@dataclass
+class Party:
+    name: str
+    confirm: bool
+
+
+@dataclass
+class Deal:
+    buyer: Party
+    seller: Party
+
+
+def ask_two_people(ctx):
+    return ctx.ask("deal", "Who agrees?", Deal)
+
+
 def ask_then_work(ctx):
     greeting = ask_name(ctx)
     ctx.wait(1)
@@ -139,7 +155,7 @@ WITHOUT_ARGUMENTS = {
     "test_input_required_result_tampered_state": ask_consent,
     "test_input_required_result_multi_round": ask_twice,
     "test_tool_with_task": ask_then_work,
-    "multi_input": ask_twice,
+    "multi_input": ask_two_people,
     "failing_job": failing_job,
     "protocol_error_job": protocol_error_job,
 }

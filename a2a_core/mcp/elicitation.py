@@ -1,6 +1,7 @@
 """A task's question as elicitation, and the answer back.
 
-A form is flat. Whatever does not fit one becomes a text field that takes JSON.
+A form is flat. So a record that an answer must hold gets a form of its own, and all the forms of a
+question are open at once. Whatever else does not fit one becomes a text field that takes JSON.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from .. import Part, Send, Task
@@ -33,10 +35,12 @@ class OpenQuestion:
         number: How many questions the task has put, with this one.
         key: What names it, and no other question of the task.
         is_for_models: False if it needs a person, or asks for a secret.
+        draft: By key, the forms that were filled while others were not.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, draft: JSON | None = None) -> None:
         self.task = task
+        self.draft = draft or {}
         self.number = sum(message.role == "agent" for message in task.history)
         name = task.status.wait.name if task.status.wait else "question"
         self.key = name if self.number == 1 else f"{name}#{self.number}"
@@ -56,39 +60,87 @@ class OpenQuestion:
                 lines.append(readable(part.data))
         return "\n".join(filter(None, lines))
 
-    def request(self, modes: Collection[str]) -> JSON | None:
-        """The elicitation for a client that has these modes, or None if it cannot be asked."""
+    def requests(self, modes: Collection[str]) -> dict[str, JSON]:
+        """By key, the open elicitations for a client with these modes, if it can be asked."""
         message = self.text(with_schema=False)
-        params: JSON
         if not self.is_secret and "form" in modes:
-            params = {"mode": "form", "requestedSchema": _Form(self.task.schema).schema}
-        elif self.is_secret and "url" in modes and not self.task.schema:
-            link = re.search(r"https?://[^\s\"<>]*[^\s\"<>.,;:!?)]", message)
-            if not link:
-                return None
-            params = {"mode": "url", "url": link[0]}
-        else:  # a secret must not pass through a form
-            return None
-        return {"method": "elicitation/create", "params": {**params, "message": message}}
+            requests = {key: form.request(message) for key, form in self._forms.items()}
+            still_open = {key: one for key, one in requests.items() if key not in self.draft}
+            return still_open or requests  # a crash may come between the last piece and the answer
+        link = re.search(r"https?://[^\s\"<>]*[^\s\"<>.,;:!?)]", message)
+        if self.is_secret and "url" in modes and link and not self.task.schema:
+            return {self.key: _elicitation(mode="url", url=link[0], message=message)}
+        return {}  # a secret must not pass through a form
 
-    def read(self, response: Any) -> Send | None:
-        """The answer in a client's response, or None if the user would not give one."""
-        action = response.get("action") if type(response) is dict else None
-        if action not in ("accept", "decline", "cancel"):
-            raise invalid("action", 'must be "accept", "decline" or "cancel"')
-        if action != "accept":
+    def read(self, responses: JSON) -> JSON | None:
+        """By key, what a client's responses give this question. None if the user would not."""
+        pieces = {}
+        for key, response in responses.items():
+            if key not in self._forms:
+                continue
+            action = response.get("action") if type(response) is dict else None
+            if action not in ("accept", "decline", "cancel"):
+                raise invalid("action", 'must be "accept", "decline" or "cancel"')
+            if action != "accept":
+                return None
+            pieces[key] = object_in(response, "content")
+        return pieces
+
+    def answer(self, pieces: JSON) -> Send | None:
+        """The answer that pieces make, if none is missing."""
+        if self._forms.keys() - pieces.keys():
             return None
-        value = "done"
-        if not self.is_secret:
-            value = _Form(self.task.schema).value(object_in(response, "content"))
+        if self.is_secret:
+            return Send.answer(self.task, "done", by_person=True)
+        value: Any = {}
+        for key, form in self._forms.items():
+            if form.within is None:  # that one is first
+                value = form.value(pieces[key])
+            else:
+                value[form.within] = form.value(pieces[key])
         is_text = type(value) is str and self.task.schema is None
         return Send.answer(self.task, value if is_text else Part(data=value), by_person=True)
 
+    @cached_property
+    def _forms(self) -> dict[str, _Form]:
+        if self.is_secret or not self.task.schema:
+            return {self.key: _Form({"type": "string"})}
+        return {
+            self.key if form.within is None else f"{self.key}/{form.within}": form
+            for form in _split(self.task.schema)
+        }
+
+
+def _elicitation(**params: object) -> JSON:
+    return {"method": "elicitation/create", "params": params}
+
+
+def _split(root: JSON) -> list[_Form]:
+    """A form for a schema's own fields, and one for each record that it requires."""
+    record = _resolved(root, root)
+    fields = dict(record.get("properties") or {})
+    definitions = {"$defs": root.get("$defs", {})}
+    required = []
+    inner_forms = []
+    for name in record.get("required", ()):
+        inner = _resolved(fields.get(name), root)
+        if inner.get("properties") and inner.get("type") == "object":
+            inner_forms.append(_Form(inner | definitions, within=name))
+            del fields[name]
+        else:
+            required.append(name)
+    if not inner_forms:
+        return [_Form(root)]
+    if not fields:
+        return inner_forms
+    return [_Form({"properties": fields, "required": required, **definitions}), *inner_forms]
+
 
 class _Form:
-    def __init__(self, wanted: JSON | None) -> None:
-        self._root = wanted or {"type": "string"}
-        record = self._resolved(self._root)
+    def __init__(self, wanted: JSON, within: str | None = None) -> None:
+        self.within = within  # the field of the answer that it fills, unless that is the whole
+        self._root = wanted
+        record = _resolved(wanted, wanted)
         self._is_whole = not record.get("properties")
         if self._is_whole:
             record = {"properties": {_WHOLE: self._root}, "required": [_WHOLE]}
@@ -98,6 +150,13 @@ class _Form:
         self._needed = record.get("required", [])
         required = [name for name in self._needed if name not in self._nullable]
         self.schema: JSON = {"type": "object", "properties": fields, "required": required}
+
+    def request(self, message: str) -> JSON:
+        """Its elicitation, for a question with this message."""
+        if self.within is not None:
+            about = self._root.get("description")
+            message += f"\n{self.within}: {about}" if about else f"\n{self.within}:"
+        return _elicitation(mode="form", requestedSchema=self.schema, message=message)
 
     def value(self, content: JSON) -> Any:
         """What a filled form means. The skill checks it, and asks again if it does not fit."""
@@ -115,7 +174,7 @@ class _Form:
         return values
 
     def _field(self, name: str, wanted: Any) -> JSON:
-        schema = self._resolved(wanted)
+        schema = _resolved(wanted, self._root)
         members = schema.get("anyOf", [])
         if {"type": "null"} in members:
             self._nullable.add(name)
@@ -123,7 +182,7 @@ class _Form:
             schema = {**schema, "anyOf": others}
             if len(others) == 1:
                 del schema["anyOf"]
-                schema = self._resolved(others[0]) | schema
+                schema = _resolved(others[0], self._root) | schema
             members = schema.get("anyOf", [])
         field: JSON = {key: schema[key] for key in ("title", "description") if key in schema}
         default = schema.get("default")
@@ -152,7 +211,7 @@ class _Form:
         if schema.get("format") in _FORMATS:
             flat["format"] = schema["format"]
         if kind == "array":  # only as a choice of several
-            items = self._resolved(schema.get("items"))
+            items = _resolved(schema.get("items"), self._root)
             choices = items.get("anyOf", [])
             if "enum" in items and _kind(items) == "string":
                 flat["items"] = {"type": "string", "enum": items["enum"]}
@@ -162,13 +221,14 @@ class _Form:
                 return None
         return flat
 
-    def _resolved(self, schema: Any) -> JSON:
-        if type(schema) is not dict:
-            return {}
-        if "$ref" not in schema:
-            return schema
-        target = self._root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {})
-        return {**target, **{key: value for key, value in schema.items() if key != "$ref"}}
+
+def _resolved(schema: Any, root: JSON) -> JSON:
+    if type(schema) is not dict:
+        return {}
+    if "$ref" not in schema:
+        return schema
+    target = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {})
+    return {**target, **{key: value for key, value in schema.items() if key != "$ref"}}
 
 
 def _kind(schema: JSON) -> str:

@@ -178,11 +178,11 @@ class _Server:
         """A legacy client's answer. The call's stream, on any worker, sees what follows from it."""
         task_id, _, key = str(message["id"]).partition(":")
         try:
-            task = (await self._service.get(exchange, task_id)).view()
+            record = await self._service.get(exchange, task_id)
         except TaskNotFound as error:  # with a 404, a client would begin a new session
             raise InvalidParams(error.message) from None
         response = message.get("result", {"action": "cancel"})  # after an error, no answer comes
-        if watch := await respond(exchange, task, {key: response}):
+        if watch := await respond(exchange, record, {key: response}):
             watch.close()
 
     def _begin_span(self, call: Envelope) -> None:
@@ -276,7 +276,7 @@ class _Server:
         if not record or (tool and tool.skill.id != record.head.skill):
             raise invalid("requestState", "is not one that this call was given")
         responses = object_in(call.params, "inputResponses")
-        watch = await respond(exchange, record.view(), responses, cancel_on_leave=True)
+        watch = await respond(exchange, record, responses, cancel_on_leave=True)
         return watch or await self._service.watch(exchange, record.head.id)
 
     async def _continue(self, call: Envelope, arguments: JSON) -> Watch:
@@ -311,8 +311,8 @@ class _Server:
 
     async def _update_task(self, call: Envelope) -> JSON:
         call.require_tasks()
-        task = (await self._service.get(call.exchange, call.text("taskId"))).view()
-        if watch := await respond(call.exchange, task, object_in(call.params, "inputResponses")):
+        record = await self._service.get(call.exchange, call.text("taskId"))
+        if watch := await respond(call.exchange, record, object_in(call.params, "inputResponses")):
             watch.close()
         return {}
 

@@ -68,13 +68,11 @@ class ToolCall:
         except BaseException:
             watch.close()
             raise
-        task = record and record.view()
-        if not task or notes or self._request_on_stream(task):
+        if not record or notes or self._requests_on_stream(record):
             events = self._events(record, notes)
             return call.exchange.later("text/event-stream", events, self._refuse, watch.close)
-        assert record
         watch.close()
-        return self._result(record, task, as_task)
+        return self._result(record, as_task)
 
     async def _outcome(self, timeout: float | None) -> Record | None:
         try:
@@ -87,15 +85,15 @@ class ToolCall:
     async def _notes(self, timeout: float) -> list[Status]:
         return [] if self._token is None else await self._watch.notes(timeout)
 
-    def _result(self, record: Record, task: Task, as_task: bool = False) -> JSON:
+    def _result(self, record: Record, as_task: bool = False) -> JSON:
         call = self._call
-        question = OpenQuestion(task) if task.state in WAITING else None
-        if question and call.is_modern and not as_task and (asked := question.request(call.can)):
+        task = record.view()
+        question = OpenQuestion(task, record.head.draft) if task.state in WAITING else None
+        if question and call.is_modern and not as_task and (asked := question.requests(call.can)):
             state = f"{task.id}:{question.number}:{arguments_digest(call)}"
-            requests = {question.key: asked}
             return {
                 "resultType": "input_required",
-                "inputRequests": requests,
+                "inputRequests": asked,
                 "requestState": state,
             }
         is_running = task.state in _UNFINISHED and not question
@@ -109,18 +107,18 @@ class ToolCall:
     # The stream
 
     async def _events(self, record: Record | None, notes: list[Status]) -> AsyncIterator[bytes]:
-        asked = None
+        asked: list[JSON] = []
         while True:
             for note in notes:
                 yield _event(self._notification(note))
             if record:
-                task = record.view()
-                request = self._request_on_stream(task)
-                if request is None or request == asked:  # the same again, if it may not wait
-                    yield _event(self._call.success(self._result(record, task)))
+                requests = self._requests_on_stream(record)
+                if not requests or requests == asked:  # the same again, if it may not wait
+                    yield _event(self._call.success(self._result(record)))
                     return
-                asked = request
-                yield _event(request)
+                asked = requests
+                for request in requests:
+                    yield _event(request)
             elif not notes:
                 yield sse.encode(comment="waiting")
             record, notes = await self._news()
@@ -137,16 +135,19 @@ class ToolCall:
             if record or notes or time.monotonic() >= deadline:
                 return record, notes + await self._notes(0)
 
-    def _request_on_stream(self, task: Task) -> JSON | None:
-        """The legacy form of a question. Its id lets any worker take the answer."""
-        if task.state not in WAITING or self._call.is_modern or not self._call.may_stream:
-            return None
-        question = OpenQuestion(task)
-        request = question.request(self._call.can)
-        request_id = f"{task.id}:{question.key}"
-        if request and request["params"]["mode"] == "url":
-            request["params"]["elicitationId"] = request_id
-        return request and {"jsonrpc": "2.0", "id": request_id, **request}
+    def _requests_on_stream(self, record: Record) -> list[JSON]:
+        """The legacy form of a question. The ids let any worker take the responses."""
+        head = record.head
+        if head.state not in WAITING or self._call.is_modern or not self._call.may_stream:
+            return []
+        question = OpenQuestion(record.view(), head.draft)
+        requests = []
+        for key, request in question.requests(self._call.can).items():
+            request_id = f"{head.id}:{key}"
+            if request["params"]["mode"] == "url":
+                request["params"]["elicitationId"] = request_id
+            requests.append({"jsonrpc": "2.0", "id": request_id, **request})
+        return requests
 
     def _notification(self, note: Status) -> JSON:
         self._progress = max(note.percent or 0, round(self._progress + 0.001, 3))  # it must rise
@@ -170,17 +171,25 @@ def _event(message: JSON) -> bytes:
 
 
 async def respond(
-    exchange: Exchange, task: Task, responses: JSON, cancel_on_leave: bool = False
+    exchange: Exchange, record: Record, responses: JSON, cancel_on_leave: bool = False
 ) -> Watch | None:
-    """Give a task the one of a client's responses that is for its open question, if any is."""
-    question = OpenQuestion(task)
-    if task.state not in WAITING or question.key not in responses:
+    """Take those of a client's responses that are for a task's open question.
+
+    None means that the task has had no answer from them: it may need more.
+    """
+    task = record.view()
+    if task.state not in WAITING:
         return None
-    answer = question.read(responses[question.key])
-    if answer is None:
+    question = OpenQuestion(task, record.head.draft)
+    pieces = question.read(responses)
+    if pieces is None:
         await cancel(exchange, task.id)
+    if not pieces:
         return None
-    return await give(exchange, answer, cancel_on_leave)
+    answer = question.answer(question.draft | pieces)
+    if answer is None:  # the rest may come later, or be coming now through another request
+        answer = question.answer(await exchange.service.add_to_draft(exchange, task.id, pieces))
+    return await give(exchange, answer, cancel_on_leave) if answer else None
 
 
 async def give(exchange: Exchange, answer: Send, cancel_on_leave: bool = False) -> Watch | None:
@@ -253,9 +262,9 @@ def task_in_full(call: Envelope, record: Record, tool: Tool | None) -> JSON:
     """The result of `tasks/get`."""
     task = record.view()
     rest: JSON
-    question = OpenQuestion(task)
-    if task.state in WAITING and (request := question.request(call.can)):
-        rest = {"status": "input_required", "inputRequests": {question.key: request}}
+    question = OpenQuestion(task, record.head.draft)
+    if task.state in WAITING and (requests := question.requests(call.can)):
+        rest = {"status": "input_required", "inputRequests": requests}
     elif task.state in ("submitted", "working"):
         rest = {}
     elif task.state == "canceled":

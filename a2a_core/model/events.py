@@ -111,6 +111,7 @@ class Head:
         once_key: What no other task may have, if its skill is `once`.
         wait: The name of the checkpoint at which it waits, with no run.
         signals: By name, the id and JSON text of each signal that no run has taken yet.
+        draft: By name, the pieces of an answer that its open question has had so far.
         calls: By id, the checkpoint and address of each unfinished task at another agent.
         unknown: The fields that a later release stored.
     """
@@ -139,6 +140,7 @@ class Head:
     webhooks: tuple[Webhook, ...] = ()
     wait: str | None = None
     signals: dict[str, list[str]] | None = None
+    draft: JSONObject | None = None
     calls: dict[str, list[str]] | None = None
     unknown: JSONObject | None = None
 
@@ -173,6 +175,7 @@ class Head:
             self.webhooks,
             self.wait,
             self.signals,
+            self.draft,
             self.calls,
             self.unknown,
         )

@@ -20,7 +20,7 @@ from ..errors import (
     UnsupportedOperation,
     invalid,
 )
-from ..model import TERMINAL, Status
+from ..model import TERMINAL, JSONObject, Status
 from ..model.caller import Caller, authorize, note_sender
 from ..model.events import Turn
 from ..model.limits import MAX_ID
@@ -175,6 +175,17 @@ class Service:
         """The task `task_id` of `caller`, after it has been canceled."""
         record = await self._tasks_for(caller).cancel(caller.waits, task_id, caller.principal)
         return noted(caller, record)
+
+    async def add_to_draft(self, caller: Caller, task_id: str, pieces: JSONObject) -> JSONObject:
+        """All the pieces of an answer that the task `task_id` of `caller` has had, with `pieces`.
+
+        They are kept in its record's `head.draft`, for every worker, until the task moves on.
+        """
+        tasks = self._tasks_for(caller)
+        record = await tasks.read(caller.waits, task_id, caller.principal, log=False)
+        edit = partial(tasks.journal.edits.add_to_draft, pieces)
+        head = await tasks.journal.commit(caller.waits, record.head, edit)
+        return head.draft or {}
 
     async def task_of(self, caller: Caller, request_id: str) -> str | None:
         """The id of the unfinished task that `caller` began with a `request_id`. It is a search.

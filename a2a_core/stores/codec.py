@@ -56,6 +56,7 @@ _HEAD = {
     "once_key": "once_key",
     "wait": "wait",
     "signals": "signals",
+    "draft": "draft",
     "calls": "calls",
 }
 _WEBHOOK = {

@@ -23,6 +23,7 @@ from ..model import (
     UNSUCCESSFUL,
     WAITING,
     WORKING,
+    JSONObject,
     Status,
     TaskState,
 )
@@ -30,6 +31,7 @@ from ..model.events import Event, Head, Step, Ticket, Turn, estimate_size, failu
 from ..model.limits import Limits
 from ..stores.base import Write
 from ..support.clocks import ClockSteps
+from ..support.jsontext import dumps_exact
 from .leases import FORGIVEN, Lease, is_leased
 
 Edit = Callable[[Head], Write | None]
@@ -60,6 +62,17 @@ class Edits:
         write = self._append(base, [turn, Status(WORKING)], size, lease)
         write.head.crashes = 0
         return write
+
+    def add_to_draft(self, pieces: JSONObject, base: Head) -> Write | None:
+        """Keep pieces of an answer, while the task waits for one."""
+        if base.state not in WAITING:
+            return None
+        size = len(dumps_exact(pieces))
+        self.check_size(base, size)
+        head = revised(base)
+        head.draft = (base.draft or {}) | pieces
+        head.size += size
+        return Write(base, head)
 
     def add_output(self, lease: Lease, base: Head) -> Write | None:
         """Store the next batch of a run's output, which also renews its lease."""
@@ -252,6 +265,7 @@ def _enter(head: Head, event: Status, now: float) -> None:
         head.state = event.state
         head.entered = head.updated
     head.wait = event.wait.name if event.wait else None
+    head.draft = None
     head.restarts += event.restarted
     event.timestamp = head.updated
     if event.message:

@@ -6,8 +6,11 @@ import os
 import sys
 from contextlib import suppress
 
-FORM = {"day": "2030-01-31", "lines": '[{"item": "tea", "count": 2}]'}
-ORDER = {"day": "2030-01-31", "lines": [{"item": "tea", "count": 2}]}
+FORMS = {
+    "What from Ann?": {"day": "2030-01-31", "lines": '[{"item": "tea", "count": 2}]'},
+    "What from Ann?\nto:": {"city": "Rome"},
+}
+ORDER = {"day": "2030-01-31", "to": {"city": "Rome"}, "lines": [{"item": "tea", "count": 2}]}
 
 
 async def check_session(client):
@@ -33,8 +36,7 @@ async def check_session(client):
 async def fill_in(context, params):
     from mcp.types import ElicitResult
 
-    assert params.message == "What from Ann?"
-    return ElicitResult(action="accept", content=FORM)
+    return ElicitResult(action="accept", content=FORMS[params.message])
 
 
 async def official(url):
@@ -98,7 +100,7 @@ async def fastmcp(url):
     from fastmcp import Client
 
     async def handler(message, kind, params, context):
-        return FORM
+        return FORMS[message]
 
     async with Client(url, elicitation_handler=handler) as client:
         assert (await client.call_tool("add", {"a": 2})).structured_content == {"result": 3}
@@ -151,8 +153,8 @@ async def langchain(url):
         threads = [{"configurable": {"thread_id": name}} for name in "ab"]
         total = await agent.ainvoke({"messages": [PROMPTS[0]]}, threads[0])
         (interrupt,) = (await agent.ainvoke({"messages": [PROMPTS[1]]}, threads[1]))["__interrupt__"]
-        (request,) = interrupt.value["requests"]
-        responses = {request["key"]: {"action": "accept", "content": FORM}}
+        requests = interrupt.value["requests"]
+        responses = {one["key"]: {"action": "accept", "content": FORMS[one["message"]]} for one in requests}
         order = await agent.ainvoke(Command(resume={"responses": responses}), threads[1])
         check_answers(total["messages"][-1].text, order["messages"][-1].text)
 

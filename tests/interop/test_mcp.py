@@ -17,7 +17,7 @@ from ..mcp.shop import make_agent
 from ..processes import QUIET, environment
 from ..wire import eventually
 
-ORDER = '{"day": "2030-01-31", "lines": [{"item": "tea", "count": 2}]}'
+ORDER = '{"day": "2030-01-31", "to": {"city": "Rome"}, "lines": [{"item": "tea", "count": 2}]}'
 
 
 def run(name, url, packages=MCP_CLIENTS, **env):

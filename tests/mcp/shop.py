@@ -15,8 +15,14 @@ class Line:
 
 
 @dataclass
+class Address:
+    city: str
+
+
+@dataclass
 class Order:
     day: date
+    to: Address
     lines: list[Line]
 
 

@@ -12,9 +12,10 @@ import pytest
 from a2a_core import AuthRequired, BearerAuth, Context, InputRequired, Limits, Part, Progress, Request, Send, SkillError
 from a2a_core.errors import UnsupportedOperation
 from a2a_core.mcp import MCP
+from a2a_core.service.service import Service
 from a2a_core.web.routes import Route
 
-from ..wire import eventually
+from ..wire import engine, eventually
 from .callers import FORMS, TASKS, Legacy, Modern, accept, last_message, way_on, words
 
 USERS = BearerAuth({"ann": "ann", "bob": "bob"})
@@ -266,6 +267,109 @@ def test_a_slow_call_becomes_a_task_with_its_questions(serve_mcp):
     done = polled(client, task["taskId"], "completed")
     assert (done["result"]["structuredContent"], 300_000 < done["ttlMs"] < 360_000) == ({"result": 10}, True)
     assert client.result("tasks/cancel", taskId=task["taskId"])["resultType"] == "complete"
+
+
+@dataclass
+class Place:
+    city: str
+    seat: Seat = Seat.AISLE
+
+
+@dataclass
+class Trip:
+    start: Place
+    end: Place
+    by: Place | None = None
+    days: int = 1
+
+
+def travel(ctx: Context, who: str = "") -> str:
+    trips = [ctx.ask(name, "Where?", Trip) for name in ("out", "back")[: 1 + (who == "twice")]]
+    return "; ".join(f"{trip.start.city} to {trip.end.city} in {trip.days}" for trip in trips)
+
+
+TRIP = {"out": accept(days=3), "out/start": accept(city="Rome"), "out/end": accept(city="Oslo")}
+
+
+def test_each_required_record_has_a_form_of_its_own(serve_mcp):
+    client = Modern(serve_mcp(travel), FORMS)
+    first = client.call("travel")
+    forms = {key: request["params"] for key, request in first["inputRequests"].items()}
+    assert {key: (form["message"], *form["requestedSchema"]["properties"]) for key, form in forms.items()} == {
+        "out": ("Where?", "by", "days"),
+        "out/start": ("Where?\nstart:", "city", "seat"),
+        "out/end": ("Where?\nend:", "city", "seat"),
+    }
+    assert forms["out/end"]["requestedSchema"]["properties"]["seat"]["enum"] == ["aisle", "window"]
+
+    def answer(*keys):
+        responses = {key: TRIP[key] for key in keys}
+        return client.start("travel", requestState=first["requestState"], inputResponses=responses).json["result"]
+
+    assert list(answer("out/start", "out/end")["inputRequests"]) == ["out"]
+    assert words(answer("out")) == "Rome to Oslo in 3"
+
+
+def test_legacy_forms_are_answered_in_any_order_and_one_decline_cancels(serve_mcp):
+    client = Legacy(serve_mcp(travel), FORMS)
+
+    def result_of(responses):
+        reply = client.start("travel")
+        for request_id in reversed([reply.next()["id"] for _ in responses]):
+            assert client.tell(id=request_id, result=responses[request_id.partition(":")[2]]).status == 202
+        return last_message(reply)["result"]
+
+    assert words(result_of(TRIP)) == "Rome to Oslo in 3"
+    assert result_of(TRIP | {"out/start": {"action": "decline"}})["_meta"]["a2a/state"] == "canceled"
+
+
+def update(client, task_id, responses):
+    """The keys that are open afterwards."""
+    client.result("tasks/update", taskId=task_id, inputResponses=responses)
+    return list(client.result("tasks/get", taskId=task_id).get("inputRequests", ()))
+
+
+def travelling(serve_mcp, who="", **options):
+    client = Modern(serve_mcp(travel, mcp=MCP(require_tasks=["travel"]), **options), FORMS | TASKS)
+    task_id = client.call("travel", who=who)["taskId"]
+    polled(client, task_id, "input_required")
+    return client, task_id
+
+
+@pytest.mark.stores("shared")
+def test_a_filled_form_outlives_a_restart_and_not_its_question(serve_mcp, new_store):
+    client, task_id = travelling(serve_mcp, "twice")
+    assert update(client, task_id, {"out/end": TRIP["out/end"]}) == ["out", "out/start"]
+    client.host.agent.close()
+    client.host = serve_mcp(travel)
+    assert update(client, task_id, {"out": TRIP["out"]}) == ["out/start"]
+    update(client, task_id, {"out/start": TRIP["out/start"]})
+    assert list(polled(client, task_id, "input_required")["inputRequests"]) == ["back#2", "back#2/start", "back#2/end"]
+    assert engine(client.host.agent).journal.store.read({task_id: 0})[task_id].head.draft is None
+    update(client, task_id, {"back#2": accept(), "back#2/start": accept(city="A"), "back#2/end": accept(city="B")})
+    assert words(polled(client, task_id, "completed")["result"]) == "Rome to Oslo in 3; A to B in 1"
+
+
+@pytest.mark.stores("memory", "shared")
+def test_forms_that_are_sent_side_by_side_make_one_answer(serve_mcp, new_store, monkeypatch):
+    client, task_id = travelling(serve_mcp)
+    add_to_draft = Service.add_to_draft
+
+    async def after_the_rest(service, caller, *arguments):
+        await add_to_draft(service, caller, task_id, {key: TRIP[key]["content"] for key in ("out/start", "out/end")})
+        return await add_to_draft(service, caller, *arguments)
+
+    monkeypatch.setattr(Service, "add_to_draft", after_the_rest)
+    update(client, task_id, {"out": TRIP["out"]})
+    assert words(polled(client, task_id, "completed")["result"]) == "Rome to Oslo in 3"
+
+
+def test_filled_forms_count_towards_the_size_of_a_task(serve_mcp):
+    client, task_id = travelling(serve_mcp, limits=Limits(output=100_000))
+    responses = {"out/end": accept(city="x" * 60_000)}
+    update(client, task_id, responses)
+    refusal = client.request("tasks/update", taskId=task_id, inputResponses=responses).json
+    assert "Limits.output" in refusal["error"]["message"]
 
 
 def test_the_ends_of_a_task(serve_mcp):

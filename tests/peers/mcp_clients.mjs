@@ -11,8 +11,12 @@ if (which === "modern") options.versionNegotiation = { mode: "auto" };
 
 const client = new (isOld ? Client : two.Client)({ name: "peer", version: "1" }, options);
 const transport = new (isOld ? StreamableHTTPClientTransport : two.StreamableHTTPClientTransport)(new URL(url));
-const content = { day: "2030-01-31", lines: '[{"item": "tea", "count": 2}]' };
-client.setRequestHandler(isOld ? ElicitRequestSchema : "elicitation/create", () => ({ action: "accept", content }));
+const forms = {
+  "What from Ann?": { day: "2030-01-31", lines: '[{"item": "tea", "count": 2}]' },
+  "What from Ann?\nto:": { city: "Rome" },
+};
+const fillIn = ({ params }) => ({ action: "accept", content: forms[params.message] });
+client.setRequestHandler(isOld ? ElicitRequestSchema : "elicitation/create", fillIn);
 await client.connect(transport);
 
 function call(name, args, more = {}) {

@@ -18,7 +18,6 @@ OUT_OF_SCOPE = re.compile(
     "resource(s-|-not)|prompts|completion|logging|sampling|roots|custom-header|non-tool|skills"
     "|multiple-input-requests|capability-check|undeclared-capability|missing-capability"  # these need sampling
 )
-ONE_QUESTION_AT_A_TIME = "tasks-mrtr-input: tasks-mrtr-partial-fulfillment"
 
 
 @pytest.mark.parametrize(
@@ -32,15 +31,15 @@ def test_a_typescript_client_calls_answers_and_cancels(run_node, client, version
             "tools": ["add", "order", "slow", "thumbnail", "continue_task"],
             "sum": {"result": 3},
             "misfit": True,
-            "order": {"day": "2030-01-31", "lines": [{"item": "tea", "count": 2}]},
+            "order": {"day": "2030-01-31", "to": {"city": "Rome"}, "lines": [{"item": "tea", "count": 2}]},
             "slow": "Rested",
             "notes": ["Halfway"],
         }
         eventually(lambda: agent.stats()["counts"]["canceled"] == 1)
 
 
-@pytest.mark.parametrize(("version", "failing"), [("2025-11-25", []), ("2026-07-28", [ONE_QUESTION_AT_A_TIME])])
-def test_the_conformance_suite(tmp_path, version, failing):
+@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
+def test_the_conformance_suite(tmp_path, version):
     node = node_with(*MCP_CONFORMANCE)
     with listening(sys.executable, "-m", "tests.mcp_conformance_agent", "--port", "{port}") as server:
         command = [node.program, node.folder / "node_modules/.bin/conformance", "server", "-o", tmp_path]
@@ -51,5 +50,5 @@ def test_the_conformance_suite(tmp_path, version, failing):
         scenario = re.fullmatch(r"server-(.*)-\d{4}-\d\d-\d\dT.*", file.parent.name)[1]
         results |= {f"{scenario}: {check['id']}": check["status"] for check in json.loads(file.read_text())}
     in_scope = {name: status for name, status in results.items() if not OUT_OF_SCOPE.search(name)}
-    assert [name for name, status in in_scope.items() if status == "FAILURE"] == failing
+    assert [name for name, status in in_scope.items() if status == "FAILURE"] == []
     assert "SUCCESS" in in_scope.values()
