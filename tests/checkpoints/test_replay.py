@@ -1,6 +1,8 @@
 """What a second run repeats, and what it does not: output, arguments, results and failures."""
 
 import asyncio
+import itertools
+import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -69,6 +71,31 @@ def test_a_loop_of_questions_stores_its_output_once(make):
     events = agent.tasks.events(task.id)
     assert sum(isinstance(event, Chunk | Artifact) for event in events) == 80
     assert sum(getattr(event, "percent", None) is not None for event in events) == 40
+
+
+@pytest.mark.stores("memory")
+def test_one_replay_is_linear_in_the_log(make):
+    async def work(ctx):
+        for number in itertools.count():
+            ctx.emit(await ctx.step(f"step:{number}", asyncio.sleep, 0, "text"))
+            await ctx.ask(f"q:{number}", "More?")
+
+    def count(frame, event, argument):
+        lines[-1] += "a2a_core" in frame.f_globals["__name__"]
+        return count
+
+    async def answer_each():
+        task = await agent.send_async("")
+        for number in range(1, 91):
+            if number % 30 == 0:
+                lines.append(0)
+                sys.settrace(count)
+            await agent.send_async("yes", task_id=task.id)
+            sys.settrace(tracer)
+
+    agent, lines, tracer = make(work), [], sys.gettrace()
+    asyncio.run(answer_each())
+    assert 0 < lines[2] - lines[1] < 1.05 * (lines[1] - lines[0])
 
 
 @pytest.mark.parametrize(
