@@ -301,11 +301,11 @@ def test_crashes_use_up_restarts_only_while_no_new_step_finishes(worker):
 
     host = worker(job(1))
     task_id = host.send(v1(configuration=NOW))["id"]
+    eventually(lambda: text_of(host.task(task_id)) == "stuck")
     for steps in (2, 3, 4, 5, 5, 5, 5):
-        eventually(lambda host=host: text_of(host.task(task_id)) == "stuck")
         host = worker(job(steps))
         assert state_of(host.task(task_id)) == "working"
-    eventually(lambda: text_of(host.task(task_id)) == "stuck")
+        eventually(lambda host=host, steps=steps: len(steps_of(host, task_id)) == steps)
     assert state_of(worker(job(5)).task(task_id)) == "failed"
 
 
