@@ -32,7 +32,7 @@ def test_failures_and_stragglers_are_left_out(rig):
     rig.add("broken", stream("Half", break_off))
     slow = rig.add("slow", stall, breaker_failures=1)
     first = rig.add("first", answer(lambda _: slow.stalled.wait(10), "One"))
-    rig.add("second", answer("Two"))
+    rig.add("second", answer(lambda _: eventually(lambda: rig.report("health")["degradedProviders"]), "Two"))
     task = fuse(rig, stragglerGraceMs=0)
     assert slow.hung_up.wait(10)
     assert task.text == "One" and task.metadata["fusion"]["judge"]["model"] == "first/m"

@@ -44,6 +44,11 @@ from ..wire import echo
 
 MIB = 1024 * 1024
 NOW = {"returnImmediately": True}
+RUNNER = asyncio.Runner()  # one loop for all: gRPC may tell a test's loop of an event after that test has ended
+
+
+def teardown_module():
+    RUNNER.close()
 
 
 def on_loop(test):
@@ -51,7 +56,7 @@ def on_loop(test):
 
     @functools.wraps(test)
     def run(**fixtures):
-        asyncio.run(asyncio.wait_for(test(**fixtures), 30))
+        RUNNER.run(asyncio.wait_for(test(**fixtures), 30))
 
     return pytest.mark.usefixtures("no_logs")(run)
 
