@@ -253,6 +253,7 @@ def test_a_call_that_hangs_is_repeated_and_one_that_fails_late_is_repeated_soon(
     calls = []
     web = team(echo, lambda task_id: calls.append(task_id) or len(calls) == 1 and timed_out.wait(20) / 0)
     task_id = submit(web)
+    eventually(lambda: calls)  # one that has not begun would be replaced, and not repeated
     pass_time(web, 30)
     eventually(lambda: calls == [task_id] * 2)
     timed_out.set()
