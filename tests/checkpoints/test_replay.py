@@ -437,6 +437,8 @@ def test_a_task_group_has_the_same_failures_on_a_replay(make):
         barrier = asyncio.Barrier(2)
 
         async def fail(name):
+            while name == "b" and not barrier.n_waiting:  # the last to come is the first to go on
+                await asyncio.sleep(0.001)
             await barrier.wait()
             raise KeyError(name)
 
@@ -508,16 +510,20 @@ def test_a_step_that_timed_out_is_never_under_way_twice(make, is_retried):
     effects = []
     go_on = threading.Event()
 
-    def slow():
-        go_on.wait(10)
-        effects.append("slow")
-        return "slow"
-
     async def work(ctx):
+        loop = asyncio.get_running_loop()
+
+        def slow():
+            loop.call_soon_threadsafe(limit.reschedule, 0)  # its time is up once it is under way
+            go_on.wait(10)
+            effects.append("slow")
+            return "slow"
+
         try:
-            result = await asyncio.wait_for(ctx.step("pay", slow), 30 if go_on.is_set() else 0.05)
+            async with asyncio.timeout(30) as limit:
+                result = await ctx.step("pay", slow)
         except TimeoutError:
-            asyncio.get_running_loop().call_later(0.02, go_on.set)
+            loop.call_later(0.02, go_on.set)
             result = "late " + await (ctx.step("pay", slow) if is_retried else ctx.step("other", str, "other"))
         await ctx.ask("q", "?")
         return result
