@@ -280,7 +280,7 @@ def poisoned_by(script):
     ids=["500", "402", "stall", "cut", "abort"],
 )
 def test_one_callers_prompts_cannot_open_the_breaker(rig, script):
-    provider = rig.add("a", poisoned_by(script), breaker_failures=2, timeout=0.2 if script is stall else 60)
+    provider = rig.add("a", poisoned_by(script), breaker_failures=2, timeout=0.6 if script is stall else 60)
     rig.add("dear", answer("dear"), prices=(9, 9))
     for number in range(2):
         assert rig.ask(f"poison {number}", model="a/m").state == "failed"

@@ -11,7 +11,7 @@ from a2a_core import Agent, InputRequired, Limits, Principal, Push, errors
 from a2a_core.support.waiting import ON_LOOP
 from a2a_core.workers import shared_engine
 
-from ..wire import NOW, Clock, echo, engine, eventually, state_of, stored_head, text_of, v1
+from ..wire import NOW, Clock, echo, engine, eventually, state_of, stop_ticking, stored_head, text_of, v1
 
 pytestmark = [pytest.mark.stores("shared"), pytest.mark.both_hosts]
 
@@ -313,6 +313,7 @@ def test_a_web_process_that_dies_before_the_call_loses_nothing(team):
     web = team(echo)
     engine(web.agent).queueing.hand_over = lambda *arguments: None
     task_id = submit(web)
+    stop_ticking(web.agent, "sweep")
     web.clock.now += 30
     web.worker().tasks.sweep()
     assert web.queued == [task_id]

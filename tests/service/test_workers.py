@@ -147,8 +147,9 @@ def test_ids_that_are_not_strings_are_named_or_refused(serve):
 def test_restarts_are_bounded(serve):
     deaths = Deaths(serve, restartable=True)
     task_id = deaths.worker().send(v1(configuration=NOW))["id"]
-    assert [state_of(deaths.worker().task(task_id)) for _ in range(3)] == ["working", "working", "failed"]
-    eventually(lambda: len(deaths.runs) == 3)
+    for runs, state in enumerate(["working", "working", "failed"], 1):
+        eventually(lambda runs=runs: len(deaths.runs) == runs)
+        assert state_of(deaths.worker().task(task_id)) == state
 
 
 @pytest.mark.parametrize("how", ["close", "its loop ends"])
