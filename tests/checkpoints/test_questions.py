@@ -146,20 +146,27 @@ def test_a_caller_who_reads_only_text_is_not_shown_the_schema(serve):
 
 @pytest.mark.stores("memory", "shared")
 def test_the_answer_to_auth_required_is_never_served(serve):
+    secret = 864297531864297  # too long to occur in an id by chance
+
     def work(ctx):
         pin = ctx.ask("pin", "PIN?", int, auth=True)
         ctx.ask("sure", "Sure?")
-        return str([pin == 8642, [message.text for message in ctx.conversation]])
+        return str([pin == secret, [message.text for message in ctx.conversation]])
 
     host = serve(work)
     task = host.send(v1())
     (request,) = marks_of(task)
     replies = [task]
-    for parts in [{"text": "8642?"}], [{"text": "8642"}], [tagged(8642, id=request["id"])], [{"text": "ok"}]:
+    for parts in (
+        [{"text": f"{secret}?"}],
+        [{"text": str(secret)}],
+        [tagged(secret, id=request["id"])],
+        [{"text": "ok"}],
+    ):
         replies += host.call("SendStreamingMessage", v1(taskId=task["id"], parts=parts)).results()
     replies.append(host.task(task["id"]))
     assert (state_of(task), text_of(replies[-1])) == ("auth-required", "[True, []]")
-    assert "8642" not in str(replies).replace(task["id"], "").replace(task["contextId"], "")
+    assert str(secret) not in str(replies)
 
 
 @pytest.mark.parametrize("has_new_id", [False, True])
