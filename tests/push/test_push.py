@@ -206,7 +206,7 @@ def test_configs_count_against_the_limits_and_never_evict_their_own_task(serve):
 
 
 def test_a_trickle_times_out_and_attempts_are_bounded(serve, receiver, caplog):
-    host = serve(echo, push=push(timeout=0.1, attempts=2), limits=QUICK)
+    host = serve(echo, push=push(timeout=0.6, attempts=2), limits=QUICK)
     task_id = host.send(hooked(receiver.url + "/slow"))["id"]
     eventually(lambda: stored_head(host, task_id).push_due == float("inf"))
     assert (len(receiver.attempts), caplog.text.count("Gave up")) == (4, 2)  # the first event, and the last

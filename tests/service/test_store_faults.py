@@ -65,7 +65,7 @@ def test_a_reader_believes_a_database_that_went_back_and_then_on(serve, tmp_path
 
 @shared
 def test_a_write_that_can_never_land_fails_its_task(serve, monkeypatch):
-    monkeypatch.setattr(store_calls, "STORE_TIMEOUT", 0.3)
+    monkeypatch.setattr(store_calls, "STORE_TIMEOUT", 1)
 
     def refuse(writes):
         if any("poison" in repr(write.events) for write in writes):

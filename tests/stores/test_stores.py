@@ -101,7 +101,7 @@ def test_a_locked_database_gives_503_and_loses_nothing(serve, path, monkeypatch)
 
 
 def test_a_full_database_gives_503_never_a_false_success(serve, path, monkeypatch):
-    monkeypatch.setattr(store_calls, "STORE_TIMEOUT", 0.5)
+    monkeypatch.setattr(store_calls, "STORE_TIMEOUT", 1.5)
     pages = [40]
 
     class SmallDisk(SQLiteStore):

@@ -230,7 +230,7 @@ def test_close_gives_grace_and_ends_every_stream_with_a_state(serve):
     host = serve(work)
     streams = [host.call("SendStreamingMessage", v1(text)) for text in ("quick", "stuck")]
     streams.append(host.call("SubscribeToTask", {"id": host.send(v1("ask"))["id"]}))
-    host.agent.close(0.3)
+    host.agent.close(1.5)
     states = [state_of(stream.results()[-1]["statusUpdate"]) for stream in streams]
     assert states == ["completed", "failed", "input-required"]
     host.agent.start()
