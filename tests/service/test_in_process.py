@@ -26,6 +26,7 @@ from a2a_core import (
 )
 from a2a_core.errors import Unavailable
 
+from ..envs import ROOT
 from ..wire import Clock, echo, eventually, rpc, sse_events, text_of, v1
 
 
@@ -184,31 +185,28 @@ def test_an_agent_starts_no_thread_until_used_and_leaves_no_loop_behind():
     eventually(lambda: gc.collect() >= 0 and not alive() and not loop.is_alive())
 
 
-def memory_kept_of_300_tasks():
+def test_the_memory_of_finished_tasks_is_returned():
     clock = Clock()
     agent = Agent("Test agent", clock=clock)
     agent.skill(echo)
 
-    def held_after(total):
-        assert all(agent.send("hi").text == "hi" for _ in range(total))
-        clock.now += 301
-        agent.tasks.sweep()
-        # Without the GIL, a collection frees one level of what a sleeping thread made: a row, then its log.
+    def held():
+        """What the package has allocated. Without the GIL, other threads' objects go over several collections."""
         gc.collect()
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, str(ROOT / "a2a_core" / "*"))])
+        return sum(trace.size for trace in ours.traces)
 
+    agent.send("warm up")
     tracemalloc.start()
     try:
-        return -held_after(10) + held_after(300)
+        assert all(agent.send("hi").text == "hi" for _ in range(300))
+        assert held() > 200_000
+        clock.now += 301
+        agent.tasks.sweep()
+        eventually(lambda: held() < 100_000)  # free lists may keep some
     finally:
         tracemalloc.stop()
         agent.close()
-
-
-def test_the_memory_of_finished_tasks_is_returned():
-    # They take 500,000, and free lists may keep some. The count is the whole process's, so one try can be spoiled.
-    assert any(memory_kept_of_300_tasks() < 100_000 for _ in range(3))
 
 
 def test_a_failure_that_cannot_be_put_into_words_frees_its_place():
