@@ -25,6 +25,7 @@ from a2a_core import (
     Unauthorized,
 )
 from a2a_core.errors import Unavailable
+from a2a_core.support import threads
 
 from ..envs import ROOT
 from ..wire import Clock, echo, eventually, rpc, sse_events, text_of, v1
@@ -185,13 +186,13 @@ def test_an_agent_starts_no_thread_until_used_and_leaves_no_loop_behind():
     eventually(lambda: gc.collect() >= 0 and not alive() and not loop.is_alive())
 
 
-def test_the_memory_of_finished_tasks_is_returned():
+def test_the_memory_of_finished_tasks_is_returned(monkeypatch):
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.05)  # without the GIL, a thread that sleeps holds back some frees
     clock = Clock()
     agent = Agent("Test agent", clock=clock)
     agent.skill(echo)
 
     def held():
-        """What the package has allocated. Without the GIL, other threads' objects go over several collections."""
         gc.collect()
         ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, str(ROOT / "a2a_core" / "*"))])
         return sum(trace.size for trace in ours.traces)
