@@ -31,7 +31,7 @@ from ..model.events import Event, Head, Step, Ticket, Turn, estimate_size, failu
 from ..model.limits import Limits
 from ..stores.base import Write
 from ..support.clocks import ClockSteps
-from ..support.jsontext import dumps_exact
+from ..support.jsontext import footprint
 from .leases import FORGIVEN, Lease, is_leased
 
 Edit = Callable[[Head], Write | None]
@@ -67,7 +67,7 @@ class Edits:
         """Keep pieces of an answer, while the task waits for one."""
         if base.state not in WAITING:
             return None
-        size = len(dumps_exact(pieces))
+        size = footprint(pieces)
         self.check_size(base, size)
         head = revised(base)
         head.draft = (base.draft or {}) | pieces
